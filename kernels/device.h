@@ -56,6 +56,7 @@ struct BatchView {
   std::span<const absl::Status> frames;  // For each chunk: OK, or what is wrong with it.
   std::vector<PatternsView> patterns;    // For each integrator.
   double staging_seconds = 0;  // The part of the run spent copying and checking on the host.
+  size_t unpacked_frames = 0;  // Those that were not standard, and that a GPU decoded all the same.
 };
 
 // The buffers for one batch in flight. One thread at a time uses a slot; slots run concurrently,

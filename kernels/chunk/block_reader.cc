@@ -22,10 +22,6 @@ void Trim(std::vector<T>& buffer) {
   if (buffer.capacity() * sizeof(T) > kKeptBytes) buffer = std::vector<T>();
 }
 
-bool IsCompressed(Encoding encoding) {
-  return encoding != Encoding::kRaw && encoding != Encoding::kBitshuffle;
-}
-
 }  // namespace
 
 void BlockReader::FreeZstd::operator()(ZSTD_DCtx_s* context) const { ZSTD_freeDCtx(context); }

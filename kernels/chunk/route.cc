@@ -50,6 +50,10 @@ bool IsShuffled(Encoding encoding) {
          encoding != Encoding::kLz4Block;
 }
 
+bool IsCompressed(Encoding encoding) {
+  return encoding != Encoding::kRaw && encoding != Encoding::kBitshuffle;
+}
+
 absl::Status CheckFrameIndex(const Chunk& chunk) {
   if (chunk.index_in_chunk < chunk.frames_in_chunk) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("index_in_chunk is ", chunk.index_in_chunk,

@@ -26,6 +26,7 @@ enum class Route : uint8_t {
 inline constexpr uint32_t kMaxSharedBlockBytes = uint32_t{256} << 20;
 
 bool IsShuffled(Encoding encoding);
+bool IsCompressed(Encoding encoding);
 
 absl::Status CheckFrameIndex(const Chunk& chunk);
 
@@ -36,8 +37,9 @@ absl::StatusOr<ChunkLayout> ReadLayout(const Chunk& chunk, uint64_t pixels, uint
 // Makes both of those checks.
 absl::StatusOr<Route> ChooseRoute(const Chunk& chunk, uint64_t pixels, PixelType type);
 
-// What a frame counts for in a batch: its share of the chunk, or more if the host has to decode it.
-// Such frames take milliseconds each, and must be spread over the slots.
+// What a frame counts for in a batch: its share of the chunk, or more if it is decoded as a whole.
+// Such frames take milliseconds of a core each, or room on a GPU, and must be spread over the
+// slots.
 size_t BatchWeight(const Chunk& chunk, uint64_t pixels, PixelType type);
 
 // Copies the chunk's first out.size() bytes, or all of it if it is shorter. Returns what it filled.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cassert>
 #include <chrono>
+#include <utility>
 #include <vector>
 
 #include "kernels/base/status_macros.h"
@@ -23,10 +24,12 @@ constexpr size_t kRoundFrames = 1024;
 constexpr size_t kSmallBatchBytes = size_t{8} << 20;
 constexpr std::chrono::microseconds kLoneFrameSpin(300);
 
-bool IsSmall(std::span<const Chunk> chunks) {
+bool IsSmall(std::span<const Chunk> chunks, const Plan& plan) {
   if (chunks.size() > kSmallBatchFrames) return false;
   size_t bytes = 0;
-  for (const Chunk& chunk : chunks) bytes += chunk.size();
+  for (const Chunk& chunk : chunks) {
+    bytes += std::max(chunk.size(), BatchWeight(chunk, plan.geometry.pixels, plan.pixel_type));
+  }
   return bytes <= kSmallBatchBytes;
 }
 
@@ -63,7 +66,6 @@ class CudaSlot final : public Slot {
   absl::StatusOr<BatchView> Run(std::span<const std::shared_ptr<const Integrator>> integrators,
                                 std::span<const Chunk> chunks) override {
     const DeviceGuard guard(device_);
-    small_ = IsSmall(chunks);
     lone_ = chunks.size() == 1;
     gpu_plans_.clear();
     plans_.clear();
@@ -75,30 +77,78 @@ class CudaSlot final : public Slot {
       plans_.push_back(&cuda.plan.plan);
       sum_bytes = std::max(sum_bytes, cuda.plan.plan.frame_words * sizeof(int64_t));
     }
+    small_ = IsSmall(chunks, *plans_.front());
     const ResultLayout layout(plans_, chunks.size());
     statuses_.resize(chunks.size());
     POWDERD_RETURN_IF_ERROR(results_.Reserve(layout.bytes()));
     POWDERD_RETURN_IF_ERROR(host_results_.Reserve(layout.bytes()));
     // Whole groups of frames, since the kernel takes as long over a part of one.
-    const size_t round_frames =
+    round_frames_ =
         std::clamp<size_t>(kRoundSumBytes / sum_bytes / kFramesTogether * kFramesTogether,
                            kFramesTogether, kRoundFrames);
-    POWDERD_RETURN_IF_ERROR(ReserveSums(std::min(round_frames, chunks.size()) * sum_bytes));
+    POWDERD_RETURN_IF_ERROR(ReserveSums(std::min(round_frames_, chunks.size()) * sum_bytes));
 
-    std::chrono::duration<double> staging_time{0};
-    for (size_t first = 0; first < chunks.size(); first += staging_.frames()) {
+    staging_time_ = {};
+    unpacked_frames_ = 0;
+    POWDERD_RETURN_IF_ERROR(RunRounds(layout, chunks, 0, /*unpack=*/true));
+    POWDERD_RETURN_IF_ERROR(RunDeclined(layout, chunks));
+    return Collect(layout, chunks);
+  }
+
+ private:
+  cudaStream_t stream() const { return (small_ ? urgent_stream_ : usual_stream_).get(); }
+
+  // Runs the frames from `first` to the end of `chunks`. Unless they are being run again, with no
+  // unpacking, they are the whole batch.
+  absl::Status RunRounds(const ResultLayout& layout, std::span<const Chunk> chunks, size_t first,
+                         bool unpack) {
+    const bool is_whole = unpack;
+    size_t counter_bytes = is_whole ? layout.counter_bytes() : 0;
+    while (first < chunks.size()) {
       const auto start = std::chrono::steady_clock::now();
       POWDERD_RETURN_IF_ERROR(
-          staging_.Stage(chunks.subspan(first, std::min(round_frames, chunks.size() - first)),
-                         plans_.front()->geometry.pixels, plans_.front()->pixel_type,
+          staging_.Stage(chunks.subspan(first, std::min(round_frames_, chunks.size() - first)),
+                         plans_.front()->geometry.pixels, plans_.front()->pixel_type, unpack,
                          std::span(statuses_).subspan(first)));
-      staging_time += std::chrono::steady_clock::now() - start;
+      staging_time_ += std::chrono::steady_clock::now() - start;
+      // Most slots never need this memory, and one that cannot have it does without.
+      if (!staging_.packed_blocks().empty() && !unpacked_.Reserve(UnpackList::kMostBytes).ok()) {
+        unpack = false;
+        continue;
+      }
       // Wait whatever happened: the caller may free the chunks as soon as this returns.
-      absl::Status status = EnqueueRound(layout, first, first + staging_.frames() == chunks.size());
+      absl::Status status = EnqueueRound(layout, first, std::exchange(counter_bytes, 0));
+      first += staging_.frames();
+      unpacked_frames_ += staging_.packed_frames();
+      if (status.ok() && is_whole && first == chunks.size()) status = Download(layout);
       status.Update(Wait());
       POWDERD_RETURN_IF_ERROR(status);
     }
+    return absl::OkStatus();
+  }
 
+  // Has the host decode the frames that the GPU declined to unpack, which have added to no sum.
+  absl::Status RunDeclined(const ResultLayout& layout, std::span<const Chunk> chunks) {
+    const uint32_t* faults = ResultLayout::FrameWords(host_results_.data());
+    const size_t declined = std::count(faults, faults + chunks.size(), kDeclined);
+    if (declined == 0) return absl::OkStatus();
+    unpacked_frames_ -= declined;
+    for (size_t first = 0, end = 0; first < chunks.size(); first = ++end) {
+      while (end < chunks.size() && faults[end] == kDeclined) ++end;
+      if (end == first) continue;
+      POWDERD_RETURN_IF_ERROR(
+          Zero(ResultLayout::FrameWords(results_.data()) + first, (end - first) * sizeof *faults));
+      POWDERD_RETURN_IF_ERROR(RunRounds(layout, chunks.first(end), first, /*unpack=*/false));
+    }
+    POWDERD_RETURN_IF_ERROR(Download(layout));
+    return Wait();
+  }
+
+  absl::Status Download(const ResultLayout& layout) {
+    return Copy(host_results_.data(), results_.data(), layout.bytes(), cudaMemcpyDeviceToHost);
+  }
+
+  BatchView Collect(const ResultLayout& layout, std::span<const Chunk> chunks) {
     const uint32_t* faults = ResultLayout::FrameWords(host_results_.data());
     for (size_t i = 0; i < chunks.size(); ++i) {
       if (faults[i] == 0) continue;
@@ -106,11 +156,9 @@ class CudaSlot final : public Slot {
                          ? staging_.ExplainFraming(chunks[i])
                          : BlockError(FaultyBlock(faults[i]), FaultOf(faults[i]));
     }
-    return BatchView{statuses_, layout.View(host_results_.data()), staging_time.count()};
+    return BatchView{statuses_, layout.View(host_results_.data()), staging_time_.count(),
+                     unpacked_frames_};
   }
-
- private:
-  cudaStream_t stream() const { return (small_ ? urgent_stream_ : usual_stream_).get(); }
 
   absl::Status ReserveInput(size_t input_bytes, size_t blocks_end, size_t table_bytes) {
     POWDERD_RETURN_IF_ERROR(input_.Reserve(input_bytes + kInputPadding));
@@ -122,12 +170,12 @@ class CudaSlot final : public Slot {
   absl::Status ReserveSums(size_t bytes) {
     if (bytes <= sums_.size()) return absl::OkStatus();
     POWDERD_RETURN_IF_ERROR(sums_.Reserve(bytes));
-    POWDERD_RETURN_IF_ERROR(Zero(sums_, sums_.size()));
+    POWDERD_RETURN_IF_ERROR(Zero(sums_.data(), sums_.size()));
     return Wait();  // The next to use them may be the other stream.
   }
 
-  absl::Status Zero(const DeviceBuffer& buffer, size_t bytes) {
-    return CudaStatus(cudaMemsetAsync(buffer.data(), 0, bytes, stream()), "clearing memory");
+  absl::Status Zero(void* memory, size_t bytes) {
+    return CudaStatus(cudaMemsetAsync(memory, 0, bytes, stream()), "clearing memory");
   }
 
   absl::Status Copy(uint8_t* target, const uint8_t* source, size_t bytes, cudaMemcpyKind kind) {
@@ -137,6 +185,7 @@ class CudaSlot final : public Slot {
   // Uploads what is staged, and zeroes the first `counter_bytes` of the results.
   absl::Status Upload(size_t counter_bytes) {
     const ByteSpan table = staging_.table();
+    const ByteSpan packed = staging_.packed_blocks();
     if (small_ && can_fetch_) {
       Fetches fetches;
       const auto add = [&fetches](const uint8_t* source, uint8_t* target, size_t bytes) {
@@ -144,15 +193,20 @@ class CudaSlot final : public Slot {
       };
       add(nullptr, results_.data(), counter_bytes);
       add(table.data(), table_.data(), table.size());
+      if (!packed.empty()) add(packed.data(), packed_blocks_.data(), packed.size());
       for (const Staging::Upload& upload : staging_.uploads()) {
         add(upload.source, input_.data() + upload.offset, upload.bytes);
       }
       FetchAll(fetches, stream());
       return absl::OkStatus();
     }
-    if (counter_bytes != 0) POWDERD_RETURN_IF_ERROR(Zero(results_, counter_bytes));
+    if (counter_bytes != 0) POWDERD_RETURN_IF_ERROR(Zero(results_.data(), counter_bytes));
     POWDERD_RETURN_IF_ERROR(
         Copy(table_.data(), table.data(), table.size(), cudaMemcpyHostToDevice));
+    if (!packed.empty()) {
+      POWDERD_RETURN_IF_ERROR(
+          Copy(packed_blocks_.data(), packed.data(), packed.size(), cudaMemcpyHostToDevice));
+    }
     for (const Staging::Upload& upload : staging_.uploads()) {
       POWDERD_RETURN_IF_ERROR(
           Copy(input_.data() + upload.offset, upload.source, upload.bytes, cudaMemcpyHostToDevice));
@@ -161,16 +215,18 @@ class CudaSlot final : public Slot {
   }
 
   // Enqueues the frames that are staged, which start at frame `first` of the batch.
-  absl::Status EnqueueRound(const ResultLayout& layout, size_t first, bool last) {
+  absl::Status EnqueueRound(const ResultLayout& layout, size_t first, size_t counter_bytes) {
     POWDERD_RETURN_IF_ERROR(
         ReserveInput(staging_.input_bytes(), staging_.blocks_end(), staging_.table_bytes()));
-    POWDERD_RETURN_IF_ERROR(Upload(first == 0 ? layout.counter_bytes() : 0));
+    POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(staging_.packed_blocks().size()));
+    POWDERD_RETURN_IF_ERROR(Upload(counter_bytes));
 
     const RoundView round{
         .frame_count = static_cast<uint32_t>(staging_.frames()),
         .blocks = staging_.layout().blocks,
         .shuffled_bytes = static_cast<uint32_t>(staging_.layout().shuffled_bytes),
         .input = input_.data(),
+        .unpacked = unpacked_.data(),
         .frames = table_.data<FrameRef>(),
         .starts = reinterpret_cast<uint32_t*>(table_.data() + staging_.starts_offset()),
         .records = records_.data<BlockRecord>(),
@@ -178,18 +234,18 @@ class CudaSlot final : public Slot {
         .faults = ResultLayout::FrameWords(results_.data()) + first};
     if (staging_.leaves_walk()) WalkBlocks(round, staging_.layout().tail_bytes, stream());
     if (staging_.blocks_end() != 0) ParseBlocks(round, staging_.blocks_end(), stream());
+    if (const size_t count = staging_.packed_blocks().size() / sizeof(PackedBlock); count != 0) {
+      UnpackBlocks(round, packed_blocks_.data<PackedBlock>(), count, stream());
+    }
     for (size_t i = 0; i < plans_.size(); ++i) {
       uint32_t* invalid_pixels = layout.InvalidPixels(results_.data(), i) + first;
       SumFrames(round, *gpu_plans_[i], sums_.data<int64_t>(), invalid_pixels, stream());
       FinishFrames(round, *plans_[i], sums_.data<int64_t>(), invalid_pixels,
                    layout.Rows(results_.data(), i, first), stream());
     }
-    if (absl::Status status = CudaStatus(cudaGetLastError(), "launching a kernel"); !status.ok()) {
-      sums_ = DeviceBuffer();  // They may not be zero any more.
-      return status;
-    }
-    if (!last) return absl::OkStatus();
-    return Copy(host_results_.data(), results_.data(), layout.bytes(), cudaMemcpyDeviceToHost);
+    absl::Status status = CudaStatus(cudaGetLastError(), "launching a kernel");
+    if (!status.ok()) sums_ = DeviceBuffer();  // They may not be zero any more.
+    return status;
   }
 
   absl::Status Wait() {
@@ -209,12 +265,17 @@ class CudaSlot final : public Slot {
   // The batch that is running:
   bool small_ = false;
   bool lone_ = false;
+  size_t round_frames_ = 0;
+  size_t unpacked_frames_ = 0;
+  std::chrono::duration<double> staging_time_{0};
   Event done_;
   Staging staging_;
   DeviceBuffer input_;
   DeviceBuffer table_;
   DeviceBuffer records_;
   DeviceBuffer parsed_;
+  DeviceBuffer packed_blocks_;
+  DeviceBuffer unpacked_;
   DeviceBuffer sums_;  // All zero between rounds.
   DeviceBuffer results_;
   PinnedBuffer host_results_;

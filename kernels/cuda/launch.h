@@ -15,12 +15,23 @@
 
 namespace powderd {
 
-enum class FrameForm : uint8_t { kFailed, kBlocks, kPlain };
+struct PackedBlock;
+
+enum class FrameForm : uint8_t {
+  kFailed,
+  // In the input:
+  kBlocks,
+  kPlain,
+  // Where UnpackBlocks has put them:
+  kUnpackedPixels,
+  kUnpackedPlanes,
+};
 
 struct FrameRef {
   double monitor = 1;
-  uint32_t offset = 0;  // In the input. Plain pixels are aligned to their size.
+  uint32_t offset = 0;  // Plain pixels are aligned to their size, and unpacked frames to 16.
   uint32_t size = 0;
+  uint32_t block_bytes = 0;  // Of unpacked planes.
   FrameForm form = FrameForm::kFailed;
 };
 
@@ -33,6 +44,8 @@ POWDERD_HOST_DEVICE uint32_t FaultWord(uint32_t block, Lz4Fault fault) {
 }
 // The fault word of a chunk whose blocks do not fill it.
 inline constexpr uint32_t kBadFraming = 15;
+// That of a frame which UnpackBlocks leaves to the host.
+inline constexpr uint32_t kDeclined = 14;
 inline uint32_t FaultyBlock(uint32_t word) { return ~word >> 4; }
 inline Lz4Fault FaultOf(uint32_t word) { return static_cast<Lz4Fault>(word & 15); }
 
@@ -42,12 +55,19 @@ struct RoundView {
   uint32_t blocks;          // In each chunk.
   uint32_t shuffled_bytes;  // What they decode to.
   const uint8_t* input;
+  uint8_t* unpacked;
   FrameRef* frames;
   uint32_t* starts;  // [frames, blocks + 1], from FindBlocks or WalkBlocks.
   // Written by ParseBlocks:
   BlockRecord* records;
   ParsedBlock* parsed;  // [frames, blocks]
   uint32_t* faults;     // One a frame, zero at first.
+
+  // Null unless the frame is plain pixels.
+  POWDERD_HOST_DEVICE const uint8_t* PlainPixels(const FrameRef& ref) const {
+    if (ref.form == FrameForm::kUnpackedPixels) return unpacked + ref.offset;
+    return ref.form == FrameForm::kPlain ? input + ref.offset : nullptr;
+  }
 };
 
 struct GpuPlan {
@@ -67,7 +87,7 @@ struct Fetches {
     uint8_t* target;
     uint32_t bytes;
   };
-  Fetch each[kSmallBatchFrames + 2];  // The frames, their table and their counters.
+  Fetch each[kSmallBatchFrames + 3];  // The frames, their two tables and their counters.
   uint32_t count = 0;
 };
 
@@ -81,6 +101,10 @@ void WalkBlocks(const RoundView& round, uint32_t tail_bytes, cudaStream_t stream
 
 // Checks every block, masked or not, and records it as parsed_block.h describes.
 void ParseBlocks(const RoundView& round, size_t input_bytes, cudaStream_t stream);
+
+// Decodes `blocks` from the input, as unpack_block.h describes.
+void UnpackBlocks(const RoundView& round, const PackedBlock* blocks, uint32_t count,
+                  cudaStream_t stream);
 
 // Adds the frames that have no fault to `sums`, [frames, plan.frame_words], and `invalid_pixels`.
 void SumFrames(const RoundView& round, const GpuPlan& plan, int64_t* sums, uint32_t* invalid_pixels,

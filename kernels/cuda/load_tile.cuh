@@ -7,6 +7,7 @@
 #include "kernels/cuda/decode_block.cuh"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/tile.h"
+#include "kernels/cuda/unpacked_planes.cuh"
 #include "kernels/cuda/warp.cuh"
 
 namespace powderd {
@@ -77,14 +78,16 @@ __device__ __forceinline__ bool LoadTile(const RoundView& round, uint32_t frame,
   if (frame != row || ref.form == FrameForm::kFailed || fault != 0) return false;
 
   const uint32_t pixels = min(T::kPixels, frame_pixels - index * T::kPixels);
-  if (ref.form == FrameForm::kPlain) {
-    ShufflePlainPixels<kPixelBytes>(round.input + ref.offset + index * kTileBytes, pixels, tile);
-  } else {
+  if (ref.form == FrameForm::kBlocks) {
     DecodeBlock(round.input + prefix + kBlockPrefixBytes,
                 round.records + prefix / kLeastRecordBytes, block, tile);
     if (pixels < T::kPixels) {
       CompleteLastTile<kPixelBytes>(pixels, round.input + ref.offset + starts[round.blocks], tile);
     }
+  } else if (ref.form == FrameForm::kUnpackedPlanes) {
+    UnpackedPlanes<kPixelBytes>(round, ref, frame_pixels).LoadTile(index, tile);
+  } else {
+    ShufflePlainPixels<kPixelBytes>(round.PlainPixels(ref) + index * kTileBytes, pixels, tile);
   }
   __syncwarp();
   return true;

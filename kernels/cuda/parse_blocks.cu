@@ -13,8 +13,12 @@ namespace {
 // Compressed blocks are copied to shared memory if a warp's take up to this much, as those of a dim
 // frame do. Read from global memory, a cache line for each lane, they push each other out of the
 // cache.
-constexpr uint32_t kMostStagedBytes = 10240;
-constexpr uint32_t kListCapacity = 48;
+constexpr uint32_t kMostStagedBytes = 20480;
+// Lists take shared memory too, so only blocks of more than kLongListFrom bytes get the long ones.
+constexpr uint32_t kShortList = 48;
+constexpr uint32_t kLongList = 96;
+constexpr uint32_t kLongListFrom = 240;
+template <uint32_t kListCapacity>
 constexpr uint32_t kListBytes = kListCapacity * kLanes * sizeof(LitByte);
 // The lanes of a warp wait for each other, so few blocks are spread over up to this many warps.
 constexpr uint32_t kWantedWarps = 2048;
@@ -31,7 +35,7 @@ __device__ __forceinline__ bool LongMatchFollows(const uint8_t* in, uint32_t siz
 
 // `in` holds the input from offset `begin` on. All lanes call this, the spare ones too. Only blocks
 // in shared memory are dim enough for a list.
-template <bool kStaged>
+template <uint32_t kListCapacity, bool kStaged>
 __device__ __forceinline__ void ParseBlock(const RoundView& round, const uint8_t* in,
                                            uint32_t begin, uint32_t block, bool spare,
                                            LitByte* list) {
@@ -69,6 +73,7 @@ __device__ __forceinline__ void ParseBlock(const RoundView& round, const uint8_t
 }
 
 // A warp takes `count` blocks. Its shared memory is the lists and `room` bytes, or none.
+template <uint32_t kListCapacity>
 __global__ void __launch_bounds__(kLanes)
     ParseKernel(const __grid_constant__ RoundView round, uint32_t count, uint32_t room) {
   extern __shared__ uint4 memory[];
@@ -82,21 +87,23 @@ __global__ void __launch_bounds__(kLanes)
   const uint32_t* starts = round.starts + blockIdx.y * (round.blocks + 1);
   const uint32_t begin = (ref.offset + starts[first]) / sizeof(uint4) * sizeof(uint4);
   const uint32_t bytes = ref.offset + starts[end] - begin;
-  if (bytes > room) return ParseBlock<false>(round, round.input, 0, block, spare, nullptr);
-  uint4* staged = memory + kListBytes / sizeof(uint4);
+  if (bytes > room) {
+    return ParseBlock<kListCapacity, false>(round, round.input, 0, block, spare, nullptr);
+  }
+  uint4* staged = memory + kListBytes<kListCapacity> / sizeof(uint4);
   for (uint32_t i = threadIdx.x; i * sizeof(uint4) < bytes; i += kLanes) {
     staged[i] = reinterpret_cast<const uint4*>(round.input + begin)[i];
   }
   __syncwarp();
-  ParseBlock<true>(round, reinterpret_cast<const uint8_t*>(staged), begin, block, spare,
-                   reinterpret_cast<LitByte*>(memory) + threadIdx.x);
+  ParseBlock<kListCapacity, true>(round, reinterpret_cast<const uint8_t*>(staged), begin, block,
+                                  spare, reinterpret_cast<LitByte*>(memory) + threadIdx.x);
 }
 
 }  // namespace
 
 cudaError_t ProbeKernels() {
   cudaFuncAttributes attributes;
-  return cudaFuncGetAttributes(&attributes, ParseKernel);
+  return cudaFuncGetAttributes(&attributes, ParseKernel<kShortList>);
 }
 
 void ParseBlocks(const RoundView& round, size_t input_bytes, cudaStream_t stream) {
@@ -110,7 +117,13 @@ void ParseBlocks(const RoundView& round, size_t input_bytes, cudaStream_t stream
   const auto room = static_cast<uint32_t>(
       mean > kMostStagedBytes ? 0 : std::min<size_t>(wanted, kMostStagedBytes));
   const dim3 grid((round.blocks - 1) / count + 1, round.frame_count);
-  ParseKernel<<<grid, kLanes, room == 0 ? 0 : kListBytes + room, stream>>>(round, count, room);
+  if (room != 0 && mean > count * kLongListFrom) {
+    const uint32_t bytes = kListBytes<kLongList> + room;
+    ParseKernel<kLongList><<<grid, kLanes, bytes, stream>>>(round, count, room);
+  } else {
+    const uint32_t bytes = room == 0 ? 0 : kListBytes<kShortList> + room;
+    ParseKernel<kShortList><<<grid, kLanes, bytes, stream>>>(round, count, room);
+  }
 }
 
 }  // namespace powderd

@@ -114,9 +114,9 @@ class BlockRecorder {
   }
 
   POWDERD_HOST_DEVICE uint32_t FirstFrom(LitByte least, uint32_t count) const {
-    static_assert(kCapacity < 64);
+    static_assert(kCapacity < 128);
     uint32_t first = 0;
-    for (uint32_t step = 32; step != 0; step /= 2) {
+    for (uint32_t step = kCapacity < 64 ? 32 : 64; step != 0; step /= 2) {
       if (first + step <= count && At(first + step - 1) < least) first += step;
     }
     return first;

@@ -9,9 +9,16 @@ namespace powderd {
 namespace {
 
 constexpr size_t kAlignment = 16;
-// A GPU finds the blocks of a whole round in the time that the host takes for about this many
-// chunks that are not in its cache.
-constexpr ptrdiff_t kWalkOnGpuFrom = 24;
+
+// A GPU finds the blocks of a whole round in the time that the host takes for about 24 chunks. It
+// takes over sooner from a thread that copies them too, since then the cores bound the rate.
+bool IsWalkedOnGpu(std::span<const Chunk> chunks) {
+  size_t weight = 0;
+  for (const Chunk& chunk : chunks) {
+    if (chunk.encoding == Encoding::kBitshuffleLz4) weight += chunk.pinned ? 1 : 3;
+  }
+  return weight >= 24;
+}
 
 uintptr_t Address(const uint8_t* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
@@ -74,7 +81,7 @@ void Staging::AddUpload(const uint8_t* pinned, size_t offset, size_t bytes) {
 }
 
 absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, PixelType type,
-                            std::span<absl::Status> statuses) {
+                            bool unpack, std::span<absl::Status> statuses) {
   const Transcoder::Batch batch(transcoder_);
   pixels_ = pixels;
   pixel_bytes_ = PixelBytes(type);
@@ -83,9 +90,8 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   blocks_end_ = 0;
   uploads_.clear();
   cold_walks_.clear();
-  leaves_walk_ = std::ranges::count_if(chunks, [](const Chunk& chunk) {
-                   return chunk.pinned && chunk.encoding == Encoding::kBitshuffleLz4;
-                 }) >= kWalkOnGpuFrom;
+  unpack_list_.Clear();
+  leaves_walk_ = IsWalkedOnGpu(chunks);
   starts_offset_ = chunks.size() * sizeof(FrameRef);
   POWDERD_RETURN_IF_ERROR(
       table_.Reserve(starts_offset_ + (leaves_walk_ ? 0 : chunks.size() * StartsBytes())));
@@ -95,9 +101,18 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
     const Chunk& chunk = chunks[frames_];
     absl::Status& status = statuses[frames_];
     refs[frames_] = {.monitor = chunk.monitor};
-    const absl::StatusOr<Route> route = ChooseRoute(chunk, pixels, type);
+    absl::StatusOr<Route> route = ChooseRoute(chunk, pixels, type);
     status = route.status();
     if (!route.ok()) continue;
+    std::optional<ChunkLayout> packed;
+    if (unpack && *route != Route::kFused && IsCompressed(chunk.encoding)) {
+      const size_t alike = std::ranges::count(chunks, chunk.encoding, &Chunk::encoding);
+      packed = UnpackList::Choose(chunk, *route, pixels, pixel_bytes_, alike);
+    }
+    if (packed) {
+      if (!unpack_list_.HasRoom(*packed)) break;
+      route = Route::kFused;  // It goes up as it is, like those.
+    }
 
     const uint8_t* const pinned = InPlace(chunk, *route, pixel_bytes_);
     const size_t offset = NextOffset(pinned);
@@ -118,15 +133,20 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
       bytes = *size;
     }
     AddUpload(pinned, offset, bytes);
-    const bool blocks = *route == Route::kFused || *route == Route::kRetiled;
+    const ByteSpan staged(pinned != nullptr ? pinned : input_.data() + offset, bytes);
     refs[frames_].offset = offset;
     refs[frames_].size = bytes;
+    if (packed) {
+      status = unpack_list_.Add(staged, chunk.encoding, *packed, frames_, refs[frames_]);
+      continue;
+    }
+    const bool blocks = *route == Route::kFused || *route == Route::kRetiled;
     refs[frames_].form = blocks ? FrameForm::kBlocks : FrameForm::kPlain;
     if (blocks) blocks_end_ = input_bytes_;
     if (!blocks || leaves_walk_) continue;
 
     const BlockWalk walk{
-        {pinned != nullptr ? pinned : input_.data() + offset, bytes},
+        staged,
         reinterpret_cast<uint32_t*>(table_.data() + starts_offset_ + frames_ * StartsBytes()),
         &status};
     if (pinned != nullptr) {
@@ -139,6 +159,8 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   for (size_t i = 0; i < frames_; ++i) {
     if (!statuses[i].ok()) refs[i].form = FrameForm::kFailed;
   }
+  POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(packed_blocks().size()));
+  std::ranges::copy(unpack_list_.blocks(), packed_blocks_.data<PackedBlock>());
   return absl::OkStatus();
 }
 

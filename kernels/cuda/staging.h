@@ -16,6 +16,7 @@
 #include "kernels/chunk/transcoder.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/cuda/unpack_list.h"
 
 namespace powderd {
 
@@ -36,7 +37,8 @@ class Staging {
   absl::Status Allocate(size_t round_bytes);
 
   // Stages as many of `chunks` as fit in a round, and sets the status of those that are bad.
-  absl::Status Stage(std::span<const Chunk> chunks, uint32_t pixels, PixelType type,
+  // Without `unpack`, the host decodes all but the standard chunks.
+  absl::Status Stage(std::span<const Chunk> chunks, uint32_t pixels, PixelType type, bool unpack,
                      std::span<absl::Status> statuses);
 
   // What the last Stage made.
@@ -51,6 +53,10 @@ class Staging {
   ByteSpan table() const { return {table_.data(), leaves_walk_ ? starts_offset_ : table_bytes()}; }
   size_t starts_offset() const { return starts_offset_; }
   size_t table_bytes() const { return starts_offset_ + frames_ * StartsBytes(); }
+  size_t packed_frames() const { return unpack_list_.frames(); }
+  ByteSpan packed_blocks() const {  // PackedBlocks.
+    return {packed_blocks_.data(), unpack_list_.blocks().size_bytes()};
+  }
 
   // Why the GPU found that the blocks of a chunk do not fill it.
   absl::Status ExplainFraming(const Chunk& chunk);
@@ -66,6 +72,7 @@ class Staging {
   size_t round_bytes_ = 0;
   PinnedBuffer input_;  // Has the same offsets as the device's input.
   PinnedBuffer table_;
+  PinnedBuffer packed_blocks_;
   uint32_t pixels_ = 0;
   uint32_t pixel_bytes_ = 0;
   ChunkLayout layout_;
@@ -76,6 +83,7 @@ class Staging {
   bool leaves_walk_ = false;
   std::vector<Upload> uploads_;
   std::vector<BlockWalk> cold_walks_;
+  UnpackList unpack_list_;
   Transcoder transcoder_;
 };
 

@@ -1,5 +1,5 @@
 // The fused kernel: decodes a tile into shared memory and integrates it there. No dense frame is
-// ever written.
+// written for a standard chunk.
 #include "kernels/cuda/gather.cuh"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/load_tile.cuh"
@@ -73,16 +73,20 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
   GatherTile<kPixelBytes, false>(gpu, index, tiles, sums);
 }
 
-// Float pixels come plain, and the link bounds their rate, so one thread a pixel will do.
+// Float pixels hardly compress, and the link bounds their rate, so one thread a pixel will do.
 __global__ void __launch_bounds__(kFloatThreads)
     FloatKernel(const __grid_constant__ RoundView round, const __grid_constant__ Plan plan,
                 int64_t* sums, uint32_t* invalid_pixels) {
   const uint32_t frame = blockIdx.y;
   const uint32_t pixel = blockIdx.x * kFloatThreads + threadIdx.x;
   const FrameRef ref = round.frames[frame];
-  if (ref.form != FrameForm::kPlain || pixel >= plan.geometry.pixels) return;
+  if (ref.form == FrameForm::kFailed || round.faults[frame] != 0) return;
+  if (pixel >= plan.geometry.pixels) return;
   if ((plan.geometry.keep[pixel / 32] >> pixel % 32 & 1) == 0) return;
-  const float value = reinterpret_cast<const float*>(round.input + ref.offset)[pixel];
+  const float value =
+      ref.form == FrameForm::kUnpackedPlanes
+          ? __uint_as_float(UnpackedPlanes<4>(round, ref, plan.geometry.pixels).Pixel(pixel))
+          : reinterpret_cast<const float*>(round.PlainPixels(ref))[pixel];
   if (value == 0 && !plan.rule.Invalid(value)) return;
   if (AddPixel(plan, pixel, value, sums + size_t{frame} * plan.frame_words, AtomicAdd{})) {
     atomicAdd(invalid_pixels + frame, 1);

@@ -13,7 +13,6 @@ namespace {
 
 using Bytes = std::vector<uint8_t>;
 constexpr uint32_t kSize = 8192;
-constexpr uint32_t kCapacity = 48;
 
 Bytes Compress(const Bytes& block) {
   Bytes packed(LZ4_compressBound(kSize));
@@ -24,6 +23,7 @@ Bytes Compress(const Bytes& block) {
 }
 
 // Records a block and plays the records back.
+template <uint32_t kCapacity = 48>
 ParsedBlock RoundTrip(const Bytes& block) {
   const Bytes in = Compress(block);
   std::array<LitByte, kCapacity> scratch{};
@@ -54,6 +54,7 @@ TEST(BlockRecorder, GivesBackBlocksOfAnyDensity) {
   std::mt19937 random(1);  // NOLINT: the fixed seed is the point.
   int lists = 0;
   int mixtures = 0;
+  int long_lists = 0;
   for (int trial = 0; trial < 1500; ++trial) {
     Bytes block(kSize);
     const uint32_t period = 1U << random() % 14;
@@ -66,7 +67,9 @@ TEST(BlockRecorder, GivesBackBlocksOfAnyDensity) {
     }
     const ParsedBlock parsed = RoundTrip(block);
     if (parsed.lit_bytes > 0) ++(parsed.sequences == 0 ? lists : mixtures);
+    if (RoundTrip<96>(block).lit_bytes > 64) ++long_lists;
   }
+  EXPECT_GT(long_lists, 20);
   EXPECT_GT(lists, 100);
   EXPECT_GT(mixtures, 100);
 }

@@ -195,6 +195,27 @@ TEST_P(TargetTest, ShortBlocksAndTailsAreExact) {
   }
 }
 
+// A GPU parses a batch in one of several ways, by the mean size and the number of its blocks.
+TEST_P(DeviceTest, LargeBatchesOfDimFramesAreExact) {
+  constexpr PixelType kType = PixelType::kUint8;
+  constexpr uint32_t kPixels = 256 * kStandardBlockBytes;
+  constexpr uint32_t kBins = 1009;
+  for (const uint32_t one_in : {500, 200, 100, 50}) {
+    std::vector<double> image(kPixels);
+    std::vector<double> sums(kBins);
+    for (uint32_t n = kPixels / one_in; n > 0; --n) {
+      const uint32_t pixel = random_() % kPixels;
+      ++image[pixel];
+      ++sums[pixel % kBins];
+    }
+    const std::vector<Frame> frames(256, Compress(image, kType));
+    for (const Answer& answer :
+         Integrate(PlainGeometry(kPixels, kBins), SignalOnly(kType), frames)) {
+      ASSERT_EQ(answer.Doubles(0), sums) << "one in " << one_in;
+    }
+  }
+}
+
 TEST_P(DeviceTest, EachFaultIsNamed) {
   const auto block = [](uint32_t offset, size_t match, size_t last_literals) {
     Bytes bytes;
