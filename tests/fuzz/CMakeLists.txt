@@ -18,6 +18,7 @@ endfunction()
 
 add_custom_target(fuzzers)
 powderd_add_fuzzer(lz4 LIBRARIES powderd_chunk PkgConfig::lz4)
+powderd_add_fuzzer(unpack LIBRARIES powderd_chunk PkgConfig::lz4 PkgConfig::zstd)
 powderd_add_fuzzer(poni LIBRARIES powderd_geometry)
 powderd_add_fuzzer(batch LIBRARIES powderd_proto powderd_rpc)
 powderd_add_fuzzer(session LIBRARIES powderd_cpu powderd_proto powderd_rpc)

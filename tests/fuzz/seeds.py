@@ -26,6 +26,15 @@ def lz4(rng):
                 yield b"\0" + store([frame], "LZ4_BLOCK").data
 
 
+def unpack(rng):
+    for dtype in PIXEL_TYPES[::2]:
+        for pixels in (40, 512, 4096, 65536):
+            for frame in some_frames(rng, pixels, dtype)[: 3 if pixels > 4096 else None]:
+                size = frame.nbytes.to_bytes(3, "little")
+                yield b"\0" + size + store([frame], "LZ4_BLOCK").data
+                yield b"\1" + size + store([frame], "BITSHUFFLE_ZSTD", frame.nbytes).data[16:]
+
+
 def _poni_texts():
     place = {"Distance": 0.1, "Poni1": 0.002, "Poni2": 0.003, "Rot1": 0.1, "Rot2": -0.2, "Rot3": 1}
     place["Wavelength"] = 1e-10

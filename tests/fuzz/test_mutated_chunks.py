@@ -43,14 +43,15 @@ class Trial:
         self.frame_bytes = frames[0].nbytes
         self.sums = product(self.matrix, frames)
 
-        # Half are of the kind that the GPU decodes itself.
-        kinds = [("BITSHUFFLE_LZ4", 0, 1)] * 14
+        # Half are standard chunks.
+        kinds = [("BITSHUFFLE_LZ4", 0, 1)] * 17
         kinds += [
             (each, block, count) for each in ENCODINGS for block, count in [(0, 1), (5120, 2)]
         ]
+        kinds += [(each, 5120, 1) for each in ("BITSHUFFLE_LZ4", "BITSHUFFLE_ZSTD", "LZ4")]
         originals = []
         for number, (encoding, block_bytes, count) in enumerate(kinds):
-            which = number % len(frames) if number < 14 else rng.integers(len(frames))
+            which = number % len(frames) if number < 17 else rng.integers(len(frames))
             stored = store([frames[0], frames[which]][-count:], encoding, block_bytes, count - 1)
             mutator = Mutator(stored, count * self.frame_bytes, self.dtype.itemsize)
             originals.append((stored, which, mutator))
