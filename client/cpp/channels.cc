@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cpp/addresses.h"
+#include "proto/start_grpc.h"
 
 namespace powderd::client::internal {
 namespace {
@@ -61,9 +62,7 @@ Channels::Channels(const std::string& address, ClientOptions options, const std:
     : label_(label.empty() ? address : label),
       local_(IsUnix(address)),
       options_(std::move(options)) {
-  // gRPC stays up until the process ends. Shutting it down waits up to 10 s for a thread that it
-  // starts whenever a socket is full.
-  [[maybe_unused]] static const bool held = (grpc_init(), true);
+  StartGrpc();
   grpc::ChannelArguments arguments;
   // Channels with equal arguments would otherwise share one connection.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);

@@ -17,6 +17,7 @@
 #include "health.pb.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
+#include "proto/start_grpc.h"
 #include "server/log/log.h"
 #include "server/ring/ring_door.h"
 #include "server/rpc/benchmark_service.h"
@@ -103,9 +104,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
                                                             const RpcOptions& options) {
   for (const Address& address : addresses) POWDERD_RETURN_IF_ERROR(CheckFree(address));
   POWDERD_ASSIGN_OR_RETURN(const auto ring_sockets, SocketsWithRings(addresses, options));
-  // gRPC stays up until the process ends. Shutting it down waits up to 10 s for a thread that it
-  // starts whenever a socket is full.
-  [[maybe_unused]] static const bool held = (grpc_init(), true);
+  StartGrpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::health::v1::HealthCheckRequest::descriptor();  // Links health.proto in, for reflection.
