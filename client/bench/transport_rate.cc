@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <future>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/channels.h"
+#include "client/cpp/wire.h"
 #include "kernels/base/status_macros.h"
 #include "powderd/v1/benchmark.pb.h"
 
@@ -18,8 +20,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using client::internal::Channels;
-
-constexpr double kMessageBytes = 2 << 20;
 
 // Writes `message` again and again, with no copy, and returns how often it was answered.
 absl::StatusOr<uint64_t> Flood(const Channels& channels, size_t index, const grpc::Slice& message,
@@ -68,7 +68,8 @@ absl::StatusOr<double> MeasureTransport(const Channels& channels, const Workload
                                         double seconds) {
   v1::MeasureTransportRequest request;
   std::string& data = *request.mutable_data();
-  data.resize(static_cast<size_t>(std::max(kMessageBytes, workload.BytesPerFrame())), 1);
+  const double frames = std::floor(client::internal::kMessageBytes / workload.BytesPerFrame());
+  data.resize(static_cast<size_t>(std::max(frames, 1.0) * workload.BytesPerFrame()), 1);
   const grpc::Slice message(request.SerializeAsString());
 
   const Clock::time_point start = Clock::now();

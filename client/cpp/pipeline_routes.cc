@@ -11,7 +11,7 @@ namespace {
 
 // Offsets cost nothing to send, so only the messages count. A batch is held to a sixteenth of the
 // bytes in flight, which keeps every stage busy.
-constexpr size_t kMaxRingScale = 8;
+constexpr size_t kMaxRingScale = 4;
 constexpr size_t kMinBatchesInFlight = 16;
 
 // A message of offsets is written in no time, so frames hardly gather meanwhile. Once a node has

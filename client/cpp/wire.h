@@ -15,7 +15,7 @@ class ByteBuffer;
 namespace powderd::client::internal {
 
 // gRPC moves the most bytes a second in messages of about this size.
-inline constexpr size_t kMessageBytes = size_t{2} << 20;
+inline constexpr size_t kMessageBytes = size_t{4} << 20;
 // At least the bytes that go around a chunk that is alone in its request.
 inline constexpr size_t kFramingBytes = 96;
 

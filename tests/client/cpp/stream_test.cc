@@ -148,8 +148,8 @@ TEST_F(StreamTest, ALoadSpreadsOverConnectionsInLargeMessages) {
   ASSERT_EQ(Text(SendAndFinish(stream, 1000, 150'000)), "OK");
   EXPECT_EQ(got_.rows.size(), 1000);
   ExpectFirstFramesInOrder();
-  EXPECT_GT(largest, 1'900'000);
-  EXPECT_LE(largest, 2 << 20);
+  EXPECT_GT(largest, 3'900'000);
+  EXPECT_LE(largest, 4 << 20);
 }
 
 TEST_F(StreamTest, DoesWithoutConnectionsThatAreRefusedOrNeverOpen) {
