@@ -141,7 +141,7 @@ def arguments():
     add("--profile", action="store_true", help="measure each again, and show where the time goes")
     add("--outputs", choices=OUTPUTS, default="intensity", help="float32, or all four in float64")
     add("--sources", nargs="+", choices=("memory", "file"), default=("memory", "file"))
-    add("--connections", nargs="+", type=int, default=[8], metavar="N", help="each in turn")
+    add("--connections", nargs="+", type=int, default=[None], metavar="N", help="each in turn")
     add("--ring-bytes", type=int, default=DEFAULT_RING_BYTES, metavar="N", help="0 for none")
     about = (
         "constants to try, each in turn, such as _cargo.JOIN_BYTES=2000000,_backlog.RING_PARCELS=8"
@@ -168,7 +168,8 @@ def main():
                 for tuning, source in itertools.product(["", *flags.tune], chosen):
                     with tuned(tuning):
                         row = measure(client, geometry, source, flags.seconds, options)
-                    rows.append({"connections": count, "tuning": tuning, **row})
+                    used = client._nodes.current()[0].connections
+                    rows.append({"connections": used, "tuning": tuning, **row})
                     print(line(rows[-1]), file=text, flush=True)
                     if flags.profile and not tuning and count == flags.connections[0]:
                         with Profile() as profile:

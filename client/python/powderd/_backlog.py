@@ -15,8 +15,9 @@ from ._wire import HEADER_BYTES, Form
 MESSAGE_BYTES = 2 << 20
 LARGE_MESSAGE_BYTES = 8 << 20
 WINDOW_COST = 128 << 20
-# A ring holds so many parcels: one for each call to fill, and as many for the devices.
-RING_PARCELS = 16
+# A ring holds so many parcels: one for each call to fill, and a few for the devices. The
+# room of one more is left for their results.
+RING_PARCELS = 10
 # A parcel is answered as a whole, so it is large only if it is this little work.
 _PARCEL_SECONDS = 0.02
 # A frame's cost is the size of its chunk and of its results, which count for at least this much.
@@ -64,7 +65,7 @@ class Backlog:
         """`ring_bytes` is the smallest ring of the nodes, and 0 if one has none."""
         self.largest_message = min(self.largest_message or largest_message, largest_message)
         message = min(LARGE_MESSAGE_BYTES, self.largest_message)
-        self._largest_parcel = ring_bytes // RING_PARCELS or message
+        self._largest_parcel = ring_bytes // (RING_PARCELS + 1) or message
         self._smallest_parcel = min(MESSAGE_BYTES, self._largest_parcel)
         self._parcel_frames = min(self._parcel_frames, self.largest_message // HEADER_BYTES)
         self._resize(0)

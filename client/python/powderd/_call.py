@@ -16,9 +16,12 @@ from ._ring import Ring, Room
 
 # Frames that find no room in the ring for this long travel in the request. A few do so at once.
 _RING_PATIENCE_SECONDS = 0.1
-# Smaller results, of a frame and of a parcel, travel as well by gRPC.
-_LEAST_FRAME_RESULT_BYTES = 16 << 10
+# A parcel's results travel as well by gRPC if they are smaller.
 _LEAST_ROOM_BYTES = 64 << 10
+# A cancelled call forfeits its rooms. So a frame's smaller results get one only where speed calls
+# for it: once parcels have grown large.
+_LARGE_RESULT_BYTES = 16 << 10
+_LARGE_PARCEL_BYTES = 8 << 20
 
 
 @dataclass(eq=False)
@@ -110,7 +113,8 @@ class Call:
                 if is_kept := not self.ended:
                     self._spans[parcel] = span
                     ring.frames += len(cargo)
-                    trailer = self._find_room(ring, memory, parcel, len(cargo))
+                    if self.result_bytes >= _LARGE_RESULT_BYTES or size >= _LARGE_PARCEL_BYTES:
+                        trailer = self._find_room(ring, memory, parcel, len(cargo))
         finally:
             if not is_kept:
                 ring.release(span)
@@ -119,9 +123,7 @@ class Call:
     def _find_room(self, ring: Ring, memory: memoryview, parcel: Parcel, frames: int) -> bytes:
         """What asks for the results by ring; empty if that does not pay, or there is no room."""
         size = frames * self.result_bytes
-        if self.result_bytes < _LEAST_FRAME_RESULT_BYTES or size < _LEAST_ROOM_BYTES:
-            return b""
-        if (span := ring.reserve(size, 0)) is None:
+        if size < _LEAST_ROOM_BYTES or (span := ring.reserve(size, 0, at_end=True)) is None:
             return b""
         self.rooms[parcel] = Room(span, memory[span.start : span.start + size])
         return _wire.result_room(span.start, size)

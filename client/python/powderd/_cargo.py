@@ -17,13 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _wire
+from ._gather import gather
 from ._wire import Columns, Form, Ints
 
 # Why some frames could not be read, by their place in the cargo.
 Faults: TypeAlias = dict[int, str]
 
-# Only a join copies many chunks without the GIL, and only from 1 MiB on. Taking the GIL back after
-# each small chunk would cost more than copying it twice.
+# Taking the GIL back after each small chunk would cost more than copying it twice. So where they
+# cannot be gathered they are joined first, which lets go of the GIL from 1 MiB on.
 JOIN_BYTES = 4 << 20
 LARGE_CHUNK_BYTES = 512 << 10
 # HDF5's index lies between the chunks. A read runs on over so many bytes that are not wanted.
@@ -67,7 +68,10 @@ class Held:
         """Packs the chunks with no gaps, and a repeat not at all. They fill `span`."""
         chunks, size, at = self._own(columns), len(span), 0
         target = np.frombuffer(span, np.uint8)  # Unlike a memoryview, it copies without the GIL.
-        joins = len(chunks) if size >= len(chunks) * LARGE_CHUNK_BYTES else size // JOIN_BYTES
+        are_large = size >= len(chunks) * LARGE_CHUNK_BYTES
+        if not are_large and size >= LARGE_CHUNK_BYTES and gather(chunks, target):
+            return {}
+        joins = len(chunks) if are_large else size // JOIN_BYTES
         step = -(-len(chunks) // max(joins, 1))
         for start in range(0, len(chunks), step):
             joined = b"".join(chunks[start : start + step])

@@ -41,7 +41,7 @@ class Client:
     `address` is HOST:PORT or unix:PATH, or several of them in a sequence or with commas between. A
     host name stands for all of its addresses. UnavailableError is raised unless a daemon answers at
     one of them. A stream starts on one TCP connection to each, and uses up to `connections` under
-    load.
+    load: by default 4, or 8 at a unix: address.
 
     A daemon that owes an answer and is silent for `timeout` seconds counts as dead, and its frames
     go to the others. A stream fails once no daemon has been usable for `outage_timeout` seconds.
@@ -55,14 +55,14 @@ class Client:
         self,
         address: Addresses = DEFAULT_ADDRESS,
         *,
-        connections: int = 8,
+        connections: int | None = None,
         timeout: float = 30.0,
         outage_timeout: float = 60.0,
         ring_bytes: int = DEFAULT_RING_BYTES,
         credentials: Credentials | None = None,
     ) -> None:
         transport = Transport(
-            positive("connections", connections),
+            None if connections is None else positive("connections", connections),
             seconds("timeout", timeout, 0.001, 1e6),
             byte_count("ring_bytes", ring_bytes),
             Access(credentials or Credentials.from_environment()),

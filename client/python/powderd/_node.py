@@ -27,6 +27,10 @@ _OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     # Retries would keep a copy of what was sent.
     ("grpc.enable_retries", 0),
+    # A window that sizes itself costs pings, and starts with small frames.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 << 20),
+    ("grpc.http2.max_frame_size", 4 << 20),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     # Drops the connection to a host that has vanished, so that a new one is made when it is back.
@@ -64,7 +68,7 @@ _RING_PAUSE_SECONDS = 10.0
 class Transport:
     """How a client talks to each of its nodes."""
 
-    connections: int
+    connections: int | None
     timeout: float
     ring_bytes: int
     access: Access
@@ -88,7 +92,8 @@ class Node:
         self.name = name
         self.address = address
         self.label = name if name == address else f"{name} ({address})"
-        self.connections = transport.connections
+        # gRPC copies a request with the GIL held, so more senders help only to fill a ring.
+        self.connections = transport.connections or (8 if socket_path(address) else 4)
         self.has_answered = False
         self.is_down = False  # As of the last call.
         self.is_reported = False  # The log has told of its trouble, and it has not served since.

@@ -2,6 +2,7 @@
 
 import array
 import bisect
+import itertools
 import mmap
 import os
 import socket
@@ -49,7 +50,8 @@ class Ring:
         `populate` maps all pages at once, which is quicker if the daemon has made them already.
         """
         self.frames = 0  # That have gone through it.
-        self._forfeited = 0
+        self.is_worn = False  # So little of it is usable that new streams should borrow another.
+        self._forfeited: list[tuple[int, int]] = []  # Sorted.
         self._socket = socket.socket(socket.AF_UNIX)
         weakref.finalize(self, self._socket.close)  # A worn ring is left to its last stream.
         try:
@@ -96,13 +98,16 @@ class Ring:
         except OSError as failure:
             return isinstance(failure, BlockingIOError)
 
-    def reserve(self, size: int, patience: float) -> range | None:
-        """Some bytes until `release`, or None if there is no room for `patience` seconds."""
+    def reserve(self, size: int, patience: float, at_end: bool = False) -> range | None:
+        """Some bytes until `release`, or None if there is no room for `patience` seconds.
+
+        What may be forfeited belongs `at_end`, where it does not cut the rest to pieces.
+        """
         size = (size // _ALIGNMENT + 1) * _ALIGNMENT
         if size > self.size:
             return None
         with self._freed:
-            return self._freed.wait_for(lambda: self._lowest(size), patience)
+            return self._freed.wait_for(lambda: self._take(size, at_end), patience)
 
     def release(self, span: range) -> None:
         start, stop = span.start, span.stop
@@ -119,19 +124,21 @@ class Ring:
     def forfeit(self, span: range) -> None:
         """In place of `release`, for bytes that the daemon may yet write to."""
         with self._freed:
-            self._forfeited += len(span)
+            bisect.insort(self._forfeited, (span.start, span.stop))
+            pairs = itertools.pairwise([(0, 0), *self._forfeited, (self.size, self.size)])
+            stretches = [after[0] - before[1] for before, after in pairs]
+            quarter = self.size // 4
+            self.is_worn = sum(each for each in stretches if each >= quarter) < 3 * quarter
 
-    @property
-    def is_worn(self) -> bool:
-        """Whether so much is forfeited that new streams should borrow another ring."""
-        return self._forfeited > self.size // 4
-
-    def _lowest(self, size: int) -> range | None:
-        """Streams end their use in any order. Low addresses are those most likely to be cached."""
-        for place, (start, stop) in enumerate(self._free):
+    def _take(self, size: int, at_end: bool) -> range | None:
+        """Streams end their use in any order. The two ends are most likely to be cached."""
+        for place in range(len(self._free))[:: -1 if at_end else 1]:
+            start, stop = self._free[place]
             if stop - start >= size:
-                self._free[place : place + 1] = [(start + size, stop)] * (start + size < stop)
-                return range(start, start + size)
+                first = stop - size if at_end else start
+                rest = (start, first) if at_end else (first + size, stop)
+                self._free[place : place + 1] = [rest] * (stop - start > size)
+                return range(first, first + size)
         return None
 
 

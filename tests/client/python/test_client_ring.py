@@ -47,6 +47,13 @@ def assert_all_free(ring):
     wait_for(lambda: ring._free == [(0, ring.size)], "every span to be released")
 
 
+def assert_only_forfeits_are_lost(ring):
+    def forfeited():
+        return sum(stop - start for start, stop in ring._forfeited)
+
+    wait_for(lambda: lost(ring) == forfeited(), "the calls to end")
+
+
 def run(geometry, count, seed=0, path=None, events=()):
     """Streams random frames and checks each. `events` happen in turn as the answers come."""
     order = np.random.default_rng(seed).integers(24, size=count)
@@ -160,7 +167,7 @@ def test_a_restart_brings_a_new_ring(start_daemon, socket_address, path, monkeyp
     with powderd.Client(socket_address, ring_bytes=SMALL, outage_timeout=PATIENCE) as client:
         run(SCAN.register(client), 1200, path=path, events=[restart])
         assert ring_of(client) is not rings[0] and ring_of(client).frames > 100
-        assert_all_free(rings[0])
+        assert_only_forfeits_are_lost(rings[0])
 
 
 def test_frames_in_the_ring_of_a_dead_node_go_to_others(start_daemon, socket_address, path):
@@ -187,7 +194,7 @@ def test_frames_in_the_ring_of_a_dead_node_go_to_others(start_daemon, socket_add
                 run(geometry, 600, path=path)
             killing.result()
         run(geometry, 100, path=path)
-        assert_all_free(ring)
+        assert_only_forfeits_are_lost(ring)
 
 
 def test_a_span_is_kept_until_its_answer_or_the_end_of_its_call_and_of_the_copy(
@@ -251,6 +258,22 @@ def test_large_results_come_through_the_ring_or_beside_it(
         scan.check(second.sum_signal, order)
 
 
+@pytest.mark.parametrize("is_large", [False, True])
+def test_small_results_come_through_the_ring_only_for_large_parcels(
+    start_daemon, socket_address, monkeypatch, is_large
+):
+    start_daemon("cpu", listen=[socket_address])
+    monkeypatch.setattr(_call, "_LEAST_ROOM_BYTES", 1)
+    if is_large:
+        monkeypatch.setattr(_call, "_LARGE_PARCEL_BYTES", 1)
+    part, sizes = Room.part, []
+    monkeypatch.setattr(Room, "part", lambda *given: (sizes.append(given[2]), part(*given))[1])
+    with powderd.Client(socket_address, ring_bytes=64 * SMALL) as client:
+        sums = SCAN.register(client).integrate(SCAN.chunks, **OPTIONS).sum_signal
+    SCAN.check(sums)
+    assert sum(sizes) == is_large * sums.nbytes
+
+
 @pytest.fixture
 def without_garbage_collector():
     gc.disable()
@@ -279,7 +302,7 @@ def test_the_room_of_a_cancelled_frame_is_not_used_again_and_a_worn_ring_is_repl
                     may_send.set()
                     wait_for(lambda n=cancelled: ring_of(client).frames == 2 * n, "the frame")
                     stream.close()
-            wait_for(lambda: lost(ring_of(client)) == ring_of(client)._forfeited, "the call to end")
+            assert_only_forfeits_are_lost(ring_of(client))
             assert lost(ring_of(client)) // (8 * WIDE_BINS) == cancelled
             assert ring_of(client).is_worn == is_worn
         WIDE.check(geometry.integrate(SCAN.chunks[:2], **OPTIONS).sum_signal, [0, 1])
@@ -287,15 +310,34 @@ def test_the_room_of_a_cancelled_frame_is_not_used_again_and_a_worn_ring_is_repl
         wait_for(lambda: lent(daemon) == SMALL, "the worn ring to be given back")
 
 
-def test_spans_never_overlap_and_join_again():
+def bare_ring():
     ring = Ring.__new__(Ring)
     ring.size, ring._free, ring._freed = 1 << 16, [(0, 1 << 16)], threading.Condition()
+    ring._forfeited = []
+    return ring
+
+
+def test_small_forfeits_wear_a_ring_only_if_they_cut_it_to_pieces():
+    ring = bare_ring()
+    for _ in range(50):
+        chunks = ring.reserve(9000, 0)
+        ring.forfeit(ring.reserve(100, 0, at_end=True))
+        ring.release(chunks)
+    assert not ring.is_worn and ring._free == [(0, ring.size - 50 * 128)]
+    for _ in range(3):
+        ring.reserve(9000, 0)
+        ring.forfeit(ring.reserve(100, 0))
+    assert ring.is_worn
+
+
+def test_spans_never_overlap_and_join_again():
+    ring = bare_ring()
     rng, held, refusals = np.random.default_rng(0), [], 0
     for size in rng.integers(0, 9000, 2000).tolist():
-        if (span := ring.reserve(size, 0)) is None:
+        if (span := ring.reserve(size, 0, at_end=size % 2)) is None:
             refusals += 1
         else:
-            assert len(span) >= size and span.stop <= ring.size
+            assert len(span) >= size and 0 <= span.start < span.stop <= ring.size
             held.append(span)
         ordered = sorted(held, key=lambda span: span.start)
         assert all(a.stop <= b.start for a, b in itertools.pairwise(ordered))
@@ -306,7 +348,7 @@ def test_spans_never_overlap_and_join_again():
     assert refusals > 100 and ring._free == [(0, ring.size)]
 
 
-@pytest.mark.parametrize(("ring_bytes", "most"), [(256 << 20, 111), (0, 55)])
+@pytest.mark.parametrize(("ring_bytes", "most"), [(256 << 20, 162), (0, 55)])
 def test_parcels_are_large_only_while_the_answers_come_fast(monkeypatch, ring_bytes, most):
     """A slow daemon would be silent for so long that it counted as dead."""
     clock = types.SimpleNamespace(monotonic=lambda: now)
@@ -332,3 +374,11 @@ def test_a_stream_goes_on_when_its_ring_is_given_up(
     monkeypatch.setattr(_backlog, "WINDOW_COST", 4 * SMALL)
     with powderd.Client(socket_address, ring_bytes=SMALL) as client:
         run(SCAN.register(client), 600, path=path, events=[lambda: ring_of(client).close()])
+
+
+@pytest.mark.parametrize(("given", "by_tcp", "by_socket"), [(None, 4, 8), (6, 6, 6)])
+def test_the_default_of_connections_is_higher_with_a_ring(local_daemon, given, by_tcp, by_socket):
+    for address in local_daemon.addresses:
+        with powderd.Client(address, connections=given) as client:
+            channels = client._nodes.current()[0]._channels
+            assert len(channels) == (by_socket if address.startswith("unix:") else by_tcp)

@@ -74,7 +74,7 @@ def test_a_backlog_travels_in_large_messages_on_several_connections(fake, geomet
 
     assert result.index.tolist() == list(range(500))
     assert result.sum_signal[:, 0].tolist() == sizes
-    assert 1 < len({peer for peer, _ in fake.messages}) <= 8
+    assert 1 < len({peer for peer, _ in fake.messages}) <= 4
     counts = [len(chunks) for _, chunks in fake.messages]
     assert max(counts) == 13  # As many as fit in 2 MiB.
     assert counts.count(13) * 13 > 250

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import powderd
-from powderd import _cargo, _wire
+from powderd import _cargo, _gather, _wire
 from powderd._cargo import Extents, Held, StoredFile, cuts
 from powderd._proto import message, message_class
 from powderd._wire import Form
@@ -76,6 +76,21 @@ def test_protobuf_reads_what_was_packed(kind, route, tmp_path, monkeypatch):
             assert Form(*(getattr(chunk, name) for name in Form._fields)) == form
             assert (chunk.monitor if chunk.HasField("monitor") else None) == monitor
     assert repeats > 100
+
+
+@pytest.mark.parametrize("system", ["gathers", "lacks the call", "forbids it"])
+def test_many_small_chunks_fill_just_their_span(system, monkeypatch):
+    rng = np.random.default_rng(2)
+    chunks = [rng.bytes(size) for size in rng.integers(1, 900, 2500)]
+    chunks[7], size = b"", sum(map(len, chunks)) - len(chunks[7])
+    if system != "gathers":
+        call = (lambda *_: -1) if system == "forbids it" else None
+        monkeypatch.setattr(_gather, "_system_call", lambda: call)
+    assert _gather.gather(chunks, np.empty(size, np.uint8)) == (system == "gathers")
+    cargo = Held(chunks, [_wire.BITSHUFFLE_LZ4] * len(chunks), [None] * len(chunks))
+    ring = bytearray(size + 2)
+    assert not cargo.copy_to(memoryview(ring)[1:-1], cargo.columns())
+    assert ring == b"".join([b"\0", *chunks, b"\0"])
 
 
 def test_cuts_cover_every_frame_and_keep_to_the_limits(tmp_path):
