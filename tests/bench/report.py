@@ -1,4 +1,4 @@
-"""Takes every measurement of docs/performance.md, and writes the tables and the chart.
+"""Measures what the tables of docs/performance.md show, and writes them and the chart.
 
 The folder gets results.json, tables.md and chart.png. Sections that are not measured again keep
 their results from the last run there. docs/benchmark.md describes the method.
