@@ -20,7 +20,8 @@ using Parser = ParsedImage (*)(std::string_view, uint64_t);
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
 
 // Null for an unknown format.
-Parser ParserFor(std::string_view head) {
+Parser ParserFor(std::string_view content) {
+  std::string_view head = content.substr(0, kImageHeadBytes);
   if (head.starts_with("\x93NUMPY")) return ParseNpy;
   if (head.starts_with("M\0\0\0A\0\0\0S\0\0\0K\0\0\0"sv)) return ParseFit2dMask;
   for (const std::string_view magic : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {

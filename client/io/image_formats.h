@@ -1,6 +1,7 @@
 // Parsers of image files that hold one image. They are thread-safe, and safe on any bytes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -18,7 +19,9 @@ using ParsedImage = absl::StatusOr<client::Image<double>>;
 // Takes any of the formats below, gzipped or not, and tells them apart by content. Rows and columns
 // are as fabio gives them.
 ParsedImage ParseImage(std::string_view content, uint64_t max_pixels = kMaxImagePixels);
-// Whether a file that starts with these 512 bytes may be in one of the formats.
+// So much of a file's start decides its format.
+inline constexpr size_t kImageHeadBytes = 512;
+// Whether a file that starts with these bytes may be in one of the formats.
 bool LooksLikeImage(std::string_view head);
 
 // The ESRF data format: a text header in braces, then uncompressed pixels.

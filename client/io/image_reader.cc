@@ -77,7 +77,7 @@ absl::Status ReadValues(Array& array, uint64_t first, std::span<double> values) 
 // float64 keeps every value that is not 0 from becoming 0.
 absl::StatusOr<client::Image<double>> ReadAnyImage(const Location& location,
                                                    std::vector<std::string>* files) {
-  POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, 512));
+  POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, kImageHeadBytes));
   if (FindSuperblock(location.file)) return ReadHdf5Image(location, files);
   if (!LooksLikeImage(head)) {
     return absl::InvalidArgumentError(location.file +

@@ -16,7 +16,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   const uint64_t pixels = image->shape.pixels();
   FUZZ_CHECK(pixels > 0 && pixels <= kMaxPixels && image->pixels.size() == pixels);
-  FUZZ_CHECK(powderd::io::LooksLikeImage(file.substr(0, 512)));
+  FUZZ_CHECK(powderd::io::LooksLikeImage(file.substr(0, powderd::io::kImageHeadBytes)));
   FUZZ_CHECK(!ParseImage(file, pixels - 1).ok());
 
   // Pixels that come from anywhere but the file would differ.

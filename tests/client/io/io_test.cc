@@ -143,6 +143,19 @@ TEST_F(FileTest, AnOutputThatAppearsMeanwhileIsKeptAndSoIsTheNewOne) {
   EXPECT_EQ(ReadFile(message.substr(message.rfind(path))).value(), "ours");
 }
 
+TEST(EdfTest, TheHeadAloneDecidesTheFormat) {
+  const std::string keys = "Dim_1=1;Dim_2=1;DataType=UnsignedByte;ByteOrder=LowByteFirst;}\n\7";
+  for (const std::string start : {"{", " {"}) {
+    const size_t room = kImageHeadBytes - start.size() - keys.find('=') - 1;
+    for (const size_t blanks : {room, room + 1}) {
+      std::string file = start;
+      file.append(blanks, ' ').append(keys);
+      EXPECT_EQ(LooksLikeImage(file.substr(0, kImageHeadBytes)), blanks == room);
+      EXPECT_EQ(ParseImage(file).ok(), blanks == room);
+    }
+  }
+}
+
 TEST(EdfTest, CutOrAlteredFilesGiveAnErrorOrAWholeImage) {
   const std::string file =
       "{\r\nByteOrder = HighByteFirst ;\r\nDataType = SignedShort ;\r\nDim_1 = 3 ;\r\nDim_2 = 1 "
