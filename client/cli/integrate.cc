@@ -15,6 +15,7 @@
 #include "client/cli/integrate_inputs.h"
 #include "client/cli/integration.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/map_check.h"
 #include "client/cli/node_news.h"
 #include "client/cli/progress.h"
 #include "client/cli/send_scan.h"
@@ -65,16 +66,6 @@ class ResumableOutput {
   // On a terminal, the line of progress and the echo of Ctrl-C come before the note.
   const OnInterrupt on_interrupt_{[this] { Suspend("\n"); }};
 };
-
-absl::Status CheckMap(const IntegrateOptions& options, uint64_t frames) {
-  const uint32_t merge = options.stream.merge;
-  const uint64_t rows = io::ResultDescription{.frames = frames, .merge = merge}.rows();
-  if (!options.map || options.map->rows * options.map->columns == rows) return absl::OkStatus();
-  return UsageError(
-      absl::StrCat("--map ", options.map->rows, " ", options.map->columns, " has ",
-                   options.map->rows * options.map->columns, " points, but the scan has ", rows,
-                   merge > 1 ? " groups of frames" : " frames", "; --frames selects a part of it"));
-}
 
 io::ResultDescription Describe(const IntegrateOptions& options, const IntegrateInputs& inputs,
                                const std::vector<client::Geometry>& geometries,
@@ -171,7 +162,7 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
 
 absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
   POWDERD_ASSIGN_OR_RETURN(const IntegrateInputs inputs, ReadInputs(options));
-  POWDERD_RETURN_IF_ERROR(CheckMap(options, inputs.scan->frames()));
+  POWDERD_RETURN_IF_ERROR(CheckMap(options, *inputs.scan));
   const io::Output output{.path = options.output,
                           .overwrite = options.force,
                           .resume = options.resume,

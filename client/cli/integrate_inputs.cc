@@ -9,6 +9,7 @@
 #include "client/io/image_reader.h"
 #include "client/io/job_record.h"
 #include "kernels/base/status_macros.h"
+#include "kernels/geometry/poni.h"
 
 namespace powderd::cli {
 namespace {
@@ -201,7 +202,14 @@ absl::StatusOr<GeometryInputs> ReadGeometryInputs(const IntegrateOptions& option
 
 absl::StatusOr<IntegrateInputs> ReadInputs(const IntegrateOptions& options) {
   IntegrateInputs inputs;
-  POWDERD_ASSIGN_OR_RETURN(inputs.scan, io::ScanReader::Open(options.scan));
+  io::ScanRequest request = options.scan;
+  std::vector<std::string> ignored;
+  if (const auto poni = ParsePoni(io::ReadPoni(options.poni).value_or(""), ignored); poni.ok()) {
+    if (const auto detector = ResolveDetector(poni->detector, {}, {}, ignored); detector.ok()) {
+      request.shape = {detector->rows.length, detector->columns.length};
+    }
+  }
+  POWDERD_ASSIGN_OR_RETURN(inputs.scan, io::ScanReader::Open(request));
   const io::ScanReader& scan = *inputs.scan;
   inputs.remarks = scan.remarks();
   POWDERD_RETURN_IF_ERROR(ReadGeometryAndOwnMasks(options, inputs));

@@ -43,7 +43,6 @@ struct Channels {
   uint64_t count = 1;
   uint64_t chosen = 0;
   bool all = false;
-  std::string name{};
 };
 
 absl::StatusOr<Channels> ChooseChannel(const Array& array, const std::string& wanted,
@@ -68,7 +67,6 @@ absl::StatusOr<Channels> ChooseChannel(const Array& array, const std::string& wa
                                       names.empty() ? "" : ", ", "a number from 0 to ",
                                       channels.count - 1, ", or all"));
   }
-  if (!names.empty()) channels.name = names[channels.chosen];
   return channels;
 }
 
@@ -102,6 +100,7 @@ class Builder {
       named_.push_back(array);
     }
     POWDERD_ASSIGN_OR_RETURN(const Channels channels, Inspect(members, around.ChannelNames()));
+    uint64_t images = 0;
     for (const SeriesMember& member : members) {
       const uint64_t frames = Volume({member.images, channels.all ? channels.count : 1});
       if (frames > kMaxFrames - layout_.frames) {
@@ -110,10 +109,14 @@ class Builder {
       layout_.parts.push_back({.first = layout_.frames,
                                .array = member.array,
                                .offset = channels.chosen,
-                               .step = channels.all ? 1 : channels.count});
+                               .step = channels.all ? 1 : channels.count,
+                               .location = layout_.locations.size() - 1,
+                               .first_image = images,
+                               .channels = channels.count});
+      images += member.images;
       layout_.frames += frames;
     }
-    Merge(around.Metadata(channels.name));
+    around.AddMetadata(found, {.images = images, .channels = channels.count}, layout_.metadata);
     return absl::OkStatus();
   }
 
@@ -132,10 +135,6 @@ class Builder {
     }
     // With no pixel to send, any type will do.
     if (typed_ == nullptr) layout_.type = {NumberType::kUnsigned, 4};
-    if (saturations_differ_) {
-      layout_.remarks.emplace_back(
-          "warning: the files give different saturation values; the largest applies to all");
-    }
     return std::move(layout_);
   }
 
@@ -213,19 +212,6 @@ class Builder {
     return absl::OkStatus();
   }
 
-  void Merge(const ScanMetadata& own) {
-    ScanMetadata& all = layout_.metadata;
-    for (const auto text : {&ScanMetadata::instrument_name, &ScanMetadata::source_name,
-                            &ScanMetadata::source_type, &ScanMetadata::source_probe}) {
-      if ((all.*text).empty()) all.*text = own.*text;
-    }
-    all.pixel_masks.insert(all.pixel_masks.end(), own.pixel_masks.begin(), own.pixel_masks.end());
-    if (all.saturation && own.saturation && all.saturation != own.saturation) {
-      saturations_differ_ = true;
-    }
-    all.saturation = std::max(all.saturation, own.saturation);
-  }
-
   const ScanRequest& request_;
   Catalog& catalog_;
   ScanLayout layout_;
@@ -236,7 +222,6 @@ class Builder {
   std::map<ObjectIdentity, std::string> names_;
   std::optional<uint32_t> last_image_;  // Of the file before, by Dectris's numbers.
   bool repeats_ = false;
-  bool saturations_differ_ = false;
 };
 
 }  // namespace
@@ -257,6 +242,14 @@ absl::StatusOr<ScanLayout> ScanLayout::Open(const ScanRequest& request, Catalog&
 FramePlace ScanLayout::Locate(uint64_t frame) const {
   const Part& part = std::ranges::upper_bound(parts, frame, {}, &Part::first)[-1];
   return LocateIn(*part.array, part.offset + (frame - part.first) * part.step);
+}
+
+std::optional<FrameOrigin> ScanLayout::Origin(uint64_t frame) const {
+  const Part& part = std::ranges::upper_bound(parts, frame, {}, &Part::first)[-1];
+  const uint64_t stored = part.offset + (frame - part.first) * part.step;
+  return FrameOrigin{.location = part.location,
+                     .image = part.first_image + stored / part.channels,
+                     .channel = stored % part.channels};
 }
 
 }  // namespace powderd::io

@@ -18,6 +18,9 @@ struct ScanLayout {
     Array* array = nullptr;
     uint64_t offset = 0;
     uint64_t step = 1;
+    size_t location = 0;
+    uint64_t first_image = 0;  // Of `array`, in that location.
+    uint64_t channels = 1;     // Of each image, chosen or not.
   };
 
   std::vector<Location> locations;
@@ -32,6 +35,7 @@ struct ScanLayout {
   static absl::StatusOr<ScanLayout> Open(const ScanRequest& request, Catalog& catalog);
 
   FramePlace Locate(uint64_t frame) const;
+  std::optional<FrameOrigin> Origin(uint64_t frame) const;
 };
 
 }  // namespace powderd::io

@@ -1,6 +1,7 @@
 // What a scan's files say about its detector and its beamline.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,12 @@
 #include "client/io/location.h"
 
 namespace powderd::io {
+
+// What one file has places for.
+struct StackSize {
+  uint64_t images = 0;
+  uint64_t channels = 1;  // Frames in each image.
+};
 
 // Whatever the files do not give is empty.
 struct ScanMetadata {

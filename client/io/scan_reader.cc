@@ -196,6 +196,7 @@ class Hdf5ScanReader final : public ScanReader {
   client::PixelType pixel_type() const override { return PixelTypeOf(layout_.type); }
   uint64_t total_frames() const override { return layout_.frames; }
   const FrameSelection& selection() const override { return selection_; }
+  std::optional<FrameOrigin> Origin(uint64_t frame) const override { return layout_.Origin(frame); }
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
   const std::vector<uint8_t>& gaps() const override { return survey_.gaps; }
 

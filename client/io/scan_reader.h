@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,14 @@ struct ScanRequest {
   std::vector<Location> locations{};
   std::string channel{};  // Of 4-D data: a name, or a number from 0. May be empty if there is one.
   FrameRange frames{};
+  std::optional<client::Shape> shape{};  // Of the geometry, if it has one. It picks among datasets.
+};
+
+// Where a frame of the scan is in its file, whose tables by frame are in that order.
+struct FrameOrigin {
+  size_t location = 0;   // In ScanReader::locations().
+  uint64_t image = 0;    // Along the first axis of that dataset, or through its data files.
+  uint64_t channel = 0;  // Among the frames of that image.
 };
 
 struct StoredFrame {
@@ -71,6 +80,9 @@ class ScanReader {
   virtual uint64_t total_frames() const = 0;
   virtual const FrameSelection& selection() const = 0;
   uint64_t frames() const { return selection().count; }
+
+  // Of a frame of the whole scan. Empty for one that was announced, but has no place in a file.
+  virtual std::optional<FrameOrigin> Origin(uint64_t frame) const = 0;
 
   // Empty, or 1 for each pixel that a virtual dataset takes from no source, such as those between
   // modules. Frames hold the fill value there, which nobody measured.

@@ -83,6 +83,15 @@ std::optional<double> ReadNumber(const Object& object, const std::string& path, 
   return std::nullopt;
 }
 
+std::vector<double> ReadNumbers(const Object& object, const std::string& path, FileSet* files,
+                                uint64_t most) {
+  const Holder holder(object, path, files);
+  if (holder.count() < 1 || std::cmp_greater(holder.count(), most)) return {};
+  std::vector<double> values(holder.count());
+  if (!holder.Read(H5T_NATIVE_DOUBLE, values.data())) values.clear();
+  return values;
+}
+
 std::optional<uint32_t> ReadCount(const Object& object, const std::string& path, FileSet* files) {
   const double value = ReadNumber(object, path, files).value_or(0);
   if (value >= 1 && value <= UINT32_MAX && value == std::floor(value)) {

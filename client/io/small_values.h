@@ -18,7 +18,11 @@ std::vector<std::string> ReadTexts(const Object& object, const std::string& path
 std::string ReadText(const Object& object, const std::string& path, FileSet* files);
 // A scalar, or an array of one.
 std::optional<double> ReadNumber(const Object& object, const std::string& path, FileSet* files);
-// The same for a whole number from 1 to 2^32 - 1.
+// All values of an array of at most `most`, in C order.
+std::vector<double> ReadNumbers(const Object& object, const std::string& path, FileSet* files,
+                                uint64_t most);
+
+// The same as ReadNumber() for a whole number from 1 to 2^32 - 1.
 std::optional<uint32_t> ReadCount(const Object& object, const std::string& path, FileSet* files);
 
 }  // namespace powderd::io

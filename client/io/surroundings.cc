@@ -133,6 +133,16 @@ std::optional<client::Shape> Surroundings::AnnouncedShape() const {
   return client::Shape{.rows = *rows, .columns = *columns};
 }
 
+void Surroundings::AddMetadata(const Found& /*scan*/, StackSize /*size*/, ScanMetadata& all) const {
+  const ScanMetadata own = Metadata("");
+  for (const auto text : {&ScanMetadata::instrument_name, &ScanMetadata::source_name,
+                          &ScanMetadata::source_type, &ScanMetadata::source_probe}) {
+    if ((all.*text).empty()) all.*text = own.*text;
+  }
+  all.pixel_masks.insert(all.pixel_masks.end(), own.pixel_masks.begin(), own.pixel_masks.end());
+  all.saturation = std::max(all.saturation, own.saturation);
+}
+
 ScanMetadata Surroundings::Metadata(const std::string& channel) const {
   ScanMetadata metadata;
   if (instrument_ && entry_) {

@@ -18,15 +18,21 @@ class Surroundings {
   // Adds to `files`, which must outlive it, those that links lead to on the way to a field.
   Surroundings(const Found& scan, FileSet* files);
 
+  // Each is empty if the file has none.
+  const std::optional<Object>& entry() const { return entry_; }
+  const std::optional<Object>& instrument() const { return instrument_; }
+  const std::optional<Object>& detector() const { return detector_; }
+
   // The names of the channels of 4-D data, if the file has them.
   std::vector<std::string> ChannelNames() const;
   // What a Dectris master says that its data files hold.
   std::optional<uint64_t> AnnouncedImages() const;
   std::optional<client::Shape> AnnouncedShape() const;
-  // `channel` is one of ChannelNames(), or empty.
-  ScanMetadata Metadata(const std::string& channel) const;
+  // Adds what this file says to what the scan's earlier files did.
+  void AddMetadata(const Found& scan, StackSize size, ScanMetadata& all) const;
 
  private:
+  ScanMetadata Metadata(const std::string& channel) const;
   void FindDetector(const Found& scan);
 
   FileSet* files_;
