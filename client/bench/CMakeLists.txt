@@ -19,7 +19,7 @@ add_library(
 target_link_libraries(
   powderd_bench
   PUBLIC powderd_base powderd::client
-  PRIVATE powderd_chunk powderd_cli powderd_dectris powderd_geometry powderd_io powderd_proto CLI11::CLI11
+  PRIVATE powderd_chunk powderd_cli powderd_dectris powderd_exact powderd_geometry powderd_io powderd_proto CLI11::CLI11
           nlohmann_json::nlohmann_json)
 # These take long to optimize, and no time to run.
 set_source_files_properties(commands.cc report.cc PROPERTIES COMPILE_OPTIONS -O0)

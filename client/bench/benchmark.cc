@@ -65,7 +65,7 @@ absl::StatusOr<BuiltGeometry> BuildLocally(const client::PoniSource& source,
   poni.bins = source.bins;
   poni.unit = source.unit;
   poni.azimuth_bins = source.azimuth_bins;
-  poni.add_detector_mask = source.add_detector_mask;
+  poni.mask_only = source.mask_only;
   GeometryRequest request;
   request.source = std::move(poni);
   request.shape = FrameShape{shape.rows, shape.columns};

@@ -21,7 +21,7 @@ namespace powderd::bench {
 class Benchmark {
  public:
   // Connects, and registers the geometries that the variants of `options` need. Of `source`, only
-  // the text, the shape and add_detector_mask count; of `maps`, only the mask.
+  // the text, the shape and mask_only count; of `maps`, only the mask.
   static absl::StatusOr<Benchmark> Create(const std::string& address, const BenchOptions& options,
                                           client::PoniSource source, const client::PixelMaps& maps);
 

@@ -8,6 +8,7 @@
 
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/transcoder.h"
+#include "kernels/exact/pixel_rule.h"
 
 namespace powderd::bench {
 namespace {
@@ -16,6 +17,7 @@ namespace {
 constexpr double kTolerance = 1e-7;
 
 struct BinSums {
+  bool reached = false;
   double signal = 0;
   double magnitude = 0;  // Of the terms of `signal`, which may cancel.
   double normalization = 0;
@@ -36,22 +38,12 @@ absl::StatusOr<std::vector<Pixel>> Decode(const WorkloadFrame& frame, size_t cou
   return pixels;
 }
 
-template <typename Pixel>
-bool IsInvalid(Pixel pixel, const std::optional<Dummy>& dummy) {
-  const auto value = static_cast<float>(pixel);
-  if (std::isnan(value)) return true;
-  if (!dummy) return false;
-  double center = dummy->value;
-  if (std::is_unsigned_v<Pixel> && center < 0) center += std::ldexp(1.0, 8 * sizeof(Pixel));
-  return std::abs(value - static_cast<float>(center)) <= static_cast<float>(dummy->delta);
-}
-
 Reference Normalize(const std::vector<BinSums>& sums, bool with_sigma, uint64_t invalid_pixels) {
   Reference reference{.arrays = {}, .invalid_pixels = invalid_pixels};
   reference.arrays.assign(with_sigma ? 2 : 1, std::vector<Expected>(sums.size()));
   for (size_t bin = 0; bin < sums.size(); ++bin) {
     const BinSums& sum = sums[bin];
-    if (sum.normalization == 0) continue;
+    if (!sum.reached) continue;  // One that invalid pixels have emptied becomes 0 / 0.
     const auto expect = [&sum](double numerator, double magnitude) {
       return Expected{numerator / sum.normalization,
                       kTolerance * magnitude / std::abs(sum.normalization)};
@@ -68,8 +60,11 @@ absl::StatusOr<Reference> Compute(const Geometry& geometry, const client::Stream
                                   const WorkloadFrame& frame) {
   POWDERD_ASSIGN_OR_RETURN(const std::vector<Pixel> pixels,
                            Decode<Pixel>(frame, geometry.shape.pixels()));
-  std::optional<Dummy> dummy;
-  if (!options.no_dummy) dummy = geometry.dummy;
+  IntegrationOptions asked;
+  asked.pixel_type = static_cast<PixelType>(*options.pixel_type);
+  asked.no_dummy = options.no_dummy;
+  POWDERD_ASSIGN_OR_RETURN(const PixelRule rule,
+                           MakePixelRule(asked, geometry.dummy, geometry.negative_markers));
   const double variance_floor = options.error_model == client::ErrorModel::kPoisson ? 1 : 0;
   const CscMatrix& matrix = geometry.matrix;
 
@@ -77,15 +72,16 @@ absl::StatusOr<Reference> Compute(const Geometry& geometry, const client::Stream
   uint64_t invalid_pixels = 0;
   for (size_t p = 0; p < pixels.size(); ++p) {
     if (geometry.mask[p] != 0) continue;
-    if (IsInvalid(pixels[p], dummy)) {
-      ++invalid_pixels;
-      continue;
-    }
+    const bool invalid =
+        rule.Invalid(std::conditional_t<std::is_integral_v<Pixel>, int64_t, float>{pixels[p]});
+    invalid_pixels += invalid ? 1 : 0;
     const auto value = static_cast<double>(pixels[p]);
     const double normalization = geometry.normalization.empty() ? 1 : geometry.normalization[p];
     for (uint32_t entry = matrix.column_starts[p]; entry < matrix.column_starts[p + 1]; ++entry) {
       const double weight = matrix.weights[entry];
       BinSums& sum = sums[matrix.bin_indices[entry]];
+      sum.reached = sum.reached || weight != 0;
+      if (invalid) continue;
       sum.signal += weight * value;
       sum.magnitude += std::abs(weight * value);
       sum.normalization += weight * normalization;

@@ -40,7 +40,7 @@ TimedRows Finished(client::Results group, uint64_t first, const io::FrameTimes& 
 
 Groups::Groups(const client::StreamOptions& options,
                const std::vector<client::Geometry>& geometries)
-    : options_(options) {
+    : options_(options), geometries_(geometries) {
   size_t bytes = 1024;
   for (const client::Geometry& geometry : geometries) {
     bytes += bins_.emplace_back(geometry.bins()) * sizeof(double) *
@@ -62,7 +62,7 @@ void Groups::Add(const TimedRows& frames, size_t row, std::vector<TimedRows>& cl
   const client::Row& frame = frames.results.rows[row];
   const uint64_t first = frame.frame_id - frame.frame_id % options_.merge;
   auto entry = open_.find(first);
-  if (entry == open_.end()) entry = open_.emplace(first, Group{{options_, bins_}}).first;
+  if (entry == open_.end()) entry = open_.emplace(first, Group{{options_, geometries_}}).first;
   Group& group = entry->second;
   group.frames.push_back(frame.frame_id);
   const io::FrameTimes& times = frames.times[row];

@@ -44,6 +44,7 @@ class Groups {
   TimedRows CloseFirst(uint64_t end);
 
   const client::StreamOptions options_;
+  const std::vector<client::Geometry> geometries_;
   std::vector<size_t> bins_;
   size_t most_open_ = 0;
   std::map<uint64_t, Group> open_;  // By their first frame.

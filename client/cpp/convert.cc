@@ -40,6 +40,14 @@ void Set(v1::Dummy* proto, const Dummy& dummy) {
   proto->set_delta(dummy.delta);
 }
 
+std::string PackBits(const std::vector<uint8_t>& values) {
+  std::string bits((values.size() + 7) / 8, '\0');
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i] != 0) bits[i / 8] = static_cast<char>(bits[i / 8] | 1 << (i % 8));
+  }
+  return bits;
+}
+
 absl::StatusOr<Axis> AxisFromProto(const v1::Axis& proto, bool with_centers) {
   Axis axis{.unit = proto.unit(), .bins = proto.bins(), .centers = {}};
   if (!with_centers) return axis;
@@ -75,14 +83,19 @@ v1::OpenStream ToProto(const StreamOptions& options) {
   if (options.dummy) Set(open.mutable_dummy(), *options.dummy);
   if (options.no_dummy) open.set_no_dummy(true);
   if (options.max_valid) open.set_max_valid(*options.max_valid);
-  open.set_empty(options.empty);
+  if (options.min_valid) open.set_min_valid(*options.min_valid);
+  for (const double value : options.invalid_values) open.add_invalid_values(value);
+  if (options.mask) open.set_mask(PackBits(options.mask->pixels));
+  if (options.empty) open.set_empty(*options.empty);
+  // An older daemon would give other numbers for the same options.
+  open.add_required_features("pixel_rule");
   open.set_name(options.name);
   if (options.priority != Priority::kLive)
     open.set_priority(Shifted<v1::Priority>(options.priority));
   return open;
 }
 
-v1::GeometrySpec ToProto(const PoniSource& source) {
+v1::GeometrySpec ToProto(const PoniSource& source, bool has_mask) {
   v1::GeometrySpec spec;
   if (source.shape) Set(spec.mutable_shape(), *source.shape);
   v1::PoniSource& poni = *spec.mutable_poni();
@@ -95,7 +108,9 @@ v1::GeometrySpec ToProto(const PoniSource& source) {
   if (source.azimuth_bins) poni.set_azimuth_bins(*source.azimuth_bins);
   poni.set_solid_angle(source.solid_angle);
   if (source.polarization_factor) poni.set_polarization_factor(*source.polarization_factor);
-  poni.set_add_detector_mask(source.add_detector_mask);
+  poni.set_mask_only(source.mask_only || (has_mask && !source.add_detector_mask));
+  if (source.orientation) poni.set_orientation(*source.orientation);
+  if (source.wavelength) poni.set_wavelength(*source.wavelength);
   return spec;
 }
 
@@ -107,6 +122,7 @@ v1::GeometrySpec ToProto(const MatrixSource& source) {
   if (source.azimuth_bins) matrix.set_azimuth_bins(*source.azimuth_bins);
   matrix.set_unit(source.unit);
   if (source.dummy) Set(matrix.mutable_dummy(), *source.dummy);
+  matrix.set_negative_markers(source.negative_markers);
   v1::Provenance& provenance = *matrix.mutable_provenance();
   provenance.set_detector(source.provenance.detector);
   if (source.provenance.wavelength) provenance.set_wavelength(*source.provenance.wavelength);
@@ -171,6 +187,16 @@ absl::StatusOr<Geometry> FromProto(const v1::Geometry& geometry, bool with_cente
   result.masked_pixels = geometry.masked_pixels();
   result.matrix_entries = geometry.matrix_entries();
   result.resident_bytes = geometry.resident_bytes();
+  result.negative_markers = geometry.negative_markers();
+  if (const std::string& bits = geometry.unreached_bins(); !bits.empty()) {
+    if (bits.size() != (result.bins() + 7) / 8) {
+      return absl::DataLossError(absl::StrCat("the daemon sent ", bits.size(),
+                                              " bytes of marks for ", result.bins(), " bins"));
+    }
+    for (size_t bin = 0; bin < result.bins(); ++bin) {
+      result.unreached.push_back((static_cast<uint8_t>(bits[bin / 8]) >> (bin % 8) & 1) != 0);
+    }
+  }
   return result;
 }
 

@@ -19,7 +19,7 @@ v1::OpenStream ToProto(const StreamOptions& options);
 v1::Encoding ToProto(Encoding encoding);
 v1::Quantity ToProto(Quantity quantity);
 // Without the headers of the arrays.
-v1::GeometrySpec ToProto(const PoniSource& source);
+v1::GeometrySpec ToProto(const PoniSource& source, bool has_mask);
 v1::GeometrySpec ToProto(const MatrixSource& source);
 
 ServerInfo FromProto(const v1::GetServerInfoResponse& info);

@@ -27,9 +27,11 @@ std::vector<Quantity> Merger::SumsFor(const std::vector<Quantity>& outputs) {
   return sums;
 }
 
-Merger::Merger(const StreamOptions& options, const std::vector<size_t>& bins) : options_(options) {
-  for (const size_t count : bins) {
-    Accumulator& accumulator = accumulators_.emplace_back(Accumulator{.bins = count});
+Merger::Merger(const StreamOptions& options, const std::vector<Geometry>& geometries)
+    : options_(options) {
+  for (const Geometry& geometry : geometries) {
+    const size_t count = geometry.bins();
+    Accumulator& accumulator = accumulators_.emplace_back(Accumulator{.geometry = &geometry});
     for (const Quantity sum : SumsFor(options.outputs)) accumulator.sums[Index(sum)].resize(count);
     accumulator.closed_values.resize(options.outputs.size());
   }
@@ -74,7 +76,11 @@ double Merger::Value(const Accumulator& accumulator, Quantity quantity, size_t b
   const auto sum = [&](Quantity which) { return accumulator.sums[Index(which)][bin]; };
   if (group_.good_frames == 0) return std::numeric_limits<double>::quiet_NaN();
   if (quantity != Quantity::kIntensity && quantity != Quantity::kSigma) return sum(quantity);
-  if (sum(Quantity::kSumNormalization) == 0) return options_.empty;
+  if (sum(Quantity::kSumNormalization) == 0) {
+    const std::vector<bool>& unreached = accumulator.geometry->unreached;
+    return options_.empty.value_or(
+        !unreached.empty() && unreached[bin] ? 0 : std::numeric_limits<double>::quiet_NaN());
+  }
   const double numerator = quantity == Quantity::kSigma ? std::sqrt(sum(Quantity::kSumVariance))
                                                         : sum(Quantity::kSumSignal);
   return numerator / sum(Quantity::kSumNormalization);
@@ -83,7 +89,7 @@ double Merger::Value(const Accumulator& accumulator, Quantity quantity, size_t b
 void Merger::CloseGroup() {
   for (Accumulator& accumulator : accumulators_) {
     for (size_t output = 0; output < options_.outputs.size(); ++output) {
-      for (size_t bin = 0; bin < accumulator.bins; ++bin) {
+      for (size_t bin = 0; bin < accumulator.geometry->bins(); ++bin) {
         accumulator.closed_values[output].push_back(
             Value(accumulator, options_.outputs[output], bin));
       }

@@ -15,8 +15,8 @@ namespace powderd::client::internal {
 // batched. Not thread-safe.
 class Merger {
  public:
-  // `options` has its outputs filled in. `bins` has an entry for each geometry.
-  Merger(const StreamOptions& options, const std::vector<size_t>& bins);
+  // `options` has its outputs filled in. Both arguments must outlive it.
+  Merger(const StreamOptions& options, const std::vector<Geometry>& geometries);
 
   // What the daemon must return, in float64, for `outputs` to be merged.
   static std::vector<Quantity> SumsFor(const std::vector<Quantity>& outputs);
@@ -30,7 +30,7 @@ class Merger {
   static constexpr size_t kQuantities = static_cast<size_t>(Quantity::kSumVariance) + 1;
 
   struct Accumulator {
-    size_t bins = 0;
+    const Geometry* geometry = nullptr;
     std::array<std::vector<double>, kQuantities> sums{};  // By quantity; empty if not needed.
     uint64_t invalid_pixels = 0;
     // Closed groups that are not yet handed out.
@@ -43,7 +43,7 @@ class Merger {
   double Value(const Accumulator& accumulator, Quantity quantity, size_t bin) const;
   Results TakeClosed();
 
-  StreamOptions options_;
+  const StreamOptions& options_;
   std::vector<Accumulator> accumulators_;
   uint32_t group_frames_ = 0;
   Row group_;

@@ -24,6 +24,11 @@ absl::Status CheckOptions(const StreamOptions& options) {
   if (options.dummy && options.no_dummy) {
     return absl::InvalidArgumentError("dummy and no_dummy contradict each other");
   }
+  if (options.mask && options.mask->pixels.size() != options.mask->shape.pixels()) {
+    return absl::InvalidArgumentError(absl::StrCat("the mask is ", options.mask->shape.ToString(),
+                                                   " but has ", options.mask->pixels.size(),
+                                                   " pixels"));
+  }
   for (const Quantity quantity : options.outputs) {
     if (quantity > Quantity::kSumVariance) {
       return absl::InvalidArgumentError("outputs has an unknown quantity");
@@ -78,6 +83,10 @@ absl::StatusOr<Pipeline*> StreamImpl::Admit(const v1::StreamOpened& opened,
   for (const v1::Geometry& proto : opened.geometries()) {
     POWDERD_ASSIGN_OR_RETURN(geometries.emplace_back(), FromProto(proto));
     layout.bins.push_back(geometries.back().bins());
+    if (const Shape frames = geometries.back().shape; asked.mask && asked.mask->shape != frames) {
+      return absl::InvalidArgumentError(absl::StrCat("the mask is ", asked.mask->shape.ToString(),
+                                                     " but frames are ", frames.ToString()));
+    }
   }
   if (geometries.size() != asked.geometries.size() ||
       (pipeline_ != nullptr && layout.bins != pipeline_->layout().bins)) {
@@ -85,7 +94,7 @@ absl::StatusOr<Pipeline*> StreamImpl::Admit(const v1::StreamOpened& opened,
   }
   if (pipeline_ == nullptr) {
     geometries_ = std::move(geometries);
-    if (options_.merge > 1) merger_ = std::make_unique<Merger>(options_, layout.bins);
+    if (options_.merge > 1) merger_ = std::make_unique<Merger>(options_, geometries_);
     pipeline_ =
         std::make_unique<Pipeline>(std::move(layout), options_.max_bytes_in_flight, max_tries_);
   }

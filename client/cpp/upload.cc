@@ -73,7 +73,7 @@ absl::Status Upload::AddMaps(const PixelMaps& maps) {
 }
 
 absl::StatusOr<Upload> Upload::Of(const PoniSource& source, const PixelMaps& maps) {
-  Upload upload(ToProto(source));
+  Upload upload(ToProto(source, maps.mask.has_value()));
   POWDERD_RETURN_IF_ERROR(upload.AddMaps(maps));
   return upload;
 }

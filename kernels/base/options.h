@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "kernels/base/frame.h"
@@ -34,15 +36,32 @@ struct Dummy {
   bool operator==(const Dummy&) const = default;
 };
 
+// A bit for each pixel, the lowest of a byte first. Copies share the bits.
+struct StreamMask {
+  std::shared_ptr<const std::string> bits;  // Null if there is no mask.
+
+  bool Masks(size_t pixel) const {
+    return (static_cast<uint8_t>((*bits)[pixel / 8]) >> (pixel % 8) & 1) != 0;
+  }
+  bool operator==(const StreamMask& other) const {
+    return bits == other.bits || (bits != nullptr && other.bits != nullptr && *bits == *other.bits);
+  }
+};
+
+inline constexpr size_t kMaxInvalidValues = 4;
+
 struct IntegrationOptions {
   PixelType pixel_type = PixelType::kUint16;
   std::vector<Quantity> outputs = {Quantity::kIntensity};
   FloatType float_type = FloatType::kFloat32;
   ErrorModel error_model = ErrorModel::kNone;
   std::optional<Dummy> dummy;  // Replaces the geometry's.
-  bool no_dummy = false;       // Turns the geometry's off.
+  bool no_dummy = false;       // Turns off the markers of the pixel type and of the geometry.
+  std::optional<double> min_valid;
   std::optional<double> max_valid;
-  double empty = 0;
+  std::vector<double> invalid_values;
+  StreamMask mask;
+  std::optional<double> empty;
 
   bool operator==(const IntegrationOptions&) const = default;
 };

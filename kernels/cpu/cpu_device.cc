@@ -50,6 +50,8 @@ class CpuGeometry final : public ResidentGeometry,
     auto integrator = std::make_shared<cpu::CpuIntegrator>();
     integrator->geometry = shared_from_this();
     cpu::CpuPlan& plan = integrator->plan = {shared};
+    POWDERD_ASSIGN_OR_RETURN(integrator->mask, exact_->MakeMaskTables(options.mask));
+    integrator->mask.ApplyTo(plan, [](const auto& table) { return table.data(); });
     if (options.pixel_type != PixelType::kFloat32) {
       if (!short_columns_) {
         short_columns_ = cpu::MakeShortColumns(geometry_.pixels, signal_);

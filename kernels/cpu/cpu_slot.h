@@ -6,6 +6,7 @@
 #include "kernels/cpu/batch_sums.h"
 #include "kernels/cpu/vector_kernels.h"
 #include "kernels/device.h"
+#include "kernels/exact/mask_tables.h"
 
 namespace powderd::cpu {
 
@@ -14,6 +15,7 @@ inline constexpr size_t kPassFrames = 2 * kLanes;
 
 struct CpuIntegrator : Integrator {
   std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plan points to.
+  MaskTables mask;                                   // And so does this.
   CpuPlan plan;
 };
 

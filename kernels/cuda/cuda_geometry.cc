@@ -59,6 +59,11 @@ class CudaGeometry final : public ResidentGeometry,
     }
     POWDERD_ASSIGN_OR_RETURN(gpu.plan,
                              exact_->MakePlan(options, geometry_, signal_.columns, variance));
+    POWDERD_ASSIGN_OR_RETURN(const MaskTables mask, exact_->MakeMaskTables(options.mask));
+    if (!mask.keep.empty()) {
+      POWDERD_ASSIGN_OR_RETURN(integrator->mask,
+                               Transfer([&](Uploader& place) { mask.ApplyTo(gpu.plan, place); }));
+    }
     return integrator;
   }
 
@@ -84,17 +89,26 @@ class CudaGeometry final : public ResidentGeometry,
     return forms.by_pixel_bytes[PixelBytes(type)];
   }
 
-  // Uploads all tables of `owner` and sets `view`, or keeps none of them.
-  template <typename Owner, typename View>
-  absl::Status Upload(const Owner& owner, View& view) {
+  // Uploads all tables that `list` places, or none of them.
+  template <typename List>
+  absl::StatusOr<std::vector<DeviceBuffer>> Transfer(const List& list) const {
     const DeviceGuard guard(device_);
     Uploader uploader;
     POWDERD_ASSIGN_OR_RETURN(uploader.stream, NewStream());
-    const View uploaded = owner.View(uploader);
+    list(uploader);
     POWDERD_RETURN_IF_ERROR(
         CudaStatus(cudaStreamSynchronize(uploader.stream.get()), "uploading a geometry"));
     POWDERD_RETURN_IF_ERROR(uploader.status);
-    for (DeviceBuffer& buffer : uploader.buffers) {
+    return std::move(uploader.buffers);
+  }
+
+  // Keeps the tables of `owner` for as long as the geometry, and sets `view`.
+  template <typename Owner, typename View>
+  absl::Status Upload(const Owner& owner, View& view) {
+    View uploaded;
+    POWDERD_ASSIGN_OR_RETURN(std::vector<DeviceBuffer> buffers,
+                             Transfer([&](Uploader& place) { uploaded = owner.View(place); }));
+    for (DeviceBuffer& buffer : buffers) {
       bytes_ += buffer.size();
       buffers_.push_back(std::move(buffer));
     }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/resources.h"
 #include "kernels/device.h"
 #include "kernels/exact/exact_geometry.h"
 
@@ -12,6 +14,7 @@ namespace powderd {
 
 struct CudaIntegrator : Integrator {
   std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plan points to.
+  std::vector<DeviceBuffer> mask;                    // And so does this.
   int device = -1;
   GpuPlan plan;
 };

@@ -62,6 +62,12 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
   if (!gather) return;
 
   if (any_special) ClearPixels(tile, survey.special);
+  if (plan.masked_limbs != nullptr) {
+    auto masked = LaneBits<kPixelBytes>::Load(plan.geometry.keep + index * T::kPlaneWords);
+#pragma unroll
+    for (uint32_t i = 0; i < T::kLaneWords; ++i) masked.words[i] = ~masked.words[i];
+    ClearPixels(tile, masked);
+  }
   const uint32_t ordinary_planes = survey.planes & ((1U << plan.rule.ordinary_bits) - 1);
   const bool wide = __syncthreads_or(ordinary_planes > 0xFF);
   InterleaveFrames<kPixelBytes>(tiles, wide ? 2 : 1);

@@ -1,10 +1,13 @@
 #include "kernels/exact/exact_geometry.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/format.h"
+#include "kernels/exact/accumulate.h"
 #include "kernels/exact/pixel_rule.h"
 
 namespace powderd {
@@ -62,7 +65,8 @@ absl::StatusOr<Plan> ExactGeometry::MakePlan(const IntegrationOptions& options,
                                              const MatrixView& variance) const {
   POWDERD_RETURN_IF_ERROR(CheckOutputs(options));
   Plan plan;
-  POWDERD_ASSIGN_OR_RETURN(plan.rule, MakePixelRule(options, geometry_.dummy));
+  POWDERD_ASSIGN_OR_RETURN(plan.rule,
+                           MakePixelRule(options, geometry_.dummy, geometry_.negative_markers));
   plan.geometry = geometry;
   plan.signal = signal;
   if (options.error_model != ErrorModel::kNone) plan.variance = variance;
@@ -82,8 +86,33 @@ absl::StatusOr<Plan> ExactGeometry::MakePlan(const IntegrationOptions& options,
   plan.output_count = options.outputs.size();
   std::ranges::copy(options.outputs, plan.outputs);
   plan.float_type = options.float_type;
-  plan.empty = options.empty;
+  plan.unreached = options.empty.value_or(0);
+  plan.emptied = options.empty.value_or(std::numeric_limits<double>::quiet_NaN());
   return plan;
+}
+
+absl::StatusOr<MaskTables> ExactGeometry::MakeMaskTables(const StreamMask& mask) const {
+  MaskTables tables;
+  if (mask.bits == nullptr) return tables;
+  const size_t pixels = geometry_.mask.size();
+  if (mask.bits->size() != (pixels + 7) / 8) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the stream's mask has ", mask.bits->size(), " bytes, but frames of ",
+                     geometry_.shape.ToString(), " take ", (pixels + 7) / 8));
+  }
+  const GeometryView view =
+      View([](const auto& table) { return table.empty() ? nullptr : table.data(); });
+  for (uint32_t pixel = 0; pixel < pixels; ++pixel) {
+    if (!mask.Masks(pixel) || geometry_.mask[pixel] != 0) continue;
+    if (tables.keep.empty()) tables = {keep_, std::vector<StaticLimbs>(view.bins)};
+    tables.keep[pixel / 32] &= ~(1U << (pixel % 32));
+    for (uint32_t i = view.column_starts[pixel]; i < view.column_starts[pixel + 1]; ++i) {
+      const uint32_t bin = view.bin_indices[i];
+      AddStaticTerms(view, pixel, bin, view.weights[i], tables.limbs[bin].at,
+                     [](int64_t* limb, int64_t term) { *limb += term; });
+    }
+  }
+  return tables;
 }
 
 }  // namespace powderd

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/base/options.h"
 #include "kernels/exact/integer_matrix.h"
+#include "kernels/exact/mask_tables.h"
 #include "kernels/exact/plan.h"
 #include "kernels/exact/static_sums.h"
 #include "kernels/geometry/geometry.h"
@@ -24,6 +25,9 @@ class ExactGeometry {
 
   const Geometry& geometry() const { return geometry_; }
   const IntegerMatrix& signal() const { return signal_; }
+  // Whether any unmasked pixel has a share in the bin.
+  bool Reaches(uint32_t bin) const { return statics_.values[bin].at[kNormalizationSum] != 0; }
+
   // The squared weights. The first call builds them.
   absl::StatusOr<const IntegerMatrix*> variance() const;
 
@@ -49,6 +53,9 @@ class ExactGeometry {
   // `variance` is only looked at if the options have an error model.
   absl::StatusOr<Plan> MakePlan(const IntegrationOptions& options, const GeometryView& geometry,
                                 const MatrixView& signal, const MatrixView& variance) const;
+
+  // Fails for a mask of another size than the frames.
+  absl::StatusOr<MaskTables> MakeMaskTables(const StreamMask& mask) const;
 
  private:
   ExactGeometry(Geometry geometry, IntegerMatrix signal);

@@ -54,12 +54,17 @@ POWDERD_HOST_DEVICE StaticValues TakeStaticSums(const Plan& plan, uint32_t bin, 
                                                 int64_t* sums) {
   const GeometryView& geometry = plan.geometry;
   StaticValues values = geometry.static_values[bin];
-  if (!any_invalid) return values;
+  if (!any_invalid && plan.masked_limbs == nullptr) return values;
   int64_t* removed = sums + plan.removed_word + size_t{bin} * kStaticLimbs;
   const int64_t* whole = geometry.static_limbs[bin].at;
   for (int sum = 0; sum < kStaticSums; ++sum, removed += 2, whole += 2) {
-    const int64_t high = TakeWord(removed);
-    const int64_t low = TakeWord(removed + 1);
+    int64_t high = TakeWord(removed);
+    int64_t low = TakeWord(removed + 1);
+    if (plan.masked_limbs != nullptr) {
+      const int64_t* masked = plan.masked_limbs[bin].at + size_t{2} * sum;
+      high += masked[0];
+      low += masked[1];
+    }
     if (high == 0 && low == 0) continue;
     values.at[sum] = StaticValue(whole[0] - high, whole[1] - low,
                                  geometry.static_scales[bin].at[sum], geometry.static_radix);
@@ -81,6 +86,11 @@ POWDERD_HOST_DEVICE void StoreResult(double value, FloatType type, uint8_t* row,
   }
 }
 
+POWDERD_HOST_DEVICE double EmptyValue(const Plan& plan, uint32_t bin) {
+  const bool reached = plan.geometry.static_values[bin].at[kNormalizationSum] != 0;
+  return reached ? plan.emptied : plan.unreached;
+}
+
 // Writes one bin of each output, and zeroes the words that it read. A failed frame is finished with
 // a NaN monitor, and comes out as NaN.
 POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monitor, bool any_invalid,
@@ -97,10 +107,10 @@ POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monito
     double value = 0;
     switch (plan.outputs[i]) {
       case Quantity::kIntensity:
-        value = normalization != 0 ? signal / normalization : plan.empty;
+        value = normalization != 0 ? signal / normalization : EmptyValue(plan, bin);
         break;
       case Quantity::kSigma:
-        value = normalization != 0 ? sqrt(variance) / normalization : plan.empty;
+        value = normalization != 0 ? sqrt(variance) / normalization : EmptyValue(plan, bin);
         break;
       case Quantity::kSumSignal:
         value = signal;

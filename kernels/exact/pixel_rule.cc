@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/status_macros.h"
 
 namespace powderd {
 namespace {
@@ -28,10 +30,62 @@ int64_t First(Predicate passed) {
   return low;
 }
 
+absl::Status SetLimits(const IntegrationOptions& options, PixelRule& rule) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double least = rule.float_min_valid = options.min_valid.value_or(-kInfinity);
+  const double most = rule.float_max_valid = options.max_valid.value_or(kInfinity);
+  if (std::isnan(least)) return absl::InvalidArgumentError("min_valid is not a number");
+  if (std::isnan(most)) return absl::InvalidArgumentError("max_valid is not a number");
+  if (least > most) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("min_valid is ", least, " and max_valid ", most, ", so no pixel is valid"));
+  }
+  rule.min_valid = First([&](int64_t value) { return static_cast<double>(value) >= least; });
+  rule.max_valid = First([&](int64_t value) { return static_cast<double>(value) > most; }) - 1;
+
+  if (options.invalid_values.size() > kMaxInvalidValues) {
+    return absl::InvalidArgumentError(absl::StrCat("there are ", options.invalid_values.size(),
+                                                   " invalid_values; the limit is ",
+                                                   kMaxInvalidValues));
+  }
+  for (const double value : options.invalid_values) {
+    if (std::isnan(value)) return absl::InvalidArgumentError("invalid_values holds a NaN");
+    rule.values[rule.value_count++] =
+        options.pixel_type == PixelType::kFloat32 ? static_cast<float>(value) : value;
+  }
+  return absl::OkStatus();
+}
+
+// Detectors write these where they have no count.
+void AddMarkers(PixelType type, bool negative_markers, PixelRule& rule) {
+  rule.integer_markers = true;
+  rule.negative_markers = negative_markers;
+  const uint32_t bits = 8 * PixelBytes(type) - (IsSignedInteger(type) ? 1 : 0);
+  const int64_t largest = (int64_t{1} << bits) - 1;
+  rule.max_valid = std::min(rule.max_valid, largest - (bits == 32 ? 2 : 1));
+  rule.min_valid = std::max(rule.min_valid, negative_markers ? 0 : -largest);
+}
+
+uint32_t OrdinaryBits(PixelType type, const PixelRule& rule) {
+  int64_t first_invalid = rule.min_valid > 1 ? 1 : std::max<int64_t>(rule.max_valid + 1, 1);
+  if (rule.dummy_high >= std::max<int64_t>(rule.dummy_low, 1)) {
+    first_invalid = std::min(first_invalid, std::max<int64_t>(rule.dummy_low, 1));
+  }
+  for (const double value : std::span(rule.values, rule.value_count)) {
+    if (value >= 1 && value < static_cast<double>(first_invalid)) {
+      first_invalid = static_cast<int64_t>(value);
+    }
+  }
+  uint32_t bits = std::min(8 * PixelBytes(type) - (IsSignedInteger(type) ? 1 : 0), 16U);
+  while ((int64_t{1} << bits) > first_invalid) --bits;
+  return bits;
+}
+
 }  // namespace
 
 absl::StatusOr<PixelRule> MakePixelRule(const IntegrationOptions& options,
-                                        const std::optional<Dummy>& geometry_dummy) {
+                                        const std::optional<Dummy>& geometry_dummy,
+                                        bool negative_markers) {
   const PixelType type = options.pixel_type;
   const uint32_t bits = 8 * PixelBytes(type);
   std::optional<Dummy> dummy = options.dummy;
@@ -60,17 +114,9 @@ absl::StatusOr<PixelRule> MakePixelRule(const IntegrationOptions& options,
     rule.dummy_high = First([&](int64_t value) { return distance(value) > rule.delta; }) - 1;
   }
 
-  const double max_valid = options.max_valid.value_or(std::numeric_limits<double>::infinity());
-  if (std::isnan(max_valid)) return absl::InvalidArgumentError("max_valid is not a number");
-  rule.float_max_valid = max_valid;
-  rule.max_valid = First([&](int64_t value) { return static_cast<double>(value) > max_valid; }) - 1;
-
-  int64_t first_invalid = std::max<int64_t>(rule.max_valid + 1, 1);
-  if (rule.dummy_high >= std::max<int64_t>(rule.dummy_low, 1)) {
-    first_invalid = std::min(first_invalid, std::max<int64_t>(rule.dummy_low, 1));
-  }
-  rule.ordinary_bits = std::min(bits - (IsSignedInteger(type) ? 1 : 0), 16U);
-  while ((int64_t{1} << rule.ordinary_bits) > first_invalid) --rule.ordinary_bits;
+  POWDERD_RETURN_IF_ERROR(SetLimits(options, rule));
+  if (!options.no_dummy) AddMarkers(type, negative_markers && !options.min_valid, rule);
+  rule.ordinary_bits = OrdinaryBits(type, rule);
   return rule;
 }
 

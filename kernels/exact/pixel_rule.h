@@ -8,8 +8,9 @@
 
 namespace powderd {
 
-// Works out which pixel values are invalid, from a stream's options and its geometry's dummy.
+// Works out which pixel values are invalid, from a stream's options and what its geometry says.
 absl::StatusOr<PixelRule> MakePixelRule(const IntegrationOptions& options,
-                                        const std::optional<Dummy>& geometry_dummy);
+                                        const std::optional<Dummy>& geometry_dummy,
+                                        bool negative_markers);
 
 }  // namespace powderd

@@ -2,6 +2,7 @@
 // CPU and device pointers on a GPU. docs/architecture.md explains the arithmetic.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "kernels/base/host_device.h"
@@ -41,7 +42,8 @@ using StaticLimbs = Packed<int64_t, kStaticLimbs>;
 struct GeometryView {
   uint32_t pixels = 0;
   uint32_t bins = 0;
-  // The mask as a bit plane, set where a pixel is not masked, padded with zeros to whole blocks.
+  // The mask as a bit plane, set where a pixel is not masked, padded with zeros to whole blocks. In
+  // a Plan, it includes the stream's mask.
   const uint32_t* keep = nullptr;
   const uint32_t* column_starts = nullptr;
   const uint32_t* bin_indices = nullptr;
@@ -57,23 +59,46 @@ struct GeometryView {
 
 // Which pixel values are invalid.
 struct PixelRule {
-  // Integer pixels: those from dummy_low to dummy_high, and those above max_valid.
+  // Integer pixels: those from dummy_low to dummy_high, and those beyond the limits.
   int64_t dummy_low = 1;
   int64_t dummy_high = 0;
+  int64_t min_valid = INT64_MIN;
   int64_t max_valid = INT64_MAX;
   // Every value from 1 to below 2^ordinary_bits is valid, so most pixels need no test. At most 16.
   uint32_t ordinary_bits = 0;
-  // Float pixels: NaN, those within delta of dummy, and those above float_max_valid.
+
+  // Float pixels: NaN, those within delta of dummy, and those beyond the limits.
   float dummy = 0;
   float delta = -1;
+  double float_min_valid = 0;
   double float_max_valid = 0;
+  bool integer_markers = false;   // So are those of the 32-bit and 64-bit types, once rounded.
+  bool negative_markers = false;  // So are negative whole numbers.
+
+  // Pixels of either kind that have one of these values.
+  uint32_t value_count = 0;
+  double values[kMaxInvalidValues] = {};
 
   POWDERD_HOST_DEVICE bool Invalid(int64_t value) const {
-    return (value >= dummy_low && value <= dummy_high) || value > max_valid;
+    if (value > 0 && value >> ordinary_bits == 0) return false;
+    return (value >= dummy_low && value <= dummy_high) || value < min_valid || value > max_valid ||
+           (value_count != 0 && Listed(static_cast<double>(value)));
   }
   POWDERD_HOST_DEVICE bool Invalid(float value) const {
     const float distance = value - dummy;
-    return !(value <= float_max_valid) || (distance <= delta && -distance <= delta);
+    const float size = fabsf(value);
+    return !(value >= float_min_valid && value <= float_max_valid) ||
+           (distance <= delta && -distance <= delta) ||
+           (size >= 0x1p31F && integer_markers &&
+            (size == 0x1p31F || value == 0x1p32F || size == 0x1p63F || value == 0x1p64F)) ||
+           (negative_markers && value < 0 && value == floorf(value)) ||
+           (value_count != 0 && Listed(value));
+  }
+  POWDERD_HOST_DEVICE bool Listed(double value) const {
+    bool listed = false;
+    for (uint32_t i = 0; i < kMaxInvalidValues; ++i)
+      listed |= i < value_count && value == values[i];
+    return listed;
   }
 };
 
@@ -90,6 +115,9 @@ struct Plan {
   MatrixView signal;
   MatrixView variance;  // No rows without an error model.
   PixelRule rule;
+  // One a bin: what the stream's mask takes from the static sums. Null if there is none. Unlike
+  // those that the geometry masks, such pixels have entries in the matrices.
+  const StaticLimbs* masked_limbs = nullptr;
   PixelType pixel_type = PixelType::kUint16;
   // A pixel's variance is max(value, variance_floor). The floor's share is a static sum.
   int32_t variance_floor = 0;
@@ -101,7 +129,8 @@ struct Plan {
   uint32_t output_count = 0;
   Quantity outputs[kQuantities] = {};
   FloatType float_type = FloatType::kFloat32;
-  double empty = 0;
+  double unreached = 0;  // The intensity of a bin that no pixel reaches,
+  double emptied = 0;    // and of one whose pixels are all invalid.
 };
 
 }  // namespace powderd

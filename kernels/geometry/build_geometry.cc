@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <new>
 #include <numeric>
 #include <utility>
@@ -57,6 +58,11 @@ absl::Status CheckShapes(const GeometryRequest& request, FrameShape shape,
   return absl::OkStatus();
 }
 
+absl::Status CheckWavelength(const std::optional<double>& wavelength) {
+  if (!wavelength || (std::isfinite(*wavelength) && *wavelength > 0)) return absl::OkStatus();
+  return Invalid("the wavelength is ", *wavelength, " but must be positive and finite");
+}
+
 // Takes the request's mask, as zeros and ones.
 absl::StatusOr<std::vector<uint8_t>> TakeMask(Image<uint8_t>& image, Warnings& warnings) {
   std::vector<uint8_t> mask = std::move(image.pixels);
@@ -76,44 +82,19 @@ absl::StatusOr<std::vector<uint8_t>> TakeMask(Image<uint8_t>& image, Warnings& w
 }
 
 absl::StatusOr<std::vector<uint8_t>> ChooseMask(GeometryRequest& request, const Detector& detector,
-                                                bool add_detector_mask, Warnings& warnings) {
-  std::vector<uint8_t> gaps = detector.Mask();
-  if (!request.mask) return gaps;
-  POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> mask, TakeMask(*request.mask, warnings));
-  const uint64_t open = ParallelSum(mask.size(), [&](size_t pixel) {
-    const uint8_t is_open = mask[pixel] == 0 ? gaps[pixel] : 0;
-    if (add_detector_mask) mask[pixel] |= is_open;
-    return is_open;
-  });
-  if (open > 0 && !add_detector_mask) {
-    warnings.push_back(absl::StrCat(
-        "the mask replaces the detector's own and leaves ", open, " pixels open ",
-        detector.model->family->disc ? "outside the round sensor of " : "in the module gaps of ",
-        detector.model->name, "; add the detector's mask (--mask detector) to cover them"));
-  }
+                                                bool mask_only, Warnings& warnings) {
+  std::vector<uint8_t> mask =
+      mask_only ? LargeVector<uint8_t>(detector.shape().pixels()) : detector.Mask();
+  if (!request.mask) return mask;
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> given, TakeMask(*request.mask, warnings));
+  std::ranges::transform(mask, given, mask.begin(), std::bit_or<>());
   return mask;
 }
 
-// A flat made from a detector's frames inherits their negative marks for bad pixels. Zeroes those,
-// which masks them, and warns of any other negative value.
-void ClearFlaggedPixels(std::vector<float>& flat, const Geometry& geometry, Warnings& warnings) {
-  const uint64_t negative = ParallelSum(flat.size(), [&](size_t pixel) {
-    float& value = flat[pixel];
-    if (geometry.mask[pixel] != 0 || !std::isfinite(value) || value >= 0) return 0;
-    if (!geometry.dummy || std::abs(value - geometry.dummy->value) > geometry.dummy->delta)
-      return 1;
-    value = 0;
-    return 0;
-  });
-  if (negative == 0) return;
-  warnings.push_back(absl::StrCat("the flat is negative in ", negative,
-                                  " unmasked pixels, which count; mask them if they are bad"));
-}
-
 // Applies the request's arrays together with `factors`, and checks that some pixel is left.
-absl::Status Correct(GeometryRequest& request, Factors factors, Geometry& geometry,
-                     Warnings& warnings) {
-  if (request.flat) ClearFlaggedPixels(request.flat->pixels, geometry, warnings);
+absl::Status Correct(GeometryRequest& request, Factors factors, Geometry& geometry) {
+  // A flat made from a detector's frames inherits their negative markers. A factor of 0 masks.
+  if (request.flat) std::ranges::replace_if(request.flat->pixels, [](float f) { return f < 0; }, 0);
   for (auto* image : {&request.flat, &request.absorption, &request.normalization}) {
     if (*image) factors.push_back(std::move((*image)->pixels));
   }
@@ -138,37 +119,40 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
     return Invalid("the polarization factor is ", *source.polarization_factor,
                    " but must be from -1 to 1");
   }
-  POWDERD_ASSIGN_OR_RETURN(const Poni poni, ParsePoni(source.text, warnings));
+  POWDERD_ASSIGN_OR_RETURN(Poni poni, ParsePoni(source.text, warnings));
+  if (const auto orientation = source.orientation) {
+    if (*orientation < 1 || *orientation > 4) {
+      return Invalid("the orientation is ", *orientation, " but must be 1, 2, 3 or 4");
+    }
+    poni.detector.orientation = *orientation;
+  }
+  POWDERD_RETURN_IF_ERROR(CheckWavelength(source.wavelength));
+  if (source.wavelength) poni.wavelength = source.wavelength;
   POWDERD_ASSIGN_OR_RETURN(const BinningOptions options,
                            ReadBinningOptions(source, poni, warnings));
   const std::vector<ImageSize> images = ImageSizes(request);
   POWDERD_ASSIGN_OR_RETURN(
       const Detector detector,
       ResolveDetector(poni.detector, request.shape,
-                      images.empty() ? std::nullopt : std::optional(images[0].shape), warnings));
+                      images.empty() ? std::nullopt : std::optional(images[0].shape)));
   geometry.shape = detector.shape();
   POWDERD_RETURN_IF_ERROR(CheckShapes(request, geometry.shape, detector.model, limits));
-  geometry.dummy = detector.dummy();
+  geometry.negative_markers = detector.model->family->negative_markers;
   geometry.provenance = {.detector = detector.model->name,
                          .wavelength = poni.wavelength,
                          .solid_angle_applied = source.solid_angle,
                          .polarization_applied = source.polarization_factor.has_value()};
 
   POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> range_mask,
-                           ChooseMask(request, detector, source.add_detector_mask, warnings));
+                           ChooseMask(request, detector, source.mask_only, warnings));
   geometry.mask = range_mask;
   Factors factors;
   if (source.solid_angle) factors.push_back(SolidAngle(poni, detector));
   if (source.polarization_factor) {
     factors.push_back(Polarization(poni, detector, *source.polarization_factor));
   }
-  POWDERD_RETURN_IF_ERROR(Correct(request, std::move(factors), geometry, warnings));
-  POWDERD_RETURN_IF_ERROR(
-      BuildPoniMatrix(poni, detector, options, range_mask, limits.max_matrix_entries, geometry));
-  if (geometry.matrix.weights.empty()) {
-    warnings.emplace_back("no unmasked pixel lies within the ranges, so every bin is empty");
-  }
-  return absl::OkStatus();
+  POWDERD_RETURN_IF_ERROR(Correct(request, std::move(factors), geometry));
+  return BuildPoniMatrix(poni, detector, options, range_mask, limits.max_matrix_entries, geometry);
 }
 
 absl::StatusOr<Axis> UploadedAxis(const char* name, std::string unit, std::vector<double> centers,
@@ -193,10 +177,7 @@ absl::Status TakeDescription(MatrixSource& source, Geometry& geometry) {
   if (std::max(source.unit.size(), source.provenance.detector.size()) > kLongestName) {
     return Invalid("the unit or the detector's name is longer than ", kLongestName, " bytes");
   }
-  if (const auto wavelength = source.provenance.wavelength;
-      wavelength && !(std::isfinite(*wavelength) && *wavelength > 0)) {
-    return Invalid("the wavelength is ", *wavelength, " but must be positive and finite");
-  }
+  POWDERD_RETURN_IF_ERROR(CheckWavelength(source.provenance.wavelength));
   if (const auto dummy = source.dummy;
       dummy && !(std::isfinite(dummy->value) && std::isfinite(dummy->delta) && dummy->delta >= 0)) {
     return Invalid("the dummy is ", dummy->value, " and its delta ", dummy->delta,
@@ -214,6 +195,7 @@ absl::Status TakeDescription(MatrixSource& source, Geometry& geometry) {
     return Invalid("there is an azimuthal axis but no azimuth_bins");
   }
   geometry.dummy = source.dummy;
+  geometry.negative_markers = source.negative_markers;
   geometry.provenance = std::move(source.provenance);
   return absl::OkStatus();
 }
@@ -238,7 +220,7 @@ absl::Status Build(MatrixSource& source, GeometryRequest& request, const Geometr
     geometry.mask = LargeVector<uint8_t>(geometry.shape.pixels());
   }
   MaskEmptyColumns(source.matrix, geometry.mask);
-  POWDERD_RETURN_IF_ERROR(Correct(request, {}, geometry, warnings));
+  POWDERD_RETURN_IF_ERROR(Correct(request, {}, geometry));
   POWDERD_ASSIGN_OR_RETURN(geometry.matrix,
                            DropMaskedColumns(std::move(source.matrix), geometry.mask));
   return absl::OkStatus();

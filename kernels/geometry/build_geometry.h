@@ -36,7 +36,9 @@ struct PoniSource {
   std::optional<uint32_t> azimuth_bins;
   bool solid_angle = true;
   std::optional<double> polarization_factor;
-  bool add_detector_mask = false;
+  bool mask_only = false;
+  std::optional<uint32_t> orientation;
+  std::optional<double> wavelength;
 };
 
 struct MatrixSource {
@@ -47,6 +49,7 @@ struct MatrixSource {
   std::vector<double> radial_axis;     // Empty for 0, 1, 2 and so on.
   std::vector<double> azimuthal_axis;  // Likewise.
   std::optional<Dummy> dummy;
+  bool negative_markers = false;
   Provenance provenance;
 };
 

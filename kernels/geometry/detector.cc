@@ -69,10 +69,15 @@ bool IsPlateScan(const Detector& detector, FrameShape frames) {
 }
 
 // Accepts frames of another shape than the detector's only where their meaning is beyond doubt.
-absl::Status CheckFrames(const DetectorConfig& config, const Detector& detector, FrameShape frames,
-                         std::vector<std::string>& warnings) {
+absl::Status CheckFrames(const DetectorConfig& config, const Detector& detector,
+                         FrameShape frames) {
   const DetectorModel& model = *config.model;
   if (frames == detector.shape() || IsPlateScan(detector, frames)) return absl::OkStatus();
+  // A max_shape that is not the model's own was meant for the pixel size beside it.
+  const bool has_mask = model.family->disc || detector.rows.module > 0;
+  if (!has_mask && !config.binning && frames == config.max_shape && frames != model.shape) {
+    return absl::OkStatus();
+  }
   const bool binned = detector.rows.binning > 1 || detector.columns.binning > 1;
   const std::string mismatch = absl::StrCat(
       "frames are ", frames.ToString(), " but the PONI's ",
@@ -81,11 +86,6 @@ absl::Status CheckFrames(const DetectorConfig& config, const Detector& detector,
           ? absl::StrCat(", binned ", detector.rows.binning, " x ", detector.columns.binning, ",")
           : "",
       " is ", detector.shape().ToString());
-  const bool has_mask = model.family->disc || detector.rows.module > 0;
-  if (!has_mask && !config.binning && frames == config.max_shape.value_or(model.shape)) {
-    warnings.push_back(absl::StrCat(mismatch, "; as in pyFAI, its pixel size is used as it is"));
-    return absl::OkStatus();
-  }
   return Invalid(mismatch, ShapeHint(frames, detector.shape(), &model));
 }
 
@@ -107,11 +107,6 @@ std::vector<uint8_t> MaskedLines(const DetectorAxis& axis, uint32_t gap, uint32_
 }
 
 }  // namespace
-
-std::optional<Dummy> Detector::dummy() const {
-  if (!model->family->flags_pixels) return std::nullopt;
-  return Dummy{.value = -2, .delta = 1.5};
-}
 
 std::vector<uint8_t> Detector::Mask() const {
   const DetectorFamily& family = *model->family;
@@ -137,8 +132,7 @@ std::vector<uint8_t> Detector::Mask() const {
 
 absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
                                          std::optional<FrameShape> frames,
-                                         std::optional<FrameShape> arrays,
-                                         std::vector<std::string>& warnings) {
+                                         std::optional<FrameShape> arrays) {
   const DetectorFamily& family = *config.model->family;
   Detector detector;
   detector.model = config.model;
@@ -146,14 +140,14 @@ absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
                            ResolveAxis(config, &FrameShape::rows, family.pixel1, config.pixel1));
   POWDERD_ASSIGN_OR_RETURN(detector.columns,
                            ResolveAxis(config, &FrameShape::columns, family.pixel2, config.pixel2));
-  detector.rows.mirrored = config.mirror_rows;
-  detector.columns.mirrored = config.mirror_columns;
+  detector.rows.mirrored = config.orientation == 1 || config.orientation == 2;
+  detector.columns.mirrored = config.orientation == 1 || config.orientation == 4;
 
   if (detector.shape().pixels() == 0) {
     if (!frames) frames = arrays;
     if (!frames) return Invalid("the PONI gives no shape, so the shape of the frames is needed");
   } else if (frames) {
-    POWDERD_RETURN_IF_ERROR(CheckFrames(config, detector, *frames, warnings));
+    POWDERD_RETURN_IF_ERROR(CheckFrames(config, detector, *frames));
   }
   if (frames) {
     detector.rows.length = frames->rows;

@@ -8,7 +8,6 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/base/frame.h"
-#include "kernels/base/options.h"
 #include "kernels/geometry/detector_models.h"
 
 namespace powderd {
@@ -21,8 +20,8 @@ struct DetectorConfig {
   std::optional<FrameShape> max_shape;
   std::optional<FrameShape> module_size;
   std::optional<FrameShape> binning;
-  bool mirror_rows = false;     // Orientations 1 and 2.
-  bool mirror_columns = false;  // Orientations 1 and 4.
+  // 1 and 2 mirror the rows, and 1 and 4 the columns. 0 is not stated, which acts as 3.
+  uint32_t orientation = 0;
 };
 
 // One direction of the grid, as frames have it.
@@ -40,7 +39,6 @@ struct Detector {
   DetectorAxis columns;
 
   FrameShape shape() const { return {rows.length, columns.length}; }
-  std::optional<Dummy> dummy() const;
   // One a pixel: 1 in the gaps between modules and outside a round sensor, else 0.
   std::vector<uint8_t> Mask() const;
 };
@@ -49,8 +47,7 @@ struct Detector {
 // `arrays` serves when nothing else gives one.
 absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
                                          std::optional<FrameShape> frames,
-                                         std::optional<FrameShape> arrays,
-                                         std::vector<std::string>& warnings);
+                                         std::optional<FrameShape> arrays);
 
 // Guesses why something has the shape `found` rather than `expected`: "; is it transposed?", a
 // question about `model` (which may be null), or nothing.

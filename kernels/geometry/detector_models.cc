@@ -16,7 +16,7 @@ constexpr DetectorFamily Dectris(double pixel, FrameShape module, FrameShape gap
           .module = module,
           .gap = gap,
           .seam_columns = seam_columns,
-          .flags_pixels = true};
+          .negative_markers = true};
 }
 
 constexpr DetectorFamily Rayonix(std::span<const BinningMode> modes, bool disc = false) {
@@ -30,7 +30,8 @@ constexpr DetectorFamily kPilatus = Dectris(172e-6, {195, 487}, {17, 7});
 constexpr DetectorFamily kPilatusCdTe = Dectris(172e-6, {195, 487}, {17, 7}, 3);
 constexpr DetectorFamily kPilatus4 = Dectris(150e-6, {255, 513}, {20, 7});
 constexpr DetectorFamily kPilatus4CdTe = Dectris(150e-6, {255, 513}, {20, 7}, 1);
-constexpr DetectorFamily kJungfrau = Dectris(75e-6, {514, 1030}, {36, 8});
+// Its negative values are noise.
+constexpr DetectorFamily kJungfrau = {.pixel1 = 75e-6, .module = {514, 1030}, .gap = {36, 8}};
 // pyFAI gives Lambda detectors the dummy value 0, but their zeros are counts.
 constexpr DetectorFamily kMedipix = {.pixel1 = 55e-6, .module = {256, 256}, .gap = {4, 4}};
 

@@ -32,9 +32,9 @@ struct DetectorFamily {
   std::span<const BinningMode> modes = {};  // Empty if any binning goes.
   FrameShape module = {};                   // Empty if the sensor is of one piece.
   FrameShape gap = {};
-  uint32_t seam_columns = 0;  // Masked down the middle of each module, where two crystals meet.
-  bool disc = false;          // The corners outside a disc are masked.
-  bool flags_pixels = false;  // Bad pixels read -1 and -2.
+  uint32_t seam_columns = 0;      // Masked down the middle of each module, where two crystals meet.
+  bool disc = false;              // The corners outside a disc are masked.
+  bool negative_markers = false;  // Bad pixels read -1 and -2.
 };
 
 struct DetectorModel {

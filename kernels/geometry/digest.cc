@@ -100,21 +100,23 @@ class Digester {
   }
 
   void Put(const Geometry& geometry) {
-    const auto& [shape, radial, azimuthal, matrix, mask, normalization, dark, dummy, provenance] =
-        geometry;
-    Add(shape, radial, azimuthal, matrix, mask, normalization, dark, dummy, provenance);
+    const auto& [shape, radial, azimuthal, matrix, mask, normalization, dark, dummy,
+                 negative_markers, provenance] = geometry;
+    Add(shape, radial, azimuthal, matrix, mask, normalization, dark, dummy, negative_markers,
+        provenance);
   }
 
   void Put(const PoniSource& source) {
     const auto& [text, bins, unit, split, radial_range, azimuth_range, azimuth_bins, solid_angle,
-                 polarization_factor, add_detector_mask] = source;
+                 polarization_factor, mask_only, orientation, wavelength] = source;
     Add(text, bins, unit, split, radial_range, azimuth_range, azimuth_bins, solid_angle,
-        polarization_factor, add_detector_mask);
+        polarization_factor, mask_only, orientation, wavelength);
   }
 
   void Put(const MatrixSource& source) {
-    const auto& [matrix, bins, azimuth_bins, unit, radial, azimuthal, dummy, provenance] = source;
-    Add(matrix, bins, azimuth_bins, unit, radial, azimuthal, dummy, provenance);
+    const auto& [matrix, bins, azimuth_bins, unit, radial, azimuthal, dummy, negative_markers,
+                 provenance] = source;
+    Add(matrix, bins, azimuth_bins, unit, radial, azimuthal, dummy, negative_markers, provenance);
   }
 
   void Put(const GeometryRequest& request) {

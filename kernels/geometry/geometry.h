@@ -49,6 +49,7 @@ struct Geometry {
   std::vector<float> normalization;  // One a pixel, finite; or empty for all ones.
   std::vector<float> dark;           // One a pixel, finite; or empty for all zeros.
   std::optional<Dummy> dummy;        // Applies unless a stream says otherwise.
+  bool negative_markers = false;     // Likewise: negative whole numbers are invalid.
   Provenance provenance;
 
   uint32_t bins() const {

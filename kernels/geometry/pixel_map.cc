@@ -17,7 +17,7 @@ absl::StatusOr<PixelMap> MapPixels(const std::string& poni_text, std::optional<F
   POWDERD_ASSIGN_OR_RETURN(const Poni poni, ParsePoni(poni_text, warnings));
   if (!poni.wavelength) return Invalid("PONI: q needs a Wavelength");
   POWDERD_ASSIGN_OR_RETURN(const Detector detector,
-                           ResolveDetector(poni.detector, shape, std::nullopt, warnings));
+                           ResolveDetector(poni.detector, shape, std::nullopt));
   POWDERD_RETURN_IF_ERROR(CheckPixelCount(detector.shape(), GeometryLimits().max_pixels));
   PixelPositions positions = ComputePositions(poni, detector, RadialSpace::kQ, {.centers = true});
   return PixelMap{detector.shape(), std::move(positions.radial.centers), detector.Mask()};

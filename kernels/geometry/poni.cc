@@ -107,9 +107,9 @@ absl::Status RefuseParallax(const PoniFields& fields, const PoniFields& config,
   }
   // JSON may switch it on with any value that Python takes for true.
   if (parallax->line > 0 && !absl::EqualsIgnoreCase(parallax->value, "true")) {
-    warnings.push_back(absl::StrCat("the PONI's Parallax is ", Quoted(parallax->value),
-                                    ", which pyFAI takes for False; no correction is made"));
-  } else if (Find(config, "sensor") == nullptr) {
+    return BadValue("Parallax", *parallax, "True or False");
+  }
+  if (Find(config, "sensor") == nullptr) {
     warnings.emplace_back(
         "the PONI asks for Parallax but names no sensor; as in pyFAI, no correction is made");
   } else {
@@ -174,8 +174,7 @@ absl::StatusOr<DetectorConfig> ReadDetectorConfig(const DetectorModel& model,
   if (const PoniField* field = Find(fields, "orientation")) {
     const std::optional<uint32_t> orientation = WholeNumber(field->value);
     if (!orientation || *orientation > 4) return BadValue("orientation", *field, "1, 2, 3 or 4");
-    config.mirror_rows = *orientation == 1 || *orientation == 2;
-    config.mirror_columns = *orientation == 1 || *orientation == 4;
+    config.orientation = *orientation;
   }
   return config;
 }
@@ -222,6 +221,9 @@ absl::Status ReadPlacement(const PoniFields& fields, Poni& poni, Warnings& warni
                                     {"Rot2", &poni.rot2},
                                     {"Rot3", &poni.rot3}}) {
     POWDERD_ASSIGN_OR_RETURN(const std::optional<double> number, Number(fields, key));
+    if (!number && absl::StartsWith(key, "Poni")) {
+      return Invalid(key, " is missing; a PONI has a line like \"", key, ": 0.08\"");
+    }
     if (!number) missing.emplace_back(key);
     *target = number.value_or(0);
   }
@@ -250,8 +252,11 @@ absl::StatusOr<Poni> Parse(absl::string_view file, Warnings& warnings) {
   POWDERD_ASSIGN_OR_RETURN(poni.detector, version < 2 ? ReadVersion1Detector(fields)
                                                       : ReadVersion2Detector(fields, warnings));
   const PoniField* orientation = FindText(fields, "orientation");
-  if (orientation != nullptr && orientation->value != "3") {
-    warnings.emplace_back("as in pyFAI, the PONI's orientation counts only in Detector_config");
+  // pyFAI skips this key, and so either reading could be what its writer meant.
+  if (orientation != nullptr && orientation->value != "3" &&
+      WholeNumber(orientation->value) != poni.detector.orientation) {
+    return Invalid("its orientation, ", Quoted(orientation->value),
+                   ", counts only inside Detector_config; move it there, or remove it");
   }
   return poni;
 }

@@ -33,10 +33,10 @@ void FillWithNan(std::span<uint8_t> bytes) {
   for (size_t i = 0; i < bytes.size(); i += sizeof(T)) std::memcpy(&bytes[i], &kNan, sizeof(T));
 }
 
-// Answers a frame that is not acceptable.
-FrameError Refuse(Job& job, size_t index) {
+void BlankRow(Job& job, size_t index) {
   const StreamPlan& plan = *job.plan;
   for (size_t g = 0; g < plan.row_bytes.size(); ++g) {
+    job.results.patterns[g].invalid_pixels[index] = 0;
     for (const std::span<uint8_t> array : job.results.patterns[g].arrays) {
       const auto row = array.subspan(index * plan.row_bytes[g], plan.row_bytes[g]);
       if (plan.options.float_type == FloatType::kFloat32) {
@@ -46,6 +46,11 @@ FrameError Refuse(Job& job, size_t index) {
       }
     }
   }
+}
+
+// Answers a frame that is not acceptable.
+FrameError Refuse(Job& job, size_t index) {
+  BlankRow(job, index);
   const Frame& frame = job.frames[index];
   if (frame.unsupported != nullptr) {
     return MakeError(job, index, FrameFault::kUnsupported, frame.unsupported);
@@ -69,6 +74,18 @@ void CopyRows(const BatchView& view, size_t from, Job& job, size_t to, size_t ro
     }
     std::copy_n(&source.invalid_pixels[from], rows, &target.invalid_pixels[to]);
   }
+}
+
+// Adds the stream's mask to a good frame's invalid pixels, and returns whether any pixel is left.
+bool CountInvalid(Job& job, size_t index) {
+  const StreamPlan& plan = *job.plan;
+  bool any_valid = false;
+  for (size_t g = 0; g < plan.unmasked_pixels.size(); ++g) {
+    uint32_t& invalid = job.results.patterns[g].invalid_pixels[index];
+    invalid += plan.stream_masked_pixels[g];
+    any_valid = any_valid || invalid < plan.unmasked_pixels[g];
+  }
+  return any_valid;
 }
 
 }  // namespace
@@ -142,17 +159,20 @@ size_t BatchRunner::CopyOut(const Piece& piece, const BatchView& view, size_t ro
   const size_t end = piece.first + piece.load.frames;
   for (size_t index = piece.first; index < end;) {
     size_t rows = 0;
-    for (; index + rows < end && Acceptable(job.frames[index + rows]); ++rows) {
-      if (const absl::Status& status = view.frames[row + rows]; !status.ok()) {
-        errors.push_back(MakeError(job, index + rows, FrameFault::kBadChunk, status.message()));
-      }
-    }
+    while (index + rows < end && Acceptable(job.frames[index + rows])) ++rows;
     if (rows == 0) {
       errors.push_back(Refuse(job, index++));
-    } else {
-      CopyRows(view, row, job, index, rows);
-      row += rows;
-      index += rows;
+      continue;
+    }
+    CopyRows(view, row, job, index, rows);
+    for (; rows > 0; --rows, ++row, ++index) {
+      if (const absl::Status& status = view.frames[row]; !status.ok()) {
+        errors.push_back(MakeError(job, index, FrameFault::kBadChunk, status.message()));
+      } else if (!CountInvalid(job, index)) {
+        BlankRow(job, index);
+        errors.push_back(MakeError(job, index, FrameFault::kBadChunk,
+                                   "it has no valid pixel: each is masked, saturated or a marker"));
+      }
     }
   }
   return row;

@@ -47,6 +47,15 @@ std::vector<std::string> UniqueNames(const std::vector<Device*>& devices) {
   return names;
 }
 
+// `mask` fits the geometry.
+uint32_t CountAdded(const StreamMask& mask, const Geometry& geometry) {
+  uint32_t count = 0;
+  for (size_t pixel = 0; mask.bits != nullptr && pixel < geometry.mask.size(); ++pixel) {
+    count += mask.Masks(pixel) && geometry.mask[pixel] == 0 ? 1 : 0;
+  }
+  return count;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::vector<std::unique_ptr<Device>> devices,
@@ -127,6 +136,8 @@ absl::StatusOr<std::shared_ptr<const StreamPlan>> Engine::MakePlan(
     POWDERD_ASSIGN_OR_RETURN(auto prepared, registry_.Prepare(lease, options));
     for (size_t i = 0; i < devices_.size(); ++i) plan->integrators[i].push_back((*prepared)[i]);
     plan->prepared.push_back(std::move(prepared));
+    plan->unmasked_pixels.push_back(plan->pixels - lease.geometry->masked_pixels());
+    plan->stream_masked_pixels.push_back(CountAdded(options.mask, lease.geometry->geometry()));
   }
   return plan;
 }

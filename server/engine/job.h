@@ -30,6 +30,9 @@ struct StreamPlan {
   std::vector<std::shared_ptr<const Integrators>> prepared;  // [geometry][device]
   std::vector<Integrators> integrators;                      // [device][geometry]
   std::vector<size_t> row_bytes;  // For each geometry: one output of one frame.
+  // For each geometry: the pixels that it does not mask, and those of them that the stream does.
+  std::vector<uint64_t> unmasked_pixels;
+  std::vector<uint32_t> stream_masked_pixels;
   uint64_t pixels = 0;            // In a frame.
   size_t frame_result_bytes = 0;  // All outputs of all geometries.
 };

@@ -16,9 +16,21 @@ constexpr size_t kOptionSetsKept = 8;
 
 // `empty` reaches the results as it is and may be NaN, so its bits are what counts.
 bool SameOptions(IntegrationOptions a, IntegrationOptions b) {
-  const auto a_empty = std::bit_cast<uint64_t>(std::exchange(a.empty, 0));
-  const auto b_empty = std::bit_cast<uint64_t>(std::exchange(b.empty, 0));
-  return a_empty == b_empty && a == b;
+  const auto take_bits = [](std::optional<double>& empty) {
+    return empty ? std::bit_cast<uint64_t>(std::exchange(*empty, 0)) : 0;
+  };
+  return take_bits(a.empty) == take_bits(b.empty) && a == b;
+}
+
+std::string UnreachedBins(const ExactGeometry& exact) {
+  const uint32_t bins = exact.geometry().bins();
+  std::string bits;
+  for (uint32_t bin = 0; bin < bins; ++bin) {
+    if (exact.Reaches(bin)) continue;
+    bits.resize((bins + 7) / 8);
+    bits[bin / 8] = static_cast<char>(bits[bin / 8] | 1 << (bin % 8));
+  }
+  return bits;
 }
 
 }  // namespace
@@ -30,7 +42,8 @@ RegisteredGeometry::RegisteredGeometry(std::string name, std::shared_ptr<const E
       exact_(std::move(exact)),
       residents_(std::move(residents)),
       check_(std::move(check)),
-      masked_pixels_(std::ranges::count(exact_->geometry().mask, 1)) {}
+      masked_pixels_(std::ranges::count(exact_->geometry().mask, 1)),
+      unreached_bins_(UnreachedBins(*exact_)) {}
 
 const Geometry& RegisteredGeometry::geometry() const { return exact_->geometry(); }
 

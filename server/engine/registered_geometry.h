@@ -29,6 +29,8 @@ class RegisteredGeometry {
   const std::string& name() const { return name_; }
   const Geometry& geometry() const;
   uint64_t masked_pixels() const { return masked_pixels_; }
+  // A bit for each bin, as in the API.
+  const std::string& unreached_bins() const { return unreached_bins_; }
   uint64_t ResidentBytes(size_t device) const { return residents_[device]->bytes(); }
   uint64_t ResidentBytes() const;         // On all devices together.
   uint64_t LargestResidentBytes() const;  // On any one.
@@ -53,6 +55,7 @@ class RegisteredGeometry {
   const std::vector<std::shared_ptr<ResidentGeometry>> residents_;
   const DeviceCheck check_;
   const uint64_t masked_pixels_;
+  const std::string unreached_bins_;
 
   mutable std::mutex mutex_;
   mutable std::vector<std::shared_ptr<Prepared>> prepared_;  // Oldest first.

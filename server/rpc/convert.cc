@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -126,7 +127,10 @@ absl::StatusOr<StreamSettings> FromProto(const v1::OpenStream& open) {
   if (open.has_dummy()) options.dummy = Dummy{open.dummy().value(), open.dummy().delta()};
   options.no_dummy = open.no_dummy();
   if (open.has_max_valid()) options.max_valid = open.max_valid();
-  options.empty = open.empty();
+  if (open.has_min_valid()) options.min_valid = open.min_valid();
+  options.invalid_values.assign(open.invalid_values().begin(), open.invalid_values().end());
+  if (!open.mask().empty()) options.mask.bits = std::make_shared<const std::string>(open.mask());
+  if (open.has_empty()) options.empty = open.empty();
   return settings;
 }
 
@@ -152,6 +156,8 @@ v1::Geometry ToProto(const RegisteredGeometry& registered, AxisValues axis_value
     message.mutable_dummy()->set_value(geometry.dummy->value);
     message.mutable_dummy()->set_delta(geometry.dummy->delta);
   }
+  message.set_negative_markers(geometry.negative_markers);
+  if (axis_values == AxisValues::kInclude) message.set_unreached_bins(registered.unreached_bins());
   v1::Provenance& provenance = *message.mutable_provenance();
   provenance.set_detector(geometry.provenance.detector);
   if (geometry.provenance.wavelength) provenance.set_wavelength(*geometry.provenance.wavelength);

@@ -28,7 +28,8 @@ inline constexpr std::array kFeatures = {"bitshuffle_lz4",
                                          "ring",
                                          "ring_results",
                                          "priority",
-                                         "watch"};
+                                         "watch",
+                                         "pixel_rule"};
 
 grpc::Status ToGrpc(const absl::Status& status);
 

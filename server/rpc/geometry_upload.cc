@@ -39,7 +39,9 @@ PoniSource FromProto(const v1::PoniSource& message) {
   if (message.has_azimuth_bins()) source.azimuth_bins = message.azimuth_bins();
   if (message.has_solid_angle()) source.solid_angle = message.solid_angle();
   if (message.has_polarization_factor()) source.polarization_factor = message.polarization_factor();
-  source.add_detector_mask = message.add_detector_mask();
+  source.mask_only = message.mask_only() && !message.add_detector_mask();
+  if (message.has_orientation()) source.orientation = message.orientation();
+  if (message.has_wavelength()) source.wavelength = message.wavelength();
   return source;
 }
 
@@ -54,6 +56,7 @@ absl::StatusOr<MatrixSource> FromProto(const v1::MatrixSource& message) {
   if (message.has_azimuth_bins()) source.azimuth_bins = message.azimuth_bins();
   source.unit = message.unit();
   if (message.has_dummy()) source.dummy = Dummy{message.dummy().value(), message.dummy().delta()};
+  source.negative_markers = message.negative_markers();
   source.provenance.detector = provenance.detector();
   if (provenance.has_wavelength()) source.provenance.wavelength = provenance.wavelength();
   source.provenance.solid_angle_applied = provenance.solid_angle_applied();

@@ -84,7 +84,8 @@ Geometry RandomGeometry(Random& random, uint32_t pixels, uint32_t bins) {
     if (dark) geometry.dark.push_back(Uniform(random, -1, 5));
     if (flat) geometry.normalization.push_back(Uniform(random, 0.1F, 2));
   }
-  if (random() % 4 != 0) geometry.dummy = Dummy{-2, 1.5};
+  if (random() % 3 == 0) geometry.dummy = Dummy{-2, 1.5};
+  geometry.negative_markers = random() % 3 == 0;
   return geometry;
 }
 

@@ -6,8 +6,27 @@
 namespace powderd::test {
 namespace {
 
-bool Invalid(const Geometry& geometry, const IntegrationOptions& options, double value) {
-  if (std::isnan(value) || (options.max_valid && value > *options.max_valid)) return true;
+std::vector<double> Markers(PixelType type) {
+  const std::vector<double> markers[] = {{255},
+                                         {-128, 127},
+                                         {65535},
+                                         {-32768, 32767},
+                                         {4294967294, 4294967295},
+                                         {-2147483648, 2147483647},
+                                         {-0x1p63, -0x1p31, 0x1p31, 0x1p32, 0x1p63, 0x1p64}};
+  return markers[static_cast<size_t>(type)];
+}
+
+bool Invalid(const Geometry& geometry, const IntegrationOptions& options,
+             const std::vector<double>& markers, double value) {
+  if (std::isnan(value) || value > options.max_valid.value_or(value) ||
+      value < options.min_valid.value_or(value) || std::ranges::count(markers, value) > 0) {
+    return true;
+  }
+  if (geometry.negative_markers && !options.no_dummy && !options.min_valid && value < 0 &&
+      value == std::round(value)) {
+    return true;
+  }
   Dummy dummy;
   if (options.dummy) {
     dummy = *options.dummy;
@@ -34,6 +53,7 @@ struct Sum {
 };
 
 struct Bin {
+  bool reached = false;
   Sum signal, normalization, count, variance;
 };
 
@@ -45,15 +65,20 @@ Reference Integrate(const Geometry& geometry, const IntegrationOptions& options,
   std::vector<Bin> bins(geometry.bins());
   const CscMatrix& matrix = geometry.matrix;
   const double floor = options.error_model == ErrorModel::kPoisson ? 1 : 0;
+  std::vector<double> markers =
+      options.no_dummy ? std::vector<double>() : Markers(options.pixel_type);
+  markers.insert(markers.end(), options.invalid_values.begin(), options.invalid_values.end());
   for (size_t pixel = 0; pixel < pixels.size(); ++pixel) {
     if (geometry.mask[pixel] != 0) continue;
-    if (Invalid(geometry, options, pixels[pixel])) {
-      ++result.invalid_pixels;
-      continue;
-    }
+    // A device leaves it to the engine to count the pixels of the stream's mask.
+    const bool masked = options.mask.bits != nullptr && options.mask.Masks(pixel);
+    const bool invalid = !masked && Invalid(geometry, options, markers, pixels[pixel]);
+    result.invalid_pixels += invalid ? 1 : 0;
     for (uint32_t i = matrix.column_starts[pixel]; i < matrix.column_starts[pixel + 1]; ++i) {
       Bin& bin = bins[matrix.bin_indices[i]];
       const long double weight = matrix.weights[i];
+      bin.reached = bin.reached || weight != 0;
+      if (masked || invalid) continue;
       bin.signal.Add(weight * pixels[pixel]);
       if (!geometry.dark.empty()) bin.signal.Add(-weight * geometry.dark[pixel]);
       bin.normalization.Add(weight * monitor *
@@ -70,7 +95,7 @@ Reference Integrate(const Geometry& geometry, const IntegrationOptions& options,
     };
     const auto normalized = [&](long double value, long double magnitude) {
       const Sum& by = bin.normalization;
-      if (by.value == 0) return Sum{options.empty, 0};
+      if (by.value == 0) return Sum{options.empty.value_or(bin.reached ? std::nan("") : 0), 0};
       return Sum{value / by.value, magnitude * by.magnitude / (by.value * by.value)};
     };
     set(Quantity::kIntensity, normalized(bin.signal.value, bin.signal.magnitude));

@@ -10,7 +10,7 @@
 namespace powderd::test {
 namespace {
 
-IntegrationOptions RandomOptions(Random& random, PixelType type) {
+IntegrationOptions RandomOptions(Random& random, PixelType type, uint32_t pixels) {
   IntegrationOptions options = AllOutputs(type);
   if (random() % 2 == 0) options.error_model = ErrorModel::kPoissonCounts;
   const auto small = [&] { return static_cast<double>(Between(random, -1, 6)); };
@@ -19,7 +19,17 @@ IntegrationOptions RandomOptions(Random& random, PixelType type) {
   if (choice == 1) options.dummy = Dummy{0, 0};
   if (choice == 2) options.no_dummy = true;
   if (random() % 4 == 0) options.max_valid = std::exp2(Between(random, 0, 40) / 2.0);
-  options.empty = small();
+  if (random() % 4 == 0) options.min_valid = std::min(small() - 3, options.max_valid.value_or(3));
+  if (random() % 4 == 0) options.invalid_values = {small(), 100 * small()};
+  if (random() % 3 == 0) {
+    // Whole tiles too.
+    std::string bits((pixels + 7) / 8, '\xFF');
+    for (size_t i = random() % 2 * (bits.size() / 2); i < bits.size(); ++i) {
+      bits[i] = static_cast<char>(random() % 4 == 0 ? random() : 0);
+    }
+    options.mask.bits = std::make_shared<const std::string>(std::move(bits));
+  }
+  if (random() % 2 == 0) options.empty = small();
   return options;
 }
 
@@ -34,6 +44,10 @@ void ExpectNear(const Answer& answer, const Reference& reference) {
       const bool sigma = quantity == static_cast<size_t>(Quantity::kSigma);
       if (sigma && reference.values[static_cast<size_t>(Quantity::kSumVariance)][bin] < 1e-14)
         continue;
+      if (std::isnan(reference.values[quantity][bin])) {
+        ASSERT_TRUE(std::isnan(values[bin])) << "quantity " << quantity << ", bin " << bin;
+        continue;
+      }
       ASSERT_NEAR(values[bin], reference.values[quantity][bin],
                   1e-12 * reference.magnitudes[quantity][bin] + (squared ? 0x1p-88 : 0))
           << "quantity " << quantity << ", bin " << bin;
@@ -48,7 +62,7 @@ TEST_P(TargetTest, RandomFramesMatchTheReference) {
     const auto type = static_cast<PixelType>(trial % 7);
     const auto pixels = static_cast<uint32_t>(Between(random_, 1, 30000));
     const Geometry geometry = RandomGeometry(random_, pixels, 1 + (random_() % 2000 >> trial % 10));
-    const IntegrationOptions options = RandomOptions(random_, type);
+    const IntegrationOptions options = RandomOptions(random_, type, pixels);
     std::vector<Frame> frames;
     std::vector<Reference> references;
     for (int64_t n = Between(random_, 1, 9); n > 0; --n) {
@@ -79,8 +93,10 @@ TEST_P(TargetTest, SaturatedFramesDoNotOverflowALongRow) {
                                                 {PixelType::kUint32, 4294967295},
                                                 {PixelType::kInt32, -2147483648}};
   for (const auto& [type, value] : cases) {
+    IntegrationOptions options = SignalOnly(type);
+    options.no_dummy = true;
     const auto answers =
-        Integrate(geometry, SignalOnly(type), {Compress(std::vector(kPixels, value), type)});
+        Integrate(geometry, options, {Compress(std::vector(kPixels, value), type)});
     EXPECT_DOUBLE_EQ(answers[0].Doubles(0)[0], value * kPixels * kWeight);
   }
 }
@@ -167,6 +183,12 @@ TEST_P(DeviceTest, ContradictoryOptionsAreRefused) {
   EXPECT_EQ(refusal([](auto& o) { o.outputs.assign(7, Quantity::kCount); }),
             "an output is asked for twice");
   EXPECT_EQ(refusal([](auto& o) { o.max_valid = std::nan(""); }), "max_valid is not a number");
+  EXPECT_EQ(refusal([](auto& o) { o.min_valid = 2, o.max_valid = 1; }),
+            "min_valid is 2 and max_valid 1, so no pixel is valid");
+  EXPECT_EQ(refusal([](auto& o) { o.invalid_values.resize(5); }),
+            "there are 5 invalid_values; the limit is 4");
+  EXPECT_EQ(refusal([](auto& o) { o.mask.bits = std::make_shared<const std::string>("ab"); }),
+            "the stream's mask has 2 bytes, but frames of 1 x 8 take 1");
   EXPECT_NE(refusal([](auto& o) { o.dummy = Dummy{1, -1}; }).find("delta of -1"),
             std::string::npos);
 }

@@ -115,20 +115,19 @@ TEST(PoniGeometryTest, WarnsOfRangesThatDoNothing) {
   ExpectSound(Build(request).geometry);
 }
 
-TEST(PoniGeometryTest, AMaskReplacesTheGapsOrJoinsThem) {
+TEST(PoniGeometryTest, AMaskJoinsTheGapsOrReplacesThem) {
   GeometryRequest request = GappedRequest();
   EXPECT_EQ(Masked(Build(request).geometry), 140);
 
   request.mask = Filled<uint8_t>(kShape, 0);
   request.mask->pixels[0] = 128;
   request.mask->pixels[12] = 2;  // In the gap.
-  EXPECT_EQ(Masked(Build(request).geometry), 2);
-  EXPECT_TRUE(Warns(request, "leaves 139 pixels open in the module gaps of Pilatus100k"));
+  EXPECT_EQ(Masked(Build(request).geometry), 141);
 
-  PoniOf(request).add_detector_mask = true;
-  const BuiltGeometry built = Build(request);
-  EXPECT_EQ(Masked(built.geometry), 141);
-  EXPECT_TRUE(built.warnings.empty());
+  PoniOf(request).mask_only = true;
+  EXPECT_EQ(Masked(Build(request).geometry), 2);
+  request.mask.reset();
+  EXPECT_EQ(Masked(Build(request).geometry), 0);
 }
 
 TEST(PoniGeometryTest, QuestionsAMaskThatCoversNearlyAll) {
@@ -143,7 +142,6 @@ TEST(PoniGeometryTest, QuestionsAMaskThatCoversNearlyAll) {
   request = GappedRequest();
   request.mask = Filled<uint8_t>(kShape, 1);
   request.mask->pixels[12] = 0;
-  PoniOf(request).add_detector_mask = true;
   EXPECT_TRUE(Refuses(request, "is masked"));
 }
 
@@ -182,7 +180,10 @@ TEST(PoniGeometryTest, FramesOrArraysGiveTheShapeThatAPoniLacks) {
 TEST(PoniGeometryTest, TakesUnbinnedFramesOnlyWhereNoMaskDependsOnIt) {
   GeometryRequest request = PoniRequest(PoniText("Perkin", R"({"max_shape": [20, 30]})"));
   request.shape = kShape;
-  EXPECT_TRUE(Warns(request, "Perkin, binned 2 x 2, is 10 x 15"));
+  EXPECT_EQ(Build(request).geometry.shape, kShape);
+  GeometryRequest unbinned = PoniRequest(PoniText("Perkin", R"({"max_shape": [4096, 4096]})"));
+  unbinned.shape = FrameShape{4096, 4096};
+  EXPECT_TRUE(Refuses(unbinned, "Perkin, binned 2 x 2, is 2048 x 2048"));
   PoniOf(request).text = PoniText("Pilatus", R"({"max_shape": [20, 30], "pixel1": 344e-6})");
   EXPECT_TRUE(Refuses(request, "Pilatus, binned 2 x 1, is 10 x 30"));
 }
@@ -229,7 +230,7 @@ TEST(PoniGeometryTest, RecordsWhatWasApplied) {
   EXPECT_TRUE(geometry.provenance.polarization_applied);
   EXPECT_EQ(geometry.radial.unit, "2th_deg");
   EXPECT_EQ(geometry.azimuthal.value().unit, "chi_deg");
-  EXPECT_EQ(geometry.dummy, (Dummy{-2, 1.5}));
+  EXPECT_TRUE(geometry.negative_markers);
 }
 
 TEST(PixelMapTest, GivesQAtEachCenter) {

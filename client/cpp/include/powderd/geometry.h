@@ -32,8 +32,11 @@ struct PoniSource {
   std::optional<uint32_t> azimuth_bins{};  // Makes the result a cake.
   bool solid_angle = true;
   std::optional<double> polarization_factor{};  // Default: no correction, which 0 is not.
-  // A mask replaces the detector's own, which covers its module gaps. This applies both.
-  bool add_detector_mask = false;
+  // The detector's own mask, which covers its module gaps, applies together with PixelMaps::mask.
+  bool add_detector_mask = true;          // If false, only where there is no PixelMaps::mask.
+  bool mask_only = false;                 // If true, never.
+  std::optional<uint32_t> orientation{};  // pyFAI's, from 1 to 4. Default: the PONI's.
+  std::optional<double> wavelength{};     // In metres. Default: the PONI's.
 };
 
 // What result files record about a geometry. It does not change the numbers.
@@ -58,6 +61,7 @@ struct MatrixSource {
   std::vector<double> azimuthal_axis{};  // Likewise, in degrees.
   std::optional<Dummy> dummy{};          // Applies where a stream names none.
   Provenance provenance{};
+  bool negative_markers = false;  // As in Geometry.
 };
 
 // The mask and the corrections, each of the frames' shape.
@@ -87,6 +91,12 @@ struct Geometry {
   uint64_t masked_pixels = 0;
   uint64_t matrix_entries = 0;
   uint64_t resident_bytes = 0;  // On all devices together.
+  // The detector, such as a Pilatus, marks bad pixels with negative whole numbers. Those are
+  // invalid unless a stream has a `min_valid`.
+  bool negative_markers = false;
+  // For each of bins(): whether no unmasked pixel reaches it. Empty if all are reached, and in the
+  // answer of Client::ListGeometries.
+  std::vector<bool> unreached;
 
   // The values in one pattern or cake.
   size_t bins() const { return size_t{radial.bins} * (azimuthal ? azimuthal->bins : 1); }

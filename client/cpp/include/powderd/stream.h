@@ -43,11 +43,19 @@ struct StreamOptions {
   std::vector<Quantity> outputs{};
   FloatType float_type = FloatType::kFloat32;
   ErrorModel error_model = ErrorModel::kNone;
-  // Pixels that are left out of every sum, frame by frame. NaN pixels always are.
-  std::optional<Dummy> dummy{};       // These instead of the geometry's.
-  bool no_dummy = false;              // None of the geometry's.
-  std::optional<double> max_valid{};  // Those above this value too.
-  double empty = 0;                   // The intensity and sigma of a bin with no valid pixel.
+  // Invalid pixels are left out of every sum, frame by frame, and a frame with no other fails. NaN
+  // is always invalid. So are the markers: an integer type's maximum, a signed type's minimum, 2^32
+  // - 2, those of the 32-bit and 64-bit types in float pixels, and the geometry's.
+  std::optional<Dummy> dummy{};       // More markers. They take the place of Geometry::dummy alone.
+  bool no_dummy = false;              // No markers.
+  std::optional<double> max_valid{};  // Pixels above this are invalid too.
+  // So are those below this. It takes the place of Geometry::negative_markers.
+  std::optional<double> min_valid{};
+  std::vector<double> invalid_values{};  // So are pixels of these values, four at most.
+  std::optional<Image<uint8_t>> mask{};  // So are the pixels where this is not 0, in every frame.
+  // The intensity and sigma of a bin with no valid pixel. Default: NaN where invalid pixels have
+  // emptied it, and 0 where no unmasked pixel reaches it.
+  std::optional<double> empty{};
   // Makes one row of every `merge` frames, and of those left at the end: summed signal over summed
   // normalization. Failed frames count towards the group's size, and are left out of its sums.
   uint32_t merge = 1;

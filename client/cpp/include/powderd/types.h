@@ -60,7 +60,7 @@ struct Dummy {
 // more.
 enum class FrameStatus : uint8_t {
   kGood = 0,
-  kBadChunk = 1,     // Damaged, or no frame of this shape and pixel type.
+  kBadChunk = 1,     // Damaged, no frame of this shape and pixel type, or with no valid pixel.
   kMissing = 2,      // Never stored.
   kBadMonitor = 3,   // The monitor is not positive and finite.
   kUnsupported = 4,  // The chunk uses something that the daemon does not know.
