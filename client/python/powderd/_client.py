@@ -116,7 +116,8 @@ class Client:
         *,
         shape: Sequence[int] | None = None,
         mask: ArrayLike | None = None,
-        add_detector_mask: bool = False,
+        mask_only: bool = False,
+        add_detector_mask: bool = True,
         bins: int = 1000,
         unit: str = "q_nm^-1",
         split: Literal["no", "bbox", "full"] = "bbox",
@@ -135,7 +136,8 @@ class Client:
         parallax and non-uniform detectors need the last; a PONI of those raises UnsupportedError.
 
         `shape` is that of the frames; by default the detector's, or else the arrays'. Non-zero in
-        `mask` is masked. It replaces the detector's mask unless `add_detector_mask` is set.
+        `mask` is masked. The detector's own mask applies too: never with `mask_only`, and only
+        where there is no `mask` if `add_detector_mask` is false.
         `radial_range` is in `unit`, `azimuth_range` in degrees, and `azimuth_bins` makes a cake.
         `polarization` is pyFAI's polarization_factor.
         """
@@ -149,7 +151,7 @@ class Client:
             azimuth_bins=None if azimuth_bins is None else positive("azimuth_bins", azimuth_bins),
             solid_angle=bool(solid_angle),
             polarization=None if polarization is None else number("polarization", polarization),
-            add_detector_mask=bool(add_detector_mask),
+            mask_only=bool(mask_only or (mask is not None and not add_detector_mask)),
             maps=pixel_maps(mask=mask, dark=dark, flat=flat, absorption=absorption),
         )
         if isinstance(poni, str | bytes | os.PathLike):

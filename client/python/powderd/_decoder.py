@@ -21,6 +21,7 @@ class Axes:
     radial: NDArray[np.float64]
     unit: str
     azimuthal: NDArray[np.float64] | None
+    unreached: NDArray[np.bool_] | None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -121,6 +122,7 @@ class Decoder:
             radial=axes.radial,
             unit=axes.unit,
             azimuthal=axes.azimuthal,
+            unreached=axes.unreached,
             index=np.arange(frames.start, frames.stop, dtype=np.int64),
             status=status,
             good_frames=(status == 0).astype(np.int64),

@@ -25,6 +25,7 @@ Item: TypeAlias = Extents | Sequence[tuple[Form, bytes | Unreadable, float | Non
 
 # The daemon has no wider types. pyFAI also rounds each pixel to float32.
 _NARROWED = {"float16": "float32", "float64": "float32", "int64": "int32", "uint64": "uint32"}
+_MARKERS_OF_32_BITS = (-(2**31), 2**31 - 1, 2**32 - 2, 2**32 - 1)
 _MISSING = Unreadable(FrameStatus.MISSING, "missing")
 
 
@@ -63,8 +64,10 @@ class FrameSource:
         monitor: Any,
         shape: tuple[int, int],
         pixel_type: np.dtype[Any] | None,
+        markers: bool,
     ) -> None:
         self._shape = shape
+        self._markers = markers
         self._type_is_given = pixel_type is not None
         self.pixel_type = pixel_type
         if _is_hdf5(frames):
@@ -194,6 +197,16 @@ class FrameSource:
         if name not in PIXEL_TYPES:
             raise InvalidInputError(f"{what} has pixels of type {frame.dtype}")
         pixels = frame.astype(self._settle(what, frame.dtype, name), copy=False)
-        if frame.dtype.name in ("int64", "uint64") and not np.array_equal(pixels, frame):
+        if frame.dtype.name not in ("int64", "uint64"):
+            return pixels.tobytes()
+        changed = pixels != frame
+        if self._markers and pixels.dtype.kind in "iu":
+            wide = np.iinfo(frame.dtype)
+            marked = np.zeros(frame.shape, bool)
+            for marker in (*_MARKERS_OF_32_BITS, wide.max, *[wide.min] * (wide.min < 0)):
+                marked |= frame == marker
+            pixels[marked] = np.iinfo(pixels.dtype).max
+            changed &= ~marked
+        if changed.any():
             raise InvalidInputError(f"{what} has values that do not fit {name}")
         return pixels.tobytes()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -35,9 +36,13 @@ class Geometry:
     """Bin centres, in `unit`."""
     azimuthal: NDArray[np.float64] | None = field(repr=False)
     """Bin centres in degrees, for a cake."""
+    unreached: NDArray[np.bool_] | None = field(repr=False)
+    """True for each bin of a pattern that no unmasked pixel reaches. None if there is none."""
     dummy: float | None
-    """With `delta_dummy`, the pixels that are invalid unless a stream names others."""
+    """With `delta_dummy`, a matrix's own invalid values, unless a stream names others."""
     delta_dummy: float | None
+    negative_markers: bool
+    """Whether negative whole numbers are invalid, unless a stream has a `min_valid`."""
     detector: str
     wavelength: float | None
     """In metres."""
@@ -73,6 +78,14 @@ def _first_of_each(batches: _stream.Batches) -> Generator[Result, None, None]:
             yield batch[0]
 
 
+def _unreached(source: Message) -> NDArray[np.bool_] | None:
+    if not source.unreached_bins:
+        return None
+    shape = (source.azimuthal.bins,) * source.HasField("azimuthal") + (source.radial.bins,)
+    bits = np.frombuffer(source.unreached_bins, np.uint8)
+    return np.unpackbits(bits, count=math.prod(shape), bitorder="little").view(bool).reshape(shape)
+
+
 def from_message(nodes: Nodes, source: Message, warnings: tuple[str, ...] = ()) -> Geometry:
     has_dummy, is_cake = source.HasField("dummy"), source.HasField("azimuthal")
     provenance = source.provenance
@@ -82,6 +95,8 @@ def from_message(nodes: Nodes, source: Message, warnings: tuple[str, ...] = ()) 
         unit=source.radial.unit,
         radial=np.frombuffer(source.radial.centers, "<f8"),
         azimuthal=np.frombuffer(source.azimuthal.centers, "<f8") if is_cake else None,
+        unreached=_unreached(source),
+        negative_markers=source.negative_markers,
         dummy=source.dummy.value if has_dummy else None,
         delta_dummy=source.dummy.delta if has_dummy else None,
         detector=provenance.detector,

@@ -95,6 +95,7 @@ def matrix_upload(
     maps: Arrays,
     dummy: tuple[float, float] | None,
     provenance: Message = None,
+    negative_markers: bool = False,
 ) -> Upload:
     if len(matrix.indptr) - 1 != shape[0] * shape[1]:
         raise InvalidInputError(
@@ -119,5 +120,6 @@ def matrix_upload(
         unit=matrix.unit,
         dummy=dummy and message("Dummy", value=dummy[0], delta=dummy[1]),
         provenance=provenance,
+        negative_markers=negative_markers,
     )
     return Upload({"matrix": source}, shape, arrays)

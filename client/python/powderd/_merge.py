@@ -28,14 +28,17 @@ class _Group:
         for name, array in batch.outputs.items():
             self.sums[name] += array[row]
 
-    def output(self, name: str, empty: float) -> Floats:
+    def output(self, name: str, empty: float | None) -> Floats:
         if name in self.sums:
             return self.sums[name]
         above = (
             self.sums["sum_signal"] if name == "intensity" else np.sqrt(self.sums["sum_variance"])
         )
         below = self.sums["sum_normalization"]
-        return np.where(below == 0, empty, above / below)
+        if empty is not None:
+            return np.where(below == 0, empty, above / below)
+        unreached = False if self.first.unreached is None else self.first.unreached
+        return np.where(below == 0, np.where(unreached, 0, np.nan), above / below)
 
     def row(self, settings: Settings) -> Result:
         good = self.frames - len(self.errors)

@@ -31,13 +31,17 @@ class StreamOptions(TypedDict, total=False):
     error_model: Literal["poisson", "poisson-counts"] | None
     """A pixel's variance: max(pixel, 1) as in pyFAI, or max(pixel, 0). Default: none."""
     dummy: float | Literal[False] | None
-    """The value of invalid pixels, or False for none. Default: the geometry's."""
+    """A value of invalid pixels, beside the markers of the pixel type and the detector. False turns
+    those markers off."""
     delta_dummy: float | None
     """How far from `dummy` a pixel is still invalid. Default: 0."""
+    min_valid: float | None
+    """Pixels below this are invalid too. It alone then decides about negative values."""
     max_valid: float | None
     """Pixels above this are invalid too."""
     empty: float | None
-    """The intensity and sigma of a bin with no valid pixel. Default: 0."""
+    """The intensity and sigma of a bin with no valid pixel. Default: NaN where invalid pixels have
+    emptied it, and 0 where no pixel reaches it."""
     monitor: float | Iterable[float] | None
     """Multiplies the normalization: one value, or one for each frame, missing ones included."""
     merge: int | None
@@ -55,7 +59,8 @@ class Settings:
     pixel_type: np.dtype[Any] | None
     monitor: float | Iterable[float] | None
     merge: int
-    empty: float
+    empty: float | None
+    markers: bool
     # What the caller gets.
     outputs: tuple[str, ...]
     float_type: np.dtype[Any]
@@ -129,7 +134,11 @@ def settings(options: StreamOptions) -> Settings:
     outputs = _outputs(options.get("outputs"), model is not None)
     wire_outputs = outputs if merge == 1 else _sums_behind(outputs)
     wire_type = (float_type if merge == 1 else np.dtype(np.float64)).newbyteorder("<")
-    empty, max_valid = float(options.get("empty") or 0), options.get("max_valid")
+    empty, min_valid, max_valid = (
+        None if value is None else float(value)
+        for value in (options.get("empty"), options.get("min_valid"), options.get("max_valid"))
+    )
+    invalid = _invalid_pixels(options)
     priority = one_of("priority", options.get("priority") or "live", PRIORITIES)
     opening = message(
         "OpenStream",
@@ -137,16 +146,19 @@ def settings(options: StreamOptions) -> Settings:
         outputs=[f"QUANTITY_{name.upper()}" for name in wire_outputs],
         float_type=f"FLOAT_TYPE_{wire_type.name.upper()}",
         error_model=model_name,
-        max_valid=None if max_valid is None else float(max_valid),
+        min_valid=min_valid,
+        max_valid=max_valid,
         empty=empty,
         name=options.get("name"),
-        **_invalid_pixels(options),
+        required_features=["pixel_rule"],  # An older daemon would give other numbers.
+        **invalid,
     )
     return Settings(
         pixel_type=_pixel_type(options.get("dtype")),
         monitor=options.get("monitor"),
         merge=merge,
         empty=empty,
+        markers="no_dummy" not in invalid,
         outputs=outputs,
         float_type=float_type,
         wire_outputs=wire_outputs,

@@ -25,7 +25,7 @@ class Recipe:
     azimuth_bins: int | None
     solid_angle: bool
     polarization: float | None
-    add_detector_mask: bool
+    mask_only: bool
     maps: Arrays
 
 
@@ -57,6 +57,6 @@ def poni_upload(text: bytes, recipe: Recipe) -> Upload:
         azimuth_bins=recipe.azimuth_bins,
         solid_angle=recipe.solid_angle,
         polarization_factor=recipe.polarization,
-        add_detector_mask=recipe.add_detector_mask,
+        mask_only=recipe.mask_only,
     )
     return Upload({"poni": source}, recipe.shape, recipe.maps)

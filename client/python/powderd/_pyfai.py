@@ -12,7 +12,7 @@ from pyFAI.io.ponifile import PoniFile
 
 from ._checks import same_shape, shape_text
 from ._errors import InvalidInputError, UnsupportedError
-from ._matrix import Matrix, matrix_upload
+from ._matrix import matrix_upload
 from ._poni import Recipe, poni_upload
 from ._proto import message
 from ._pyfai_matrix import DAEMON_SPACES, build_matrix
@@ -50,17 +50,17 @@ def _masked(mask: Any, shape: tuple[int, int]) -> NDArray[np.bool_]:
     return np.zeros(shape, bool) if mask is None else np.asarray(mask).astype(bool)
 
 
-def _with_a_stored_zero(empty: Matrix, pixel: int) -> Matrix:
-    """The daemon takes a matrix with no entry at all for one whose every pixel is masked."""
-    indptr = (np.arange(len(empty.indptr)) > pixel).astype(np.int32)
-    return replace(empty, indptr=indptr, indices=np.zeros(1, np.int32), data=np.zeros(1))
-
-
 def detector_dummy(detector: Any) -> tuple[float, float] | None:
-    """pyFAI's invalid pixel values, except on a Lambda, whose zeros are counts."""
-    if detector.dummy is None or detector.dummy == type(detector).DUMMY == 0:
+    """The invalid values that the user gave the detector. pyFAI's defaults drop real counts."""
+    usual = type(detector).DUMMY, type(detector).DELTA_DUMMY
+    if detector.dummy is None or (detector.dummy, detector.delta_dummy) == usual:
         return None
     return float(int(detector.dummy)), float(detector.delta_dummy or 0)
+
+
+def has_negative_markers(detector: Any) -> bool:
+    """Whether it is a counting detector that marks bad pixels with -1 and -2."""
+    return type(detector).DUMMY == -2 and "jungfrau" not in type(detector).__name__.lower()
 
 
 class Calibration:
@@ -98,7 +98,7 @@ class Calibration:
             stock is None
             or self._ai.parallax is not None
             or self._unit.space not in DAEMON_SPACES
-            or detector_dummy(detector) != detector_dummy(stock)
+            or detector_dummy(detector) is not None
         ):
             return None
         text = io.StringIO()
@@ -108,7 +108,7 @@ class Calibration:
         recipe = replace(self._recipe, maps=maps, unit=self._unit.name)
         if not np.array_equal(detector.mask, stock.mask):
             maps["mask"] = self._mask(self._shape()).view(np.uint8)
-            recipe = replace(recipe, add_detector_mask=False)
+            recipe = replace(recipe, mask_only=True)
         upload = poni_upload("".join(lines).encode(), recipe)
         upload.warnings.extend(self._warnings)
         return upload
@@ -129,8 +129,7 @@ class Calibration:
             normalization *= ai.polarization(shape, recipe.polarization)
         matrix = build_matrix(ai, recipe, self._unit, mask, self._warnings)
         if not len(matrix.data):
-            self._warnings.append("no unmasked pixel lies within the ranges, so every bin is empty")
-            matrix = _with_a_stored_zero(matrix, int(np.argmin(mask)))
+            raise InvalidInputError("no unmasked pixel lies within the ranges")
         provenance = message(
             "Provenance",
             detector=type(ai.detector).__name__,
@@ -139,13 +138,9 @@ class Calibration:
             polarization_applied=recipe.polarization is not None,
         )
         maps = self._maps | pixel_maps(mask=mask, normalization=normalization)
-        upload = matrix_upload(matrix, shape, maps, detector_dummy(ai.detector), provenance)
+        dummy, marks = detector_dummy(ai.detector), has_negative_markers(ai.detector)
+        upload = matrix_upload(matrix, shape, maps, dummy, provenance, negative_markers=marks)
         upload.warnings.extend(self._warnings)
-        if left_open := np.count_nonzero(_masked(ai.detector.mask, shape) & ~mask):
-            upload.warnings.append(
-                f"the mask replaces the detector's, and leaves {left_open} of its masked pixels, "
-                "such as module gaps, open; add the detector's mask to close them"
-            )
         return upload
 
     def _shape(self) -> tuple[int, int]:
@@ -164,11 +159,8 @@ class Calibration:
         return shape
 
     def _mask(self, shape: tuple[int, int]) -> NDArray[np.bool_]:
-        own = _masked(self._ai.detector.mask, shape)
-        if "mask" not in self._maps:
-            return own
-        given = _masked(self._maps["mask"], shape)
-        return given | own if self._recipe.add_detector_mask else given
+        own = None if self._recipe.mask_only else self._ai.detector.mask
+        return _masked(own, shape) | _masked(self._maps.get("mask"), shape)
 
     def _check_numbers(self) -> None:
         """Refuses what the daemon would in a PONI. pyFAI carries on, and gives nonsense."""

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -59,6 +59,8 @@ class Result:
     """Every failed frame, those in good groups too."""
     outputs: dict[str, Floats]
     """The arrays that were asked for, by name."""
+    unreached: NDArray[np.bool_] | None = field(default=None, kw_only=True)
+    """True for each bin of a pattern that no unmasked pixel reaches. None if there is none."""
 
     @property
     def intensity(self) -> Floats:

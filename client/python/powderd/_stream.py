@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Batches = Generator[list[Result], None, None]
 
 
-def _merged(batches: Batches, chosen: Settings, geometries: int) -> Batches:
+def _merged(batches: Batches, chosen: Settings, geometries: int, dispatcher: Dispatcher) -> Batches:
     mergers = [Merger(chosen) for _ in range(geometries)]
 
     def short_group() -> Batches:
@@ -33,7 +33,9 @@ def _merged(batches: Batches, chosen: Settings, geometries: int) -> Batches:
             try:
                 batch = next(batches, None)
             except Exception:
-                yield from short_group()  # Its frames were answered.
+                # If the daemons failed, the last group may lack frames that were sent.
+                if dispatcher.failure is None:
+                    yield from short_group()
                 raise
             if batch is None:
                 break
@@ -44,7 +46,7 @@ def _merged(batches: Batches, chosen: Settings, geometries: int) -> Batches:
 
 
 def _axes(geometries: Sequence["Geometry"]) -> list[Axes]:
-    return [Axes(each.radial, each.unit, each.azimuthal) for each in geometries]
+    return [Axes(each.radial, each.unit, each.azimuthal, each.unreached) for each in geometries]
 
 
 def stream(
@@ -57,7 +59,7 @@ def stream(
     if len(shapes) != 1:
         found = " and ".join(map(shape_text, shapes)) or "none"
         raise InvalidInputError(f"a stream needs geometries of one frame shape, and has {found}")
-    source = FrameSource(frames, chosen.monitor, shapes[0], chosen.pixel_type)
+    source = FrameSource(frames, chosen.monitor, shapes[0], chosen.pixel_type, chosen.markers)
     names = [geometry.name for geometry in geometries]
 
     def open_request(ring: bytes | None) -> bytes:
@@ -66,8 +68,9 @@ def stream(
 
     decoder = Decoder(_axes(geometries), chosen.wire_outputs, chosen.wire_type)
     registrations = [geometry._registration for geometry in geometries]
-    batches = Pipeline(source, Dispatcher(nodes, registrations, open_request, decoder)).run()
-    return batches if chosen.merge == 1 else _merged(batches, chosen, len(geometries))
+    dispatcher = Dispatcher(nodes, registrations, open_request, decoder)
+    batches = Pipeline(source, dispatcher).run()
+    return batches if chosen.merge == 1 else _merged(batches, chosen, len(geometries), dispatcher)
 
 
 def integrate(

@@ -71,7 +71,7 @@ class Plan:
 
     @classmethod
     def of(cls, geometry: Geometry) -> "Plan":
-        axes = Axes(geometry.radial, geometry.unit, geometry.azimuthal)
+        axes = Axes(geometry.radial, geometry.unit, geometry.azimuthal, geometry.unreached)
         return cls(replace(geometry._registration), geometry.shape, axes)
 
 

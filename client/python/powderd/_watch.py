@@ -139,7 +139,10 @@ class _Feed:
             response = message_class("WatchResponse").FromString(data)
             if response.geometries:
                 geometries = (from_message(self._nodes, each) for each in response.geometries)
-                axes = [Axes(each.radial, each.unit, each.azimuthal) for each in geometries]
+                axes = [
+                    Axes(each.radial, each.unit, each.azimuthal, each.unreached)
+                    for each in geometries
+                ]
             results = _decode(response, axes)
             with self._changed:
                 self._latest = results

@@ -1,5 +1,6 @@
 """Reads the images that the flags name."""
 
+import re
 from typing import Any
 
 import fabio
@@ -28,3 +29,12 @@ def read_image(location: str) -> NDArray[Any]:
     if image.ndim != 2:
         raise InvalidInputError(f"{path} does not hold a 2-D image")
     return image
+
+
+def read_mask(location: str) -> NDArray[np.bool_]:
+    """As `powder integrate` reads one: Dioptas's are upside down, and a pixel_mask has tags."""
+    image = read_image(location)
+    if re.search(r"[:/]pixel_mask(_\d+)?$", location):
+        image = np.fmod(image.astype(np.float64), 0x10000)
+    masked = np.asarray(image != 0)
+    return masked[::-1] if location.lower().endswith((".mask", ".mask.gz")) else masked

@@ -47,8 +47,9 @@ def _add_geometry_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="non-zero is masked; replaces the detector's mask; repeatable; `detector` adds that",
+        help="non-zero is masked; adds to the detector's mask; repeatable",
     )
+    add("--mask-only", action="store_true", help="leave the detector's mask out")
     add("--bins", type=_count, default=1000, metavar="N", help="radial bins (default: 1000)")
     add("--unit", default="q_nm^-1", help="pyFAI's name for it (default: q_nm^-1)")
     add("--split", choices=SPLITS, default="bbox", help="pixel splitting (default: bbox)")
@@ -64,7 +65,7 @@ def _add_geometry_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_frame_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("frames").add_argument
-    add("--dummy", type=float, metavar="VALUE", help="invalid pixels (default: the detector's)")
+    add("--dummy", type=float, metavar="VALUE", help="invalid pixels, beside the markers")
     add("--delta-dummy", type=float, metavar="VALUE", help="how far from --dummy is invalid too")
     add("--no-dummy", action="store_true", help="no pixel value is invalid")
     add("--max-valid", type=float, metavar="VALUE", help="pixels above this are invalid too")

@@ -13,7 +13,7 @@ from .._errors import InvalidInputError, UnsupportedError
 from .._geometry import Geometry
 from .._poni import read_poni
 from .connect import connect
-from .files import read_image
+from .files import read_image, read_mask
 
 
 def load_integrator(path: str) -> Any:
@@ -27,7 +27,7 @@ def load_integrator(path: str) -> Any:
 
 def geometry_options(flags: Namespace) -> dict[str, Any]:
     """The keyword arguments of `Client.register`, but for the shape."""
-    masks = {path: read_image(path) != 0 for path in flags.mask if path != "detector"}
+    masks = {path: read_mask(path) for path in flags.mask if path != "detector"}
     if len({mask.shape for mask in masks.values()}) > 1:
         shapes = (f"{path} is {shape_text(mask.shape)}" for path, mask in masks.items())
         raise InvalidInputError(f"the masks differ in shape: {', '.join(shapes)}")
@@ -37,7 +37,7 @@ def geometry_options(flags: Namespace) -> dict[str, Any]:
         **{name: getattr(flags, name) for name in plain},
         **{name: None if path is None else read_image(path) for name, path in files.items()},
         "mask": np.logical_or.reduce(list(masks.values())) if masks else None,
-        "add_detector_mask": "detector" in flags.mask,
+        "mask_only": flags.mask_only and "detector" not in flags.mask,
         "solid_angle": not flags.no_solid_angle,
         "polarization": flags.polarization,
     }
