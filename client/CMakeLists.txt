@@ -1,6 +1,7 @@
 add_subdirectory(cpp)
 add_subdirectory(io)
 add_subdirectory(dectris)
+add_subdirectory(job)
 add_subdirectory(cli)
 add_subdirectory(bench)
 add_subdirectory(bridge)

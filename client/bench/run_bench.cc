@@ -54,8 +54,9 @@ absl::StatusOr<Report> MeasureFile(const std::string& address, const BenchOption
   files.masks = options.masks;
   POWDERD_ASSIGN_OR_RETURN(const cli::IntegrateInputs inputs, cli::ReadInputs(files));
   POWDERD_ASSIGN_OR_RETURN(const Workload workload, ReadWorkload(*inputs.scan, options.distinct));
-  POWDERD_ASSIGN_OR_RETURN(Benchmark benchmark,
-                           Benchmark::Create(address, options, inputs.source, inputs.maps));
+  POWDERD_ASSIGN_OR_RETURN(
+      Benchmark benchmark,
+      Benchmark::Create(address, options, inputs.geometry.source, inputs.geometry.maps));
   POWDERD_RETURN_IF_ERROR(Measure(benchmark, workload));
   return benchmark.report();
 }

@@ -20,7 +20,7 @@ void Backlog::Push(Arrival arrival, uint64_t bytes) {
   Account* account = &frames_;
   if (!std::holds_alternative<dectris::Frame>(arrival.message)) {
     const auto* start = std::get_if<dectris::Start>(&arrival.message);
-    account = start != nullptr && start->mask ? &masks_ : &notes_;
+    account = start != nullptr && (!start->masks.empty() || start->flat) ? &masks_ : &notes_;
   }
   if (account == &notes_) {
     arrival.owner.reset();
@@ -42,7 +42,10 @@ void Backlog::Push(Arrival arrival, uint64_t bytes) {
 void Backlog::PushDropped(Arrival arrival) {
   arrival.owner.reset();
   arrival.dropped = true;
-  if (auto* start = std::get_if<dectris::Start>(&arrival.message)) start->mask.reset();
+  if (auto* start = std::get_if<dectris::Start>(&arrival.message)) {
+    start->masks.clear();
+    start->flat.reset();
+  }
   if (auto* frame = std::get_if<dectris::Frame>(&arrival.message)) {
     metrics_.dropped.Increment();
     if (frame->pixels.ok()) frame->pixels->bytes = {};

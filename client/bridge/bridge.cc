@@ -50,6 +50,7 @@ class Integrator final : public SeriesListener {
           if (std::optional<Arrival> arrival = backlog.Pop(kQuiet)) {
             sequencer.Take(*std::move(arrival));
           } else {
+            if (series_ != nullptr) series_->Quiet();
             sequencer.Quiet();
             // Gives back what a full buffer took. That holds up the receiver, so it waits till now.
             if (std::exchange(trimmed_after_, finished_) != finished_) malloc_trim(0);

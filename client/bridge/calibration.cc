@@ -1,119 +1,138 @@
 #include "client/bridge/calibration.h"
 
 #include <algorithm>
-#include <cstring>
-#include <functional>
-#include <string>
+#include <optional>
 #include <utility>
-#include <vector>
 
-#include "client/bridge/say.h"
-#include "client/io/image_reader.h"
-#include "client/io/location.h"
+#include "absl/strings/str_cat.h"
+#include "client/io/number_type.h"
+#include "client/job/flat_field.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/codec.h"
-#include "kernels/geometry/poni.h"
 #include "kernels/geometry/units.h"
 
 namespace powderd::bridge {
 namespace {
 
-template <typename Pixel>
-void MarkNonZero(ByteSpan bytes, std::vector<uint8_t>& mask) {
-  for (size_t i = 0; i < mask.size(); ++i) {
-    Pixel pixel = 0;
-    std::memcpy(&pixel, bytes.data() + i * sizeof(Pixel), sizeof(Pixel));
-    mask[i] = pixel != 0 ? 1 : 0;
-  }
-}
-
-cli::GeometryInputs WithMask(cli::GeometryInputs inputs,
-                             const std::optional<client::Image<uint8_t>>& mask) {
-  if (!mask) return inputs;
-  if (inputs.maps.mask) {
-    std::vector<uint8_t>& pixels = inputs.maps.mask->pixels;
-    std::ranges::transform(pixels, mask->pixels, pixels.begin(), std::bit_or<>());
-  } else {
-    inputs.maps.mask = mask;
-    inputs.source.add_detector_mask = true;
-  }
-  return inputs;
-}
-
-}  // namespace
-
-absl::StatusOr<client::Image<uint8_t>> DecodeMask(const dectris::Array& array,
-                                                  client::Shape frames) {
+absl::StatusOr<std::vector<double>> Decode(const dectris::Array& array, client::Shape frames) {
   if (array.shape != frames) {
     return absl::InvalidArgumentError(
         absl::StrCat("it is ", array.shape.ToString(), " but frames are ", frames.ToString()));
   }
   const uint32_t pixel_bytes = PixelBytes(array.pixel_type);
-  ByteSpan bytes = array.bytes;
-  std::vector<uint8_t> decoded;
-  if (array.encoding != client::Encoding::kRaw || bytes.size() != frames.pixels() * pixel_bytes) {
-    decoded.resize(frames.pixels() * pixel_bytes);
-    POWDERD_RETURN_IF_ERROR(
-        DecodeChunk(bytes, static_cast<Encoding>(array.encoding), pixel_bytes, decoded));
-    bytes = decoded;
-  }
-  client::Image<uint8_t> mask{frames, std::vector<uint8_t>(frames.pixels())};
-  if (pixel_bytes == 1) MarkNonZero<uint8_t>(bytes, mask.pixels);
-  if (pixel_bytes == 2) MarkNonZero<uint16_t>(bytes, mask.pixels);
-  if (pixel_bytes == 4) MarkNonZero<uint32_t>(bytes, mask.pixels);
-  return mask;
+  std::vector<uint8_t> bytes(frames.pixels() * pixel_bytes);
+  POWDERD_RETURN_IF_ERROR(
+      DecodeChunk(array.bytes, static_cast<Encoding>(array.encoding), pixel_bytes, bytes));
+  const bool real = array.pixel_type == client::PixelType::kFloat32;
+  std::vector<double> values(frames.pixels());
+  io::LoadNumbers(reinterpret_cast<const char*>(bytes.data()),
+                  {real ? io::NumberType::kFloat : io::NumberType::kUnsigned, pixel_bytes},
+                  /*big_endian=*/false, values);
+  return values;
 }
 
-absl::Status Calibration::Check() const {
-  if (options_.poni.empty()) return absl::OkStatus();
-  POWDERD_ASSIGN_OR_RETURN(const std::string text, io::ReadPoni(options_.poni));
-  std::vector<std::string> warnings;
-  POWDERD_RETURN_IF_ERROR(Annotate(ParsePoni(text, warnings).status(), options_.poni));
-  POWDERD_RETURN_IF_ERROR(FindRadialUnit(options_.source.unit).status());
-  for (const std::string& name : ImagesOf(options_)) {
-    POWDERD_RETURN_IF_ERROR(io::ReadMask(io::Location::Parse(name)).status());
+// Adds a mask, unless that would leave no pixel.
+absl::Status AddUsable(const client::Image<uint8_t>& mask,
+                       std::optional<client::Image<uint8_t>>& sum) {
+  std::optional<client::Image<uint8_t>> both = sum;
+  job::AddMask(mask, both);
+  if (!both || std::ranges::count(both->pixels, 0) == 0) {
+    return absl::InvalidArgumentError("it leaves no pixel");
   }
+  sum = std::move(both);
   return absl::OkStatus();
 }
 
-absl::StatusOr<cli::GeometryInputs> Calibration::Read(client::Shape frames,
-                                                      const std::shared_future<Snapshot>& armed,
-                                                      Stamps& stamps) const {
-  const Snapshot* then = armed.valid() ? &armed.get() : nullptr;
-  stamps = StampsOf(ImagesOf(options_));
-  absl::StatusOr<cli::GeometryInputs> files = cli::ReadGeometryInputs(options_, frames);
-  if (then == nullptr || !then->poni) return files;
-  if (then->images != stamps) {
-    if (last_good_ && last_good_->source.shape == frames && last_stamps_ == then->images) {
-      files = *last_good_;
-      stamps = last_stamps_;
-    } else if (files.ok()) {
-      Warn("a mask or correction has changed while the series waited, and the new one applies");
-    }
-  }
-  if (files.ok()) files->source.text = *then->poni;
-  return files;
+absl::Status AddStreamMask(const dectris::Array& array, client::Shape frames,
+                           std::optional<client::Image<uint8_t>>& sum) {
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<double> values, Decode(array, frames));
+  client::Image<uint8_t> mask{frames, std::vector<uint8_t>(values.size())};
+  // Bit 31 tags a good pixel. Unlike NeXus, the stream does not say that any other bit is harmless.
+  std::ranges::transform(values, mask.pixels.begin(),
+                         [](double bits) { return bits != 0 && bits != 0x1p31; });
+  return AddUsable(mask, sum);
 }
 
-absl::StatusOr<std::shared_ptr<const Geometries>> Calibration::For(
-    client::Shape frames, const std::optional<client::Image<uint8_t>>& stream_mask,
-    const std::shared_future<Snapshot>& armed) {
-  Stamps stamps;
-  absl::StatusOr<cli::GeometryInputs> files = Read(frames, armed, stamps);
-  absl::StatusOr<std::shared_ptr<const Geometries>> found =
-      files.ok() ? link_.Register(WithMask(*files, stream_mask)) : files.status();
-  if (found.ok()) {
-    last_good_ = *std::move(files);
-    last_stamps_ = std::move(stamps);
-    metrics_.stale_calibration.Set(0);
-    return found;
+std::optional<io::Flat> StreamFlat(const dectris::Start& start, client::Shape frames) {
+  if (!start.flat) return std::nullopt;
+  const absl::StatusOr<std::vector<double>> values = Decode(*start.flat, frames);
+  if (!values.ok()) return std::nullopt;
+  return io::Flat{.image = {frames, {values->begin(), values->end()}}, .multiplies = true};
+}
+
+}  // namespace
+
+absl::Status Calibration::Check() {
+  if (options_.poni.empty()) return absl::OkStatus();
+  POWDERD_ASSIGN_OR_RETURN(cli::GeometryFiles files, cli::ReadGeometryFiles(options_));
+  std::vector<std::string> warnings;
+  POWDERD_RETURN_IF_ERROR(Annotate(ParsePoni(files.poni, warnings).status(), options_.poni));
+  last_good_ = std::make_shared<const cli::GeometryFiles>(std::move(files));
+  return FindRadialUnit(options_.source.unit).status();
+}
+
+absl::StatusOr<Calibrated> Calibration::Build(const cli::GeometryFiles& given, client::Shape frames,
+                                              const dectris::Start& start, Masks masks) {
+  Calibrated built;
+  cli::GeometryFiles files = given;
+  if (masks == Masks::kThoseThatFit) {
+    std::optional<client::Image<uint8_t>> sum;
+    files.masks.clear();
+    for (const auto& [name, mask] : given.masks) {
+      absl::Status status = cli::CheckShape("mask", name, mask.shape, frames);
+      if (status.ok()) status = Annotate(AddUsable(mask, sum), "mask " + name);
+      if (status.ok()) {
+        files.masks.emplace_back(name, mask);
+      } else {
+        built.doubts.push_back(absl::StrCat("a mask is not used: ", status.message()));
+      }
+    }
   }
-  const bool outage = files.ok() && (absl::IsUnavailable(found.status()) || link_.abandoned());
-  if (outage || !last_good_ || last_good_->source.shape != frames) return found;
-  POWDERD_ASSIGN_OR_RETURN(auto earlier, link_.Register(WithMask(*last_good_, stream_mask)));
-  Warn("going on with the PONI and masks that last worked: ", found.status().message());
+  const std::optional<io::Flat> own_flat = files.flat ? StreamFlat(start, frames) : std::nullopt;
+  if (files.flat && start.flat_applied && job::IsDetectorsFlat(*files.flat, own_flat)) {
+    files.flat.reset();
+    built.doubts.push_back(
+        absl::StrCat("the flat ", options_.flat,
+                     " is not used: it is the detector's own, which it has applied"));
+  }
+  POWDERD_ASSIGN_OR_RETURN(built.inputs,
+                           cli::FitGeometry(options_, std::move(files), frames, own_flat));
+  for (size_t i = 0; options_.Applies(cli::kScanMask) && i < start.masks.size(); ++i) {
+    const absl::Status status = AddStreamMask(start.masks[i], frames, built.inputs.maps.mask);
+    built.has_stream_mask = built.has_stream_mask || status.ok();
+    if (status.ok()) continue;
+    built.doubts.push_back(absl::StrCat("the stream's mask is not used: ", status.message()));
+  }
+  if (built.has_stream_mask) built.inputs.masks.emplace_back("stream");
+  POWDERD_ASSIGN_OR_RETURN(built.geometries, link_.Register(built.inputs));
+  return built;
+}
+
+absl::StatusOr<Calibrated> Calibration::For(client::Shape frames, const ArrivedStart& start) {
+  const Snapshot files = (start.files.valid() ? start.files : Snapshots(options_).Take()).get();
+  absl::StatusOr<Calibrated> built =
+      files.ok() ? Build(**files, frames, start.message, Masks::kAll) : files.status();
+  if (built.ok()) {
+    last_good_ = *files;
+    metrics_.stale_calibration.Set(0);
+    return built;
+  }
+  if (files.ok() && (absl::IsUnavailable(built.status()) || link_.abandoned())) return built;
+
+  const auto stand_in = [&](Masks masks) -> absl::StatusOr<Calibrated> {
+    if (last_good_ == nullptr) return built.status();
+    POWDERD_ASSIGN_OR_RETURN(Calibrated earlier, Build(*last_good_, frames, start.message, masks));
+    earlier.doubts.push_back(absl::StrCat("going on with the PONI and masks that last worked: ",
+                                          built.status().message()));
+    return earlier;
+  };
+  absl::StatusOr<Calibrated> other = stand_in(Masks::kAll);
+  if (!other.ok() && files.ok())
+    other = Build(**files, frames, start.message, Masks::kThoseThatFit);
+  if (!other.ok()) other = stand_in(Masks::kThoseThatFit);
+  if (!other.ok()) return built;
   metrics_.stale_calibration.Set(1);
-  return earlier;
+  return other;
 }
 
 }  // namespace powderd::bridge

@@ -1,21 +1,24 @@
-// The geometry of each series: the user's files as they are then, and the detector's mask.
+// The geometry of each series: the user's files as they were when it was armed, and the detector's
+// mask.
 #pragma once
 
-#include <future>
 #include <memory>
-#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/bridge/arrival.h"
 #include "client/bridge/link.h"
 #include "client/bridge/metrics.h"
-#include "client/bridge/snapshot.h"
-#include "client/dectris/message.h"
 
 namespace powderd::bridge {
 
-// Decodes the pixel mask of a start message: 1 wherever it is not 0.
-absl::StatusOr<client::Image<uint8_t>> DecodeMask(const dectris::Array& array,
-                                                  client::Shape frames);
+struct Calibrated {
+  std::shared_ptr<const Geometries> geometries;
+  cli::GeometryInputs inputs;
+  bool has_stream_mask = false;
+  std::vector<std::string> doubts;  // What was left out, or stands in for what was meant.
+};
 
 // For one thread. The arguments must outlive it.
 class Calibration {
@@ -24,25 +27,22 @@ class Calibration {
       : options_(options), link_(link), metrics_(metrics) {}
 
   // Finds what is wrong with the files and the unit, whatever the frames' shape.
-  absl::Status Check() const;
+  absl::Status Check();
 
-  // Reads the files again, and goes back to how they were `armed`, if that is known. If they cannot
-  // be used, those that last could stand in, with a warning.
-  absl::StatusOr<std::shared_ptr<const Geometries>> For(
-      client::Shape frames, const std::optional<client::Image<uint8_t>>& stream_mask,
-      const std::shared_future<Snapshot>& armed);
+  // If the files cannot be used, those that last could stand in. A mask that does not fit is left
+  // out, since a live series cannot be integrated again.
+  absl::StatusOr<Calibrated> For(client::Shape frames, const ArrivedStart& start);
 
  private:
-  // Also says which images it has read.
-  absl::StatusOr<cli::GeometryInputs> Read(client::Shape frames,
-                                           const std::shared_future<Snapshot>& armed,
-                                           Stamps& stamps) const;
+  enum class Masks : uint8_t { kAll, kThoseThatFit };
+
+  absl::StatusOr<Calibrated> Build(const cli::GeometryFiles& given, client::Shape frames,
+                                   const dectris::Start& start, Masks masks);
 
   const cli::IntegrateOptions& options_;
   Link& link_;
   Metrics& metrics_;
-  std::optional<cli::GeometryInputs> last_good_;
-  Stamps last_stamps_;  // Of those.
+  std::shared_ptr<const cli::GeometryFiles> last_good_;
 };
 
 }  // namespace powderd::bridge

@@ -34,7 +34,6 @@ bool Same(const std::optional<client::Image<T>>& a, const std::optional<client::
 // The rest comes from flags.
 bool Same(const cli::GeometryInputs& a, const cli::GeometryInputs& b) {
   return a.source.text == b.source.text && a.source.shape == b.source.shape &&
-         a.source.add_detector_mask == b.source.add_detector_mask &&
          Same(a.maps.mask, b.maps.mask) && Same(a.maps.dark, b.maps.dark) &&
          Same(a.maps.flat, b.maps.flat) && Same(a.maps.absorption, b.maps.absorption);
 }

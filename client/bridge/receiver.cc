@@ -165,7 +165,7 @@ class ZmqReceiver final : public Receiver {
     if (!message.ok()) return Complain(message.status());
     Arrival arrival{.message = *std::move(message), .owner = parts};
     if (std::holds_alternative<dectris::Start>(arrival.message)) {
-      arrival.files = TakeSnapshot(options_.integration);
+      arrival.files = snapshots_.Take();
     }
     backlog_.Push(std::move(arrival), bytes + parts->size() * sizeof(zmq::message_t));
   }
@@ -177,6 +177,7 @@ class ZmqReceiver final : public Receiver {
   }
 
   const BridgeOptions& options_;
+  const Snapshots snapshots_{options_.integration};
   Backlog& backlog_;
   Metrics& metrics_;
   // With two threads, receiving and forwarding do not share a core.

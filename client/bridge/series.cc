@@ -1,11 +1,12 @@
 #include "client/bridge/series.h"
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "client/bridge/say.h"
+#include "client/cli/settings.h"
 
 namespace powderd::bridge {
 namespace {
@@ -14,20 +15,6 @@ using client::FrameStatus;
 
 // Trying a shape can cost a second.
 constexpr size_t kMaxRefusedShapes = 4;
-
-std::optional<double> MaxValid(const client::StreamOptions& given, const dectris::Start& start,
-                               client::PixelType type) {
-  if (given.max_valid) return given.max_valid;
-  std::optional<double> most;
-  if (start.saturation > 0U) most = static_cast<double>(*start.saturation);
-  // These detectors mark bad pixels with the type's largest value, whatever the PONI calls them.
-  using enum client::PixelType;
-  if (!given.dummy && !given.no_dummy && (type == kUint8 || type == kUint16 || type == kUint32)) {
-    const double below_mark = std::ldexp(1.0, 8 * static_cast<int>(PixelBytes(type))) - 2;
-    most = std::min(most.value_or(below_mark), below_mark);
-  }
-  return most;
-}
 
 void ReportNode(const std::string& address, const absl::Status& status, bool& lost) {
   if (!status.ok()) Warn("lost a daemon: ", status.message());
@@ -44,31 +31,23 @@ Series::Series(const Context& context, ArrivedStart start, uint64_t first_frame)
       feeder_(context.link, recorder_, context.metrics) {
   const dectris::Start& header = start_.message;
   for (const std::string& problem : header.problems) {
-    Warn("series ", header.series.number, ": left out of its start message: ", problem);
+    Doubt("left out of its start message: " + problem);
   }
-  if (start_.dropped) {
-    Warn("series ", header.series.number, ": its mask was dropped, and so are its frames");
-  }
+  if (start_.dropped) Doubt("its mask found no room in the buffer, and is not used");
   if (header.shape && UseShape(*header.shape).ok() && header.pixel_type) {
-    UsePixelType(*header.pixel_type);
+    if (const job::PixelRule rule = RuleFor(*header.pixel_type); !rule.needs_frames())
+      UseRule(rule);
   }
 }
 
-std::optional<client::Image<uint8_t>> Series::StreamMask(client::Shape shape) const {
-  if (!start_.message.mask) return std::nullopt;
-  absl::StatusOr<client::Image<uint8_t>> mask =
-      context_.options.integration.poni.empty()
-          ? absl::FailedPreconditionError("--geometry has a mask of its own")
-          : DecodeMask(*start_.message.mask, shape);
-  if (mask.ok()) return *std::move(mask);
-  Warn("series ", start_.message.series.number,
-       ": the stream's mask is not used: ", mask.status().message());
-  return std::nullopt;
+void Series::Doubt(std::string doubt) {
+  Warn("series ", start_.message.series.number, ": ", doubt);
+  doubts_.push_back(std::move(doubt));
 }
 
 absl::Status Series::UseShape(client::Shape shape) {
-  if (geometries_ != nullptr) {
-    const client::Shape fixed = geometries_->list.front().shape;
+  if (calibrated_.geometries != nullptr) {
+    const client::Shape fixed = calibrated_.geometries->list.front().shape;
     if (shape == fixed) return absl::OkStatus();
     return absl::InvalidArgumentError(
         absl::StrCat("it is ", shape.ToString(), " but the series is ", fixed.ToString()));
@@ -76,43 +55,54 @@ absl::Status Series::UseShape(client::Shape shape) {
   for (const auto& [refused, why] : refused_) {
     if (refused == shape || refused_.size() == kMaxRefusedShapes) return why;
   }
-  const std::optional<client::Image<uint8_t>> mask = StreamMask(shape);
-  auto found = context_.calibration.For(shape, mask, start_.files);
+  absl::StatusOr<Calibrated> found = context_.calibration.For(shape, start_);
   if (!found.ok()) return refused_.emplace_back(shape, found.status()).second;
-  geometries_ = *std::move(found);
-  has_stream_mask_ = mask.has_value();
+  calibrated_ = *std::move(found);
+  for (const std::string& doubt : calibrated_.doubts) Doubt(doubt);
   return absl::OkStatus();
 }
 
-client::StreamOptions Series::StreamOptions(client::PixelType type) const {
-  client::StreamOptions stream =
-      cli::StreamOptionsFor(context_.options.integration, geometries_->list, type);
-  stream.max_valid = MaxValid(stream, start_.message, type);
+job::PixelRule Series::RuleFor(client::PixelType type) const {
+  if (rule_) return rule_->With(type);
+  const dectris::Start& header = start_.message;
+  io::ValueLimits limits;
+  if (header.saturation > 0U) limits.max_valid = static_cast<double>(*header.saturation);
+  if (header.error_value) limits.markers = {static_cast<double>(*header.error_value)};
+  return {context_.options.integration.stream, type, calibrated_.geometries->list.front().shape,
+          std::move(limits)};
+}
+
+client::StreamOptions Series::StreamOptions(const job::PixelRule& rule) const {
+  client::StreamOptions stream = cli::StreamOptionsFor(
+      context_.options.integration, calibrated_.geometries->list, calibrated_.inputs);
+  rule.ApplyTo(stream);
   return stream;
 }
 
-void Series::UsePixelType(client::PixelType type) {
-  if (std::exchange(pixel_type_, type) == type) return;
-  client::StreamOptions stream = StreamOptions(type);
+void Series::UseRule(const job::PixelRule& rule) {
+  pixel_type_ = rule.type();
+  client::StreamOptions stream = StreamOptions(rule);
   stream.on_node = [lost = false](const std::string& address, const absl::Status& status) mutable {
     ReportNode(address, status, lost);
   };
   feeder_.Use(stream.merge > 1 ? Groups::SingleFrames(stream) : stream);
 }
 
-void Series::OpenFile(client::PixelType type) {
+void Series::OpenFile(const job::PixelRule& rule) {
   if (std::exchange(has_file_, true)) return;
   const BridgeOptions& options = context_.options;
   const dectris::Start& header = start_.message;
-  client::StreamOptions stream = StreamOptions(type);
+  Note("series ", header.series.number, ": ", rule.Summary(calibrated_.inputs.masks));
+  const client::StreamOptions stream = StreamOptions(rule);
   io::ResultDescription description =
-      cli::DescribeResult(options.integration, geometries_->list, stream);
+      cli::DescribeResult(options.integration, calibrated_.geometries->list, stream);
   description.first_frame = first_frame_;
-  description.daemon_version = geometries_->daemon_version;
+  description.daemon_version = calibrated_.geometries->daemon_version;
   auto& settings = description.settings;
-  settings = cli::Settings(options.integration, geometries_->inputs, stream);
+  settings = cli::Settings(options.integration, calibrated_.inputs, rule);
+  if (!doubts_.empty()) settings.emplace_back("doubt", absl::StrJoin(doubts_, "\n"));
   settings.emplace_back("stream", options.from);
-  settings.emplace_back("stream_mask", has_stream_mask_);
+  settings.emplace_back("stream_mask", calibrated_.has_stream_mask);
   settings.emplace_back("series_id", absl::StrCat(header.series.number));
   if (header.frames) {
     settings.emplace_back("frames_expected",
@@ -128,13 +118,43 @@ void Series::OpenFile(client::PixelType type) {
 }
 
 void Series::Add(ArrivedFrame arrived) {
+  const absl::StatusOr<dectris::Array>& pixels = arrived.message.pixels;
+  if (rule_ || arrived.dropped || !pixels.ok() || !UseShape(pixels->shape).ok()) {
+    return Pass(std::move(arrived));
+  }
+  // Only negative values take several frames to judge, so other frames wait for none.
+  const size_t wanted =
+      RuleFor(pixels->pixel_type).needs_frames() ? job::FramesToJudge(pixels->shape) : 1;
+  held_.push_back(std::move(arrived));
+  if (held_.size() >= wanted) Settle();
+}
+
+void Series::Settle() {
+  if (held_.empty()) return;
+  job::PixelRule rule = RuleFor(held_.front().message.pixels->pixel_type);
+  if (cli::WantsFirstFrames(calibrated_.inputs, rule)) {
+    std::vector<job::Pixels> frames;
+    for (const ArrivedFrame& held : held_) {
+      const dectris::Array& array = *held.message.pixels;
+      auto pixels = rule.With(array.pixel_type).Decode({.encoding = array.encoding}, array.bytes);
+      if (pixels.ok()) frames.push_back(*std::move(pixels));
+    }
+    const bool marks = calibrated_.geometries->list.front().negative_markers;
+    const absl::Status status = cli::JudgeFirstFrames(calibrated_.inputs, frames, marks, rule);
+    if (!status.ok()) Doubt(std::string(status.message()));
+  }
+  rule_ = rule;
+  OpenFile(rule);
+  for (ArrivedFrame& held : std::exchange(held_, {})) Pass(std::move(held));
+}
+
+void Series::Pass(ArrivedFrame arrived) {
   const dectris::Frame& frame = arrived.message;
   const io::FrameTimes times{frame.times.start, frame.times.stop, frame.times.exposure};
   const absl::Status status =
       frame.pixels.ok() ? UseShape(frame.pixels->shape) : frame.pixels.status();
-  if (status.ok()) OpenFile(frame.pixels->pixel_type);
   if (arrived.dropped) return feeder_.Skip(frame.number, FrameStatus::kDropped, "", times);
-  if (start_.dropped || absl::IsUnavailable(status) || absl::IsCancelled(status)) {
+  if (absl::IsUnavailable(status) || absl::IsCancelled(status)) {
     context_.metrics.dropped.Increment();
     return feeder_.Skip(frame.number, FrameStatus::kDropped, std::string(status.message()), times);
   }
@@ -144,17 +164,20 @@ void Series::Add(ArrivedFrame arrived) {
         absl::IsUnimplemented(status) ? FrameStatus::kUnsupported : FrameStatus::kBadChunk,
         std::string(status.message()), times);
   }
-  UsePixelType(frame.pixels->pixel_type);
+  if (pixel_type_ != frame.pixels->pixel_type) UseRule(RuleFor(frame.pixels->pixel_type));
   feeder_.Send({.id = frame.number, .encoding = frame.pixels->encoding},
                {.owner = std::move(arrived.owner), .bytes = frame.pixels->bytes}, times);
 }
 
 cli::ExitCode Series::End(const SeriesEnd& end) {
+  Settle();
   feeder_.Finish();
   const bool empty = recorder_.counts().total() == 0;
-  if (!empty && geometries_ != nullptr) OpenFile(pixel_type_.value_or(client::PixelType::kUint32));
+  if (!empty && calibrated_.geometries != nullptr) {
+    OpenFile(RuleFor(pixel_type_.value_or(client::PixelType::kUint32)));
+  }
   absl::StatusOr<std::string> file = recorder_.Commit(end.rows);
-  if (geometries_ == nullptr && !refused_.empty()) file = refused_.back().second;
+  if (calibrated_.geometries == nullptr && !refused_.empty()) file = refused_.back().second;
   if (empty) file = absl::NotFoundError("no frame came");
 
   const Counts& counts = recorder_.counts();

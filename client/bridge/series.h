@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "client/bridge/arrival.h"
@@ -32,24 +33,33 @@ class Series {
   Series(const Context& context, ArrivedStart start, uint64_t first_frame);
 
   void Add(ArrivedFrame arrived);
+
+  // No frame has come for a while, so the first ones wait for no more.
+  void Quiet() { Settle(); }
   // Finishes the file, and prints the report.
   cli::ExitCode End(const SeriesEnd& end);
 
  private:
   // The first shape that has a geometry is that of the series.
   absl::Status UseShape(client::Shape shape);
-  std::optional<client::Image<uint8_t>> StreamMask(client::Shape shape) const;
-  void UsePixelType(client::PixelType type);
-  client::StreamOptions StreamOptions(client::PixelType type) const;
-  void OpenFile(client::PixelType type);
+  job::PixelRule RuleFor(client::PixelType type) const;
+  // Judges the frames that are held, opens the file, and passes them on.
+  void Settle();
+  void Pass(ArrivedFrame arrived);
+  void UseRule(const job::PixelRule& rule);
+  client::StreamOptions StreamOptions(const job::PixelRule& rule) const;
+  void OpenFile(const job::PixelRule& rule);
+  void Doubt(std::string doubt);
 
   const Context context_;
   const ArrivedStart start_;
   const uint64_t first_frame_;
-  std::shared_ptr<const Geometries> geometries_;
-  bool has_stream_mask_ = false;
+  Calibrated calibrated_;  // It has no geometries until a shape is known.
+  std::vector<std::string> doubts_;
   std::vector<std::pair<client::Shape, absl::Status>> refused_;
-  std::optional<client::PixelType> pixel_type_;
+  std::vector<ArrivedFrame> held_;               // The first good frames, until they are judged.
+  std::optional<job::PixelRule> rule_;           // What they gave.
+  std::optional<client::PixelType> pixel_type_;  // Of the open stream.
   bool has_file_ = false;
   Recorder recorder_;
   Feeder feeder_;

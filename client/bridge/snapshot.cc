@@ -2,37 +2,45 @@
 
 #include <pthread.h>
 
-#include <system_error>
+#include <mutex>
+#include <string>
 #include <thread>
 #include <utility>
+#include <vector>
 
-#include "client/io/location.h"
+#include "client/io/job_record.h"
+#include "kernels/base/status_macros.h"
 
 namespace powderd::bridge {
 
-std::vector<std::string> ImagesOf(const cli::IntegrateOptions& options) {
-  std::vector<std::string> images = options.masks;
-  std::erase(images, cli::kDetectorMask);
-  images.insert(images.end(), {options.dark, options.flat, options.absorption});
-  std::erase(images, "");
-  return images;
-}
-
-Stamps StampsOf(const std::vector<std::string>& images) {
-  Stamps stamps;
-  for (const std::string& name : images) {
-    std::error_code ignored;  // An absent file has the earliest time.
-    stamps.push_back(std::filesystem::last_write_time(io::Location::Parse(name).file, ignored));
+struct Snapshots::State {
+  Snapshot Read() {
+    const std::lock_guard lock(mutex);
+    // A file's time is coarse, so the PONI, which is small, is compared as well.
+    std::vector<std::string> now = {io::ReadPoni(options.poni).value_or("")};
+    for (const std::string& file : files) now.push_back(io::FileStamp(file));
+    if (last != nullptr && now == stamps) return last;
+    last.reset();
+    POWDERD_ASSIGN_OR_RETURN(cli::GeometryFiles read, cli::ReadGeometryFiles(options));
+    // Stamps from before the reading, so that an edit during it shows the next time.
+    stamps = std::move(now);
+    files = read.files;
+    return last = std::make_shared<const cli::GeometryFiles>(std::move(read));
   }
-  return stamps;
+
+  cli::IntegrateOptions options;
+  std::mutex mutex;  // Guards the rest.
+  std::shared_ptr<const cli::GeometryFiles> last;
+  std::vector<std::string> files;
+  std::vector<std::string> stamps;
+};
+
+Snapshots::Snapshots(const cli::IntegrateOptions& options) : state_(std::make_shared<State>()) {
+  state_->options = options;
 }
 
-std::shared_future<Snapshot> TakeSnapshot(const cli::IntegrateOptions& options) {
-  std::packaged_task<Snapshot()> read([poni = options.poni, images = ImagesOf(options)] {
-    Snapshot snapshot{.poni = std::nullopt, .images = StampsOf(images)};
-    if (auto text = io::ReadPoni(poni); text.ok()) snapshot.poni = *std::move(text);
-    return snapshot;
-  });
+std::shared_future<Snapshot> Snapshots::Take() const {
+  std::packaged_task<Snapshot()> read([state = state_] { return state->Read(); });
   std::shared_future<Snapshot> snapshot = read.get_future();
   std::thread thread(std::move(read));
   pthread_setname_np(thread.native_handle(), "snapshot");

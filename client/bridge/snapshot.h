@@ -1,29 +1,28 @@
 // The user's files as they were when a series was armed, which can be long before its turn.
 #pragma once
 
-#include <filesystem>
 #include <future>
-#include <optional>
-#include <string>
-#include <vector>
+#include <memory>
 
-#include "client/cli/integrate_options.h"
+#include "absl/status/statusor.h"
+#include "client/cli/geometry_inputs.h"
 
 namespace powderd::bridge {
 
-// When each image was last written.
-using Stamps = std::vector<std::filesystem::file_time_type>;
+using Snapshot = absl::StatusOr<std::shared_ptr<const cli::GeometryFiles>>;
 
-struct Snapshot {
-  std::optional<std::string> poni;  // Its text, if it could be read.
-  Stamps images;                    // They are too large to keep for every series that waits.
+// Snapshots share their files for as long as none of those is edited. Thread-safe.
+class Snapshots {
+ public:
+  explicit Snapshots(const cli::IntegrateOptions& options);
+
+  // Reads on a thread of its own. Neither this call nor any destructor waits for a disk.
+  std::shared_future<Snapshot> Take() const;
+
+ private:
+  struct State;
+
+  std::shared_ptr<State> state_;
 };
-
-// The masks, dark, flat and absorption that the options name.
-std::vector<std::string> ImagesOf(const cli::IntegrateOptions& options);
-Stamps StampsOf(const std::vector<std::string>& images);
-
-// Reads on a thread of its own. Neither this call nor the future's destructor waits for a disk.
-std::shared_future<Snapshot> TakeSnapshot(const cli::IntegrateOptions& options);
 
 }  // namespace powderd::bridge

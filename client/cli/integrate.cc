@@ -5,6 +5,7 @@
 #include <iostream>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -19,6 +20,7 @@
 #include "client/cli/node_news.h"
 #include "client/cli/progress.h"
 #include "client/cli/send_scan.h"
+#include "client/cli/settings.h"
 #include "client/io/job_record.h"
 #include "client/io/result_writer.h"
 #include "kernels/base/status_macros.h"
@@ -118,9 +120,13 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
   io::ScanReader& scan = *inputs.scan;
   POWDERD_ASSIGN_OR_RETURN(const client::ServerInfo info, client.GetServerInfo());
   POWDERD_ASSIGN_OR_RETURN(const std::vector<client::Geometry> geometries,
-                           GeometriesFor(client, options, inputs));
-  client::StreamOptions stream_options = StreamOptionsFor(options, geometries, scan.pixel_type());
-  stream_options.max_valid = inputs.max_valid;
+                           GeometriesFor(client, options, inputs.geometry));
+  client::StreamOptions stream_options = StreamOptionsFor(options, geometries, inputs.geometry);
+  if (inputs.pixels->why_decoded().empty()) {
+    inputs.rule.ApplyTo(stream_options);
+  } else {
+    inputs.rule.ApplyToDecoded(stream_options);
+  }
   if (stream_options.name.empty()) {
     // A name in the API must be UTF-8, which that of a file need not be.
     stream_options.name =
@@ -148,7 +154,7 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
   if (resumed.total() < scan.frames()) {
     POWDERD_ASSIGN_OR_RETURN(client::Stream stream, client.OpenStream(stream_options, store));
     news.Release();
-    POWDERD_RETURN_IF_ERROR(SendScan(scan, inputs.monitor, resumed.total(), stream));
+    POWDERD_RETURN_IF_ERROR(SendScan(inputs, resumed.total(), stream));
     POWDERD_RETURN_IF_ERROR(stream.Finish());
   }
   POWDERD_RETURN_IF_ERROR(writer->Commit());
@@ -161,7 +167,16 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
 }
 
 absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
-  POWDERD_ASSIGN_OR_RETURN(const IntegrateInputs inputs, ReadInputs(options));
+  // A private daemon is started only once the files are known to be good.
+  std::optional<Connection> connection;
+  std::vector<client::Geometry> registered;
+  for (const std::string& name : options.stream.geometries) {
+    if (!connection) {
+      POWDERD_ASSIGN_OR_RETURN(connection, Connect(options));
+    }
+    POWDERD_ASSIGN_OR_RETURN(registered.emplace_back(), connection->client.GetGeometry(name));
+  }
+  POWDERD_ASSIGN_OR_RETURN(const IntegrateInputs inputs, ReadInputs(options, registered));
   POWDERD_RETURN_IF_ERROR(CheckMap(options, *inputs.scan));
   const io::Output output{.path = options.output,
                           .overwrite = options.force,
@@ -169,8 +184,10 @@ absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
                           .inputs = inputs.files};
   POWDERD_RETURN_IF_ERROR(io::CheckOutput(output));
   for (const std::string& remark : inputs.remarks) std::cerr << "powder: " << remark << '\n';
-  POWDERD_ASSIGN_OR_RETURN(const Connection connection, Connect(options));
-  return IntegrateInto(output, connection.client, options, inputs);
+  if (!connection) {
+    POWDERD_ASSIGN_OR_RETURN(connection, Connect(options));
+  }
+  return IntegrateInto(output, connection->client, options, inputs);
 }
 
 }  // namespace

@@ -111,6 +111,7 @@ void AddFlags(CLI::App& app, IntegrateOptions& options) {
   app.add_option("--monitor", options.monitor, "A value for each frame, which divides it")
       ->type_name("FILE::DATASET")
       ->group(kFrameGroup);
+  AddScanFieldFlags(app, options);
   AddIntegrationFlags(app, options);
   app.callback([&app, &options] {
     RequireGeometry(options);

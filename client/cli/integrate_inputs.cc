@@ -1,255 +1,193 @@
 #include "client/cli/integrate_inputs.h"
 
 #include <algorithm>
-#include <functional>
+#include <cmath>
+#include <limits>
 #include <optional>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "client/cli/command.h"
 #include "client/io/image_reader.h"
-#include "client/io/job_record.h"
+#include "client/job/flat_field.h"
+#include "client/job/scan_checks.h"
 #include "kernels/base/status_macros.h"
-#include "kernels/geometry/poni.h"
 
 namespace powderd::cli {
 namespace {
 
-absl::Status CheckShape(const char* role, const std::string& name, client::Shape shape,
-                        client::Shape frames) {
-  if (shape == frames) return absl::OkStatus();
-  const bool transposed = shape.rows == frames.columns && shape.columns == frames.rows;
-  return absl::InvalidArgumentError(absl::StrCat(role, " ", name, " is ", shape.ToString(),
-                                                 " but frames are ", frames.ToString(),
-                                                 transposed ? "; is it transposed?" : ""));
-}
+using Geometries = std::span<const client::Geometry>;
 
-// Also for FILE::DATASET.
-std::string Absolute(const std::string& name) {
-  io::Location location = io::Location::Parse(name);
-  location.file = io::AbsolutePath(location.file);
-  return location.ToString();
-}
-
-void MergeMask(client::Image<uint8_t> mask, GeometryInputs& inputs) {
-  if (inputs.maps.mask) {
-    std::ranges::transform(mask.pixels, inputs.maps.mask->pixels, mask.pixels.begin(),
-                           std::bit_or<>());
+absl::StatusOr<std::unique_ptr<io::ScanReader>> OpenScan(const IntegrateOptions& options,
+                                                         Geometries registered) {
+  io::ScanRequest request = options.scan;
+  if (!registered.empty()) {
+    request.shape = registered.front().shape;
+  } else if (const auto read =
+                 ReadDetector(io::ReadPoni(options.poni).value_or(""), std::nullopt)) {
+    request.shape = {read->second.rows.length, read->second.columns.length};
   }
-  inputs.maps.mask = std::move(mask);
+  return io::ScanReader::Open(request);
 }
 
-absl::Status AddMaskFile(const io::Location& location, GeometryInputs& inputs,
-                         decltype(&io::ReadMask) read) {
-  POWDERD_ASSIGN_OR_RETURN(client::Image<uint8_t> mask, read(location, &inputs.files));
-  POWDERD_RETURN_IF_ERROR(
-      CheckShape("mask", location.ToString(), mask.shape, *inputs.source.shape));
-  MergeMask(std::move(mask), inputs);
-  inputs.masks.push_back(Absolute(location.ToString()));
-  return absl::OkStatus();
+// Returns the detector's own flat, where that matters.
+absl::StatusOr<std::optional<io::Flat>> CheckFlat(const IntegrateOptions& options,
+                                                  const std::optional<io::Flat>& given,
+                                                  const io::ChannelFields& fields) {
+  const bool pending = fields.flat_applied == false && !options.poni.empty() && !options.as_stored;
+  std::optional<io::Flat> own;
+  if (fields.flat && (given || pending)) {
+    if (absl::StatusOr<io::Flat> read = io::ReadFlat(*fields.flat); read.ok())
+      own = *std::move(read);
+  }
+  if (given && fields.flat_applied == true && job::IsDetectorsFlat(*given, own)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the flat ", options.flat,
+                     " is the detector's own, which it has applied already; leave --flat out"));
+  }
+  // A Dectris master has a flat whether or not its user wanted one.
+  if (!given && own && fields.flat && !own->multiplies && job::Corrects(own->image)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the detector has not applied its flatfield, and NeXus leaves open which way that goes; "
+        "give --flat ",
+        fields.flat->ToString(), " to divide by it, or --as-stored to integrate without it"));
+  }
+  return own;
 }
 
-absl::Status AddMask(const std::string& name, GeometryInputs& inputs) {
-  if (name != kDetectorMask) return AddMaskFile(io::Location::Parse(name), inputs, io::ReadMask);
-  inputs.source.add_detector_mask = true;
-  inputs.masks.push_back(name);
-  return absl::OkStatus();
-}
-
-// What `--mask scan` adds.
-absl::Status AddOwnMasks(IntegrateInputs& inputs) {
-  const std::vector<io::Location>& masks = inputs.scan->metadata().pixel_masks;
-  if (masks.empty()) {
-    return absl::NotFoundError(absl::StrCat("--mask ", kScanMask, ": ",
-                                            inputs.scan->location().file,
+absl::Status AddScanMasks(const IntegrateOptions& options, const io::ScanReader& scan,
+                          const job::ScanPixels& pixels, GeometryInputs& geometry) {
+  if (pixels.masks().empty() && std::ranges::count(options.masks, kScanMask) > 0) {
+    return absl::NotFoundError(absl::StrCat("--mask ", kScanMask, ": ", scan.location().file,
                                             " has no pixel_mask for these frames"));
   }
-  for (const io::Location& mask : masks) {
-    POWDERD_RETURN_IF_ERROR(AddMaskFile(mask, inputs, io::ReadPixelMask));
+  if (const auto& mask = pixels.mask()) job::AddMask(*mask, geometry.maps.mask);
+  for (const io::Location& mask : pixels.masks()) {
+    geometry.masks.push_back(AbsoluteName(mask.ToString()));
+  }
+  // Whatever the options are: nobody measured these pixels.
+  if (!scan.gaps().empty()) {
+    job::AddMask({scan.shape(), scan.gaps()}, geometry.maps.mask);
+    geometry.masks.push_back(absl::StrCat(std::ranges::count(scan.gaps(), 1),
+                                          " pixels to which the virtual dataset maps no source"));
   }
   return absl::OkStatus();
 }
 
-// With no --mask. One that cannot be used is no reason to leave the frames unintegrated.
-absl::Status AddDefaultMasks(IntegrateInputs& inputs) {
-  for (const io::Location& mask : inputs.scan->metadata().pixel_masks) {
-    if (const absl::Status status = AddMaskFile(mask, inputs, io::ReadPixelMask); !status.ok()) {
-      inputs.remarks.push_back(
-          absl::StrCat("warning: the file's pixel_mask is not used: ", status.message()));
+// By pyFAI's names: q, d and d*2, and whatever is made of q.
+bool NeedsWavelength(const std::string& unit) {
+  return absl::StrContains(unit, "q") || unit.starts_with('d');
+}
+
+absl::Status CheckGeometry(const IntegrateOptions& options, const io::ScanReader& scan,
+                           Geometries registered, client::PoniSource& source) {
+  if (!options.as_stored) POWDERD_RETURN_IF_ERROR(job::CheckStandsStill(scan));
+  if (options.wavelength == WavelengthOf::kFile) {
+    if (!registered.empty()) {
+      return UsageError("--wavelength file needs --poni: a registered geometry keeps its own");
     }
+    POWDERD_ASSIGN_OR_RETURN(source.wavelength, job::ScanWavelength(scan));
   }
-  if (!inputs.maps.mask) return absl::OkStatus();
-  const size_t files = inputs.masks.size();
-  inputs.remarks.push_back(absl::StrCat(
-      "note: masking the detector's gaps, and ", std::ranges::count(inputs.maps.mask->pixels, 1),
-      " pixels by ",
-      files == 1 ? inputs.masks[0] : absl::StrCat("the pixel_mask of ", files, " files")));
-  return AddMask(kDetectorMask, inputs);
+  const auto check = [&](const std::string& unit, const std::optional<double>& wavelength) {
+    const bool wanted = options.wavelength == WavelengthOf::kBoth && NeedsWavelength(unit);
+    return wanted ? job::CheckWavelength(scan, wavelength) : absl::OkStatus();
+  };
+  for (const client::Geometry& geometry : registered) {
+    POWDERD_RETURN_IF_ERROR(check(geometry.radial.unit, geometry.provenance.wavelength));
+  }
+  const auto read = ReadDetector(source.text, scan.shape());
+  if (!read) return absl::OkStatus();
+  POWDERD_RETURN_IF_ERROR(check(source.unit, read->first.wavelength));
+  if (ReadDetector(source.text, std::nullopt)) return absl::OkStatus();  // It has a shape.
+  return job::CheckReadout(scan, read->first, read->second);
 }
 
-// Whatever the masks are: nobody measured these pixels.
-void MaskVirtualGaps(const IntegrateOptions& options, IntegrateInputs& inputs) {
-  const std::vector<uint8_t>& gaps = inputs.scan->gaps();
-  if (gaps.empty()) return;
-  const std::string pixels = absl::StrCat(std::ranges::count(gaps, 1),
-                                          " pixels to which the virtual dataset maps no source");
-  if (options.poni.empty()) {
-    inputs.remarks.push_back("warning: the geometry must mask the " + pixels);
-    return;
-  }
-  // Without a mask the detector's applies, and this one is not to replace it.
-  if (!inputs.maps.mask) inputs.source.add_detector_mask = true;
-  MergeMask({.shape = inputs.scan->shape(), .pixels = gaps}, inputs);
-  inputs.remarks.push_back("note: masking the " + pixels);
-}
-
-absl::Status ReadGeometryAndOwnMasks(const IntegrateOptions& options, IntegrateInputs& inputs) {
-  IntegrateOptions files = options;
-  const bool own_masks = std::erase(files.masks, kScanMask) > 0;
-  GeometryInputs& geometry = inputs;
-  POWDERD_ASSIGN_OR_RETURN(geometry, ReadGeometryInputs(files, inputs.scan->shape()));
-  if (own_masks) POWDERD_RETURN_IF_ERROR(AddOwnMasks(inputs));
-  if (options.poni.empty()) {
-    if (!inputs.scan->metadata().pixel_masks.empty()) {
-      inputs.remarks.emplace_back(
-          "note: the geometry's mask applies, and not the file's pixel_mask");
+// Of the whole scan, so that a frame's pattern does not depend on what else is selected.
+std::vector<job::Pixels> FirstFrames(const IntegrateInputs& inputs) {
+  constexpr uint64_t kMostTried = 1 << 16;
+  constexpr int kMostUseless = 16;
+  io::ScanReader& scan = *inputs.scan;
+  std::vector<job::Pixels> frames;
+  int useless = 0;
+  for (uint64_t number = 0; number < std::min(scan.total_frames(), kMostTried); ++number) {
+    const io::StoredFrame frame = scan.ReadNumber(number);
+    if (frame.status != client::FrameStatus::kGood) continue;
+    absl::StatusOr<job::Pixels> pixels = inputs.pixels->Stored(inputs.rule, number, frame);
+    // Frames from before the shutter opened say nothing.
+    const auto counts = [](float value) { return std::abs(value) > 0; };
+    if (pixels.ok() && std::ranges::any_of(*pixels, counts)) {
+      frames.push_back(*std::move(pixels));
+    } else {
+      ++useless;
     }
-  } else if (options.masks.empty()) {
-    POWDERD_RETURN_IF_ERROR(AddDefaultMasks(inputs));
+    if (frames.size() == job::FramesToJudge(scan.shape()) || useless == kMostUseless) break;
   }
-  MaskVirtualGaps(options, inputs);
-  return absl::OkStatus();
+  return frames;
 }
 
-absl::StatusOr<std::optional<client::Image<float>>> ReadCorrection(const char* role,
-                                                                   const std::string& name,
-                                                                   GeometryInputs& inputs) {
-  if (name.empty()) return std::nullopt;
-  POWDERD_ASSIGN_OR_RETURN(client::Image<float> image,
-                           io::ReadImage(io::Location::Parse(name), &inputs.files));
-  POWDERD_RETURN_IF_ERROR(CheckShape(role, name, image.shape, *inputs.source.shape));
-  return image;
+// A monitor that was stored with the frames lacks the same ones.
+absl::StatusOr<std::vector<double>> ReadMonitor(const io::Location& location,
+                                                const io::ScanReader& scan,
+                                                std::vector<std::string>& files) {
+  std::vector<uint64_t> stored;
+  for (uint64_t frame = 0; frame < scan.total_frames(); ++frame) {
+    if (scan.Origin(frame)) stored.push_back(frame);
+  }
+  auto whole = io::ReadMonitor(location, scan.total_frames(), &files);
+  if (whole.ok() || stored.size() == scan.total_frames()) return whole;
+  const auto values = io::ReadMonitor(location, stored.size(), &files);
+  if (!values.ok()) return whole;
+  std::vector<double> monitor(scan.total_frames(), std::numeric_limits<double>::quiet_NaN());
+  for (size_t i = 0; i < stored.size(); ++i) monitor[stored[i]] = (*values)[i];
+  return monitor;
 }
 
-class SettingList {
- public:
-  // Builds the Value in place: g++ 13 warns, wrongly, that moving one reads uninitialized memory.
-  template <typename T>
-  void Add(const char* name, T value) {
-    list_.emplace_back(name, std::move(value));
+void AddRemarks(IntegrateInputs& inputs) {
+  inputs.remarks = inputs.scan->remarks();
+  const job::ScanPixels& pixels = *inputs.pixels;
+  std::string line = "note: " + inputs.rule.Summary(inputs.geometry.masks);
+  if (!pixels.why_decoded().empty()) {
+    absl::StrAppend(&line, "; frames are converted here, which is slower, because ",
+                    pixels.why_decoded());
   }
-  void AddNumber(const char* name, const std::optional<double>& value) {
-    if (value) Add(name, *value);
-  }
-  void AddRange(const char* name, const std::optional<client::Range>& range) {
-    if (range) Add(name, std::vector{range->low, range->high});
-  }
-  void AddFile(const char* name, const std::string& file) {
-    if (!file.empty()) Add(name, Absolute(file));
-  }
-  std::vector<std::pair<std::string, io::Value>> Take() { return std::move(list_); }
-
- private:
-  std::vector<std::pair<std::string, io::Value>> list_;
-};
-
-void AddGeometrySettings(const IntegrateOptions& options, const GeometryInputs& inputs,
-                         SettingList& settings) {
-  const client::PoniSource& source = inputs.source;
-  settings.AddFile("poni_file", options.poni);
-  settings.Add("poni", source.text);
-  settings.Add("bins", int64_t{source.bins});
-  settings.Add("unit", source.unit);
-  settings.Add("split", kSplitNames[static_cast<size_t>(source.split)]);
-  settings.AddRange("radial_range", source.radial_range);
-  settings.AddRange("azimuth_range", source.azimuth_range);
-  if (source.azimuth_bins) settings.Add("azimuth_bins", int64_t{*source.azimuth_bins});
-  settings.Add("solid_angle", source.solid_angle);
-  settings.AddNumber("polarization", source.polarization_factor);
-  std::vector<std::string> masks = inputs.masks;
-  if (masks.empty()) masks.emplace_back(kDetectorMask);
-  settings.Add("mask", std::move(masks));
-  settings.AddFile("dark", options.dark);
-  settings.AddFile("flat", options.flat);
-  settings.AddFile("absorption", options.absorption);
-}
-
-void AddStreamSettings(const client::StreamOptions& stream, const std::optional<double>& max_valid,
-                       SettingList& settings) {
-  settings.AddNumber("max_valid", max_valid);
-  settings.Add("empty", stream.empty);
-  settings.Add("error_model", kErrorModelNames[static_cast<size_t>(stream.error_model)]);
-  settings.Add("merge", int64_t{stream.merge});
+  inputs.remarks.push_back(std::move(line));
 }
 
 }  // namespace
 
-absl::StatusOr<GeometryInputs> ReadGeometryInputs(const IntegrateOptions& options,
-                                                  client::Shape frames) {
-  GeometryInputs inputs;
-  inputs.source = options.source;
-  inputs.source.shape = frames;
-  if (!options.poni.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(inputs.source.text, io::ReadPoni(options.poni));
-    inputs.files.push_back(options.poni);
-  }
-  for (const std::string& mask : options.masks) POWDERD_RETURN_IF_ERROR(AddMask(mask, inputs));
-  POWDERD_ASSIGN_OR_RETURN(inputs.maps.dark, ReadCorrection("dark", options.dark, inputs));
-  POWDERD_ASSIGN_OR_RETURN(inputs.maps.flat, ReadCorrection("flat", options.flat, inputs));
-  POWDERD_ASSIGN_OR_RETURN(inputs.maps.absorption,
-                           ReadCorrection("absorption", options.absorption, inputs));
-  return inputs;
-}
+absl::StatusOr<IntegrateInputs> ReadInputs(const IntegrateOptions& options, Geometries registered) {
+  POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<io::ScanReader> scan, OpenScan(options, registered));
+  POWDERD_ASSIGN_OR_RETURN(GeometryFiles given, ReadGeometryFiles(options));
+  std::vector<std::string> files = given.files;
+  files.insert(files.end(), scan->files().begin(), scan->files().end());
+  const job::ScanPixels::Choices choices{.masks = options.Applies(kScanMask),
+                                         .as_stored = options.as_stored,
+                                         .own_limit = options.stream.max_valid.has_value()};
+  POWDERD_ASSIGN_OR_RETURN(auto pixels, job::ScanPixels::Open(*scan, choices, files));
+  POWDERD_ASSIGN_OR_RETURN(const auto own_flat, CheckFlat(options, given.flat, pixels->fields()));
+  POWDERD_ASSIGN_OR_RETURN(GeometryInputs geometry,
+                           FitGeometry(options, std::move(given), scan->shape(), own_flat));
+  POWDERD_RETURN_IF_ERROR(AddScanMasks(options, *scan, *pixels, geometry));
+  POWDERD_RETURN_IF_ERROR(CheckGeometry(options, *scan, registered, geometry.source));
 
-absl::StatusOr<IntegrateInputs> ReadInputs(const IntegrateOptions& options) {
-  IntegrateInputs inputs;
-  io::ScanRequest request = options.scan;
-  std::vector<std::string> ignored;
-  if (const auto poni = ParsePoni(io::ReadPoni(options.poni).value_or(""), ignored); poni.ok()) {
-    if (const auto detector = ResolveDetector(poni->detector, {}, {}, ignored); detector.ok()) {
-      request.shape = {detector->rows.length, detector->columns.length};
-    }
-  }
-  POWDERD_ASSIGN_OR_RETURN(inputs.scan, io::ScanReader::Open(request));
-  const io::ScanReader& scan = *inputs.scan;
-  inputs.remarks = scan.remarks();
-  POWDERD_RETURN_IF_ERROR(ReadGeometryAndOwnMasks(options, inputs));
-  inputs.files.insert(inputs.files.end(), scan.files().begin(), scan.files().end());
-  inputs.max_valid = options.stream.max_valid;
-  if (const std::optional<double>& saturation = scan.metadata().saturation;
-      saturation && !inputs.max_valid) {
-    inputs.max_valid = saturation;
-    inputs.remarks.push_back(absl::StrFormat(
-        "note: pixels above the file's saturation value, %.10g, are invalid", *saturation));
+  job::PixelRule rule(options.stream, scan->pixel_type(), scan->shape(), pixels->fields().limits);
+  IntegrateInputs inputs{.scan = std::move(scan),
+                         .pixels = std::move(pixels),
+                         .geometry = std::move(geometry),
+                         .rule = std::move(rule),
+                         .files = std::move(files)};
+  if (WantsFirstFrames(inputs.geometry, inputs.rule)) {
+    const bool marks = std::ranges::any_of(registered, &client::Geometry::negative_markers);
+    POWDERD_RETURN_IF_ERROR(
+        JudgeFirstFrames(inputs.geometry, FirstFrames(inputs), marks, inputs.rule));
   }
   if (!options.monitor.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(inputs.monitor, io::ReadMonitor(io::Location::Parse(options.monitor),
-                                                             scan.total_frames(), &inputs.files));
+    POWDERD_ASSIGN_OR_RETURN(inputs.monitor, ReadMonitor(io::Location::Parse(options.monitor),
+                                                         *inputs.scan, inputs.files));
   }
+  AddRemarks(inputs);
   return inputs;
-}
-
-std::vector<std::pair<std::string, io::Value>> Settings(const IntegrateOptions& options,
-                                                        const IntegrateInputs& inputs) {
-  SettingList settings;
-  std::vector<std::string> scans;
-  for (const io::Location& scan : inputs.scan->locations())
-    scans.push_back(Absolute(scan.ToString()));
-  settings.Add("scans", std::move(scans));
-  settings.Add("frames", inputs.scan->selection().ToString());
-  if (!options.scan.channel.empty()) settings.Add("channel", options.scan.channel);
-  if (!options.poni.empty()) AddGeometrySettings(options, inputs, settings);
-  AddStreamSettings(options.stream, inputs.max_valid, settings);
-  settings.AddFile("monitor", options.monitor);
-  return settings.Take();
-}
-
-std::vector<std::pair<std::string, io::Value>> Settings(const IntegrateOptions& options,
-                                                        const GeometryInputs& inputs,
-                                                        const client::StreamOptions& stream) {
-  SettingList settings;
-  if (!options.poni.empty()) AddGeometrySettings(options, inputs, settings);
-  AddStreamSettings(stream, stream.max_valid, settings);
-  return settings.Take();
 }
 
 }  // namespace powderd::cli

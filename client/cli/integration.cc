@@ -75,11 +75,11 @@ absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client
 
 client::StreamOptions StreamOptionsFor(const IntegrateOptions& options,
                                        const std::vector<client::Geometry>& geometries,
-                                       client::PixelType pixel_type) {
+                                       const GeometryInputs& inputs) {
   client::StreamOptions stream = options.stream;
   stream.geometries.clear();
   for (const client::Geometry& geometry : geometries) stream.geometries.push_back(geometry.name);
-  stream.pixel_type = pixel_type;
+  if (options.poni.empty()) stream.mask = inputs.maps.mask;
   stream.outputs = {Quantity::kIntensity};
   if (options.sums) {
     stream.outputs.insert(stream.outputs.end(),
@@ -102,7 +102,7 @@ io::ResultDescription DescribeResult(const IntegrateOptions& options,
           .merge = stream.merge,
           .map = options.map,
           .monitor_applied = !options.monitor.empty(),
-          .dummy = stream.dummy,
+          .dummy = options.stream.dummy,
           .no_dummy = stream.no_dummy};
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/integrate_inputs.h"
+#include "client/cli/geometry_inputs.h"
 #include "client/cli/integrate_options.h"
 #include "client/cli/private_daemon.h"
 #include "client/io/result_description.h"
@@ -27,10 +27,11 @@ absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client
                                                             const IntegrateOptions& options,
                                                             const GeometryInputs& inputs);
 
-// The options' stream, with its geometries, pixel type and outputs filled in.
+// The options' stream, with its geometries, its outputs, and the mask that they lack. The pixel
+// rule fills in the rest.
 client::StreamOptions StreamOptionsFor(const IntegrateOptions& options,
                                        const std::vector<client::Geometry>& geometries,
-                                       client::PixelType pixel_type);
+                                       const GeometryInputs& inputs);
 
 // All that the options and the stream say about the result. The caller adds the frames, the
 // daemon's version, the beamline's names and the settings.

@@ -63,10 +63,14 @@ void AddBuildFlags(CLI::App& app, IntegrateOptions& options) {
   app.option_defaults()->group(kBuildGroup);
   app.add_option("--poni", options.poni, "pyFAI calibration")->type_name("FILE");
   app.add_option("--mask", options.masks,
-                 "Non-zero is masked. Replaces the detector's mask; repeat it to combine masks, "
-                 "and give 'detector' to add the module gaps")
+                 "Non-zero is masked. Adds to the masks of the detector and of the file or stream; "
+                 "may be repeated")
       ->type_name("FILE")
       ->allow_extra_args(false);
+  AddOptional(app, "--orientation", source.orientation,
+              "pyFAI's, in place of the PONI's: 2 for frames that fit it upside down, 3 as stored")
+      ->check(CLI::IsMember({"1", "2", "3", "4"}).description(""))
+      ->type_name("1|2|3|4");
   app.add_option("--bins", source.bins, "Radial bins")
       ->check(RefuseAllButCount)
       ->capture_default_str();
@@ -93,7 +97,7 @@ void AddFrameFlags(CLI::App& app, IntegrateOptions& options) {
   app.option_defaults()->group(kFrameGroup);
   CLI::Option* dummy = app.add_option_function<double>(
       "--dummy", [&stream](double value) { stream.dummy = client::Dummy{.value = value}; },
-      "Pixel value that is invalid, in place of the detector's");
+      "Pixel value that is invalid, beside the markers");
   // CLI11 runs the callbacks in this order, but checks `needs` only afterwards.
   app.add_option_function<double>(
          "--delta-dummy",
@@ -102,9 +106,13 @@ void AddFrameFlags(CLI::App& app, IntegrateOptions& options) {
          },
          "So are the values this close to --dummy")
       ->needs(dummy);
-  app.add_flag("--no-dummy", stream.no_dummy, "Count even the detector's invalid values")
+  app.add_flag("--no-dummy", stream.no_dummy, "Count even the markers of invalid pixels")
       ->excludes(dummy);
+  AddOptional(app, "--min-valid", stream.min_valid,
+              "Pixels below this value are invalid: 0 makes negative values markers, -inf data");
   AddOptional(app, "--max-valid", stream.max_valid, "Pixels above this value are invalid");
+  app.add_flag("--mask-only", options.mask_only,
+               "Apply only what --mask names; 'detector' and 'scan' name the other two masks");
   app.add_option("--merge", stream.merge, "Make one pattern of every N frames")
       ->type_name("N")
       ->check(RefuseAllButCount);
@@ -117,8 +125,8 @@ void AddResultFlags(CLI::App& app, IntegrateOptions& options) {
             "Also store error bars");
   AddChoice(app, "--float-type", options.stream.float_type, kFloatTypeNames,
             "Type of the intensity and its errors");
-  app.add_option("--empty", options.stream.empty, "Intensity of a bin with no valid pixel")
-      ->capture_default_str();
+  AddOptional(app, "--empty", options.stream.empty,
+              "Intensity of a bin with no valid pixel. Default: NaN, or 0 if no pixel reaches it");
 }
 
 // Returns --geometry.
@@ -176,6 +184,21 @@ void AddIntegrationFlags(CLI::App& app, IntegrateOptions& options) {
     option->check(
         [](const std::string& value) { return value.empty() ? "the value is empty" : ""; });
   }
+}
+
+void AddScanFieldFlags(CLI::App& app, IntegrateOptions& options) {
+  app.add_option_function<std::string>(
+         "--wavelength",
+         [&options](const std::string& whose) {
+           options.wavelength = whose == "poni" ? WavelengthOf::kPoni : WavelengthOf::kFile;
+         },
+         "Whose wavelength counts, where the two disagree")
+      ->check(CLI::IsMember({"poni", "file"}).description(""))
+      ->type_name("poni|file")
+      ->group(kFrameGroup);
+  app.add_flag("--as-stored", options.as_stored,
+               "Apply no offset or scale of the file's, and overlook what cannot be applied")
+      ->group(kFrameGroup);
 }
 
 void RequireGeometry(const IntegrateOptions& options) {

@@ -16,6 +16,9 @@ inline constexpr char kResultGroup[] = "Results";
 // empty value.
 void AddIntegrationFlags(CLI::App& app, IntegrateOptions& options);
 
+// Adds the flags that decide about what a scan's files say.
+void AddScanFieldFlags(CLI::App& app, IntegrateOptions& options);
+
 // For the command's callback. Throws CLI11's error unless the flags give a geometry.
 void RequireGeometry(const IntegrateOptions& options);
 

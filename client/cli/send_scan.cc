@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::cli {
@@ -34,9 +35,14 @@ int ThreadCount() {
 // completes the oldest run sends it, and those behind it that are ready.
 class Sender {
  public:
-  Sender(io::ScanReader& scan, std::span<const double> monitor, uint64_t first,
-         client::Stream& stream, int threads)
-      : scan_(scan), monitor_(monitor), stream_(stream), max_runs_(2 * threads), next_(first) {}
+  Sender(const IntegrateInputs& inputs, uint64_t first, client::Stream& stream, int threads)
+      : inputs_(inputs),
+        scan_(*inputs.scan),
+        converted_bytes_(
+            inputs.pixels->why_decoded().empty() ? 0 : scan_.shape().pixels() * sizeof(float)),
+        stream_(stream),
+        max_runs_(2 * threads),
+        next_(first) {}
 
   void Work() {
     try {
@@ -68,17 +74,24 @@ class Sender {
     });
     if (!status_.ok()) return false;
     lock.unlock();
-    const std::unique_ptr<io::FrameRun> run = scan_.Plan(next_, scan_.frames(), kRunBytes);
+    const uint64_t end = converted_bytes_ == 0
+                             ? scan_.frames()
+                             : std::min(scan_.frames(), next_ + 1 + kRunBytes / converted_bytes_);
+    const std::unique_ptr<io::FrameRun> run = scan_.Plan(next_, end, kRunBytes);
     const client::Buffer buffer =
         run->buffer_bytes() > 0 ? stream_.Allocate(run->buffer_bytes()) : client::Buffer();
     lock.lock();
-    Slot& slot = unsent_.emplace_back(Slot{.first = next_, .bytes = run->bytes()});
+    Slot& slot = unsent_.emplace_back(
+        Slot{.first = next_, .bytes = std::max(run->bytes(), run->frames() * converted_bytes_)});
     unsent_bytes_ += slot.bytes;
     next_ += run->frames();
     lock.unlock();
     planning.unlock();
 
     std::vector<io::StoredFrame> frames = std::move(*run).Read(buffer);
+    for (size_t i = 0; converted_bytes_ > 0 && i < frames.size(); ++i) {
+      Convert(scan_.selection()[slot.first + i], frames[i]);
+    }
     lock.lock();
     slot.frames = std::move(frames);
     if (&slot != &unsent_.front()) return true;
@@ -93,6 +106,18 @@ class Sender {
       room_.notify_all();
     }
     return true;
+  }
+
+  void Convert(uint64_t number, io::StoredFrame& frame) const {
+    if (frame.status != client::FrameStatus::kGood) return;
+    absl::StatusOr<job::Pixels> values = inputs_.pixels->Values(inputs_.rule, number, frame);
+    if (!values.ok()) {
+      frame = {.status = client::FrameStatus::kBadChunk,
+               .problem = absl::StrCat("frame ", number, ": ", values.status().message())};
+      return;
+    }
+    const auto held = std::make_shared<const job::Pixels>(*std::move(values));
+    frame = {.chunk = {held, {reinterpret_cast<const uint8_t*>(held->data()), converted_bytes_}}};
   }
 
   absl::Status Send(uint64_t place, std::vector<io::StoredFrame> frames) {
@@ -113,14 +138,15 @@ class Sender {
                           .block_bytes = stored.block_bytes,
                           .frames_in_chunk = stored.frames_in_chunk,
                           .index_in_chunk = stored.index_in_chunk};
-      if (!monitor_.empty()) frame.monitor = monitor_[number];
+      if (!inputs_.monitor.empty()) frame.monitor = inputs_.monitor[number];
       batch.push_back({.frame = frame, .chunk = std::move(stored.chunk)});
     }
     return flush();
   }
 
+  const IntegrateInputs& inputs_;
   io::ScanReader& scan_;
-  const std::span<const double> monitor_;
+  const size_t converted_bytes_;  // Of a frame. 0 if frames go as they are stored.
   client::Stream& stream_;
   const size_t max_runs_;
 
@@ -136,10 +162,9 @@ class Sender {
 
 }  // namespace
 
-absl::Status SendScan(io::ScanReader& scan, std::span<const double> monitor, uint64_t first,
-                      client::Stream& stream) {
+absl::Status SendScan(const IntegrateInputs& inputs, uint64_t first, client::Stream& stream) {
   const int count = ThreadCount();
-  Sender sender(scan, monitor, first, stream, count);
+  Sender sender(inputs, first, stream, count);
   {
     std::vector<std::jthread> threads;
     for (int i = 1; i < count; ++i) threads.emplace_back(&Sender::Work, &sender);

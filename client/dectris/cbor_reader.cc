@@ -35,6 +35,11 @@ cbor_callbacks MakeCallbacks() {
   callbacks.uint16 = OnNumber<Kind::kUnsigned>;
   callbacks.uint32 = OnNumber<Kind::kUnsigned>;
   callbacks.uint64 = OnNumber<Kind::kUnsigned>;
+  callbacks.negint8 = OnNumber<Kind::kNegative>;
+  callbacks.negint16 = OnNumber<Kind::kNegative>;
+  callbacks.negint32 = OnNumber<Kind::kNegative>;
+  callbacks.negint64 = OnNumber<Kind::kNegative>;
+  callbacks.boolean = OnNumber<Kind::kBoolean>;
   callbacks.array_start = OnNumber<Kind::kArray>;
   callbacks.map_start = OnNumber<Kind::kMap>;
   callbacks.tag = OnNumber<Kind::kTag>;

@@ -19,10 +19,22 @@ inline constexpr uint64_t kCompressedTag = 56500;
 
 // The head of an item. Arrays, maps and tags are followed by their content.
 struct CborHead {
-  enum class Kind : uint8_t { kOther, kUnsigned, kBytes, kText, kArray, kMap, kTag, kPieces, kEnd };
+  enum class Kind : uint8_t {
+    kOther,
+    kBoolean,
+    kUnsigned,
+    kNegative,
+    kBytes,
+    kText,
+    kArray,
+    kMap,
+    kTag,
+    kPieces,
+    kEnd
+  };
 
   Kind kind = Kind::kOther;
-  uint64_t value = 0;       // The number, the tag, or how many items or pairs follow.
+  uint64_t value = 0;       // The number (-1 - n if negative), the tag, or how many items follow.
   bool indefinite = false;  // Items follow until kEnd.
   ByteSpan bytes{};         // Of kBytes and kText.
 

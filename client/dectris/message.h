@@ -37,7 +37,11 @@ struct Start {
   std::optional<client::Shape> shape{};
   std::optional<client::PixelType> pixel_type{};
   std::optional<uint64_t> saturation{};  // The largest valid pixel value.
-  std::optional<Array> mask{};           // Of the chosen channel. Non-zero is masked.
+  std::optional<int64_t> error_value{};  // Marks a pixel that has no count.
+  // That of the chosen channel or, for one that has none such as a difference, those of all others.
+  std::vector<Array> masks{};
+  std::optional<Array> flat{};  // Of the chosen channel. It is one to multiply by.
+  bool flat_applied = false;
   std::string detector{};
   std::string date{};                   // ISO 8601, by the detector's clock.
   std::vector<std::string> problems{};  // Parts that were sent but cannot be read.

@@ -84,6 +84,12 @@ void ReadConfiguration(const json& config, Start& start) {
   start.pixel_type =
       PixelTypeNamed(absl::StrCat("uint", Count(config, "bit_depth_image").value_or(0)));
   start.saturation = Count(config, "countrate_correction_count_cutoff");
+  if (const auto error = config.find("error_value");
+      error != config.end() && error->is_number_integer()) {
+    start.error_value = error->get<int64_t>();
+  }
+  const auto applied = config.find("flatfield_correction_applied");
+  start.flat_applied = applied != config.end() && applied->is_boolean() && applied->get<bool>();
   start.detector = Text(config, "description");
   start.date = Text(config, "data_collection_date");
 }
@@ -91,21 +97,27 @@ void ReadConfiguration(const json& config, Start& start) {
 Start ReadStart(const json& first, SeriesId series, std::span<const ByteSpan> parts) {
   Start start{.series = std::move(series)};
   const std::string detail = Text(first, "header_detail");
-  if (detail != "basic" && detail != "all") return start;
-  if (const json config = ReadJson(parts.size() > 1 ? parts[1] : ByteSpan()); config.is_object()) {
-    ReadConfiguration(config, start);
-  } else {
-    start.problems.emplace_back("the detector's configuration is no JSON object");
-  }
-  if (detail != "all") return start;
-  constexpr size_t kPartsWithAll = 8;
-  for (size_t i = 2; i + 1 < std::min(parts.size(), kPartsWithAll); i += 2) {
-    const json header = ReadJson(parts[i]);
-    if (Text(header, "htype") != "dpixelmask-1.0") continue;
-    if (const absl::StatusOr<Array> mask = ReadArray(header, parts[i + 1]); mask.ok()) {
-      start.mask = *mask;
+  if (detail == "basic" || detail == "all") {
+    if (const json config = ReadJson(parts.size() > 1 ? parts[1] : ByteSpan());
+        config.is_object()) {
+      ReadConfiguration(config, start);
     } else {
-      start.problems.push_back(absl::StrCat("pixel mask: ", mask.status().message()));
+      start.problems.emplace_back("the detector's configuration is no JSON object");
+    }
+  }
+  // Each array follows its header, whatever the detail is called.
+  constexpr size_t kMostParts = 16;
+  for (size_t i = 1; i + 1 < std::min(parts.size(), kMostParts); ++i) {
+    const json header = ReadJson(parts[i]);
+    const std::string type = Text(header, "htype");
+    if (type != "dpixelmask-1.0" && type != "dflatfield-1.0") continue;
+    const absl::StatusOr<Array> array = ReadArray(header, parts[++i]);
+    if (type == "dflatfield-1.0") {
+      if (array.ok()) start.flat = *array;
+    } else if (array.ok()) {
+      start.masks = {*array};
+    } else {
+      start.problems.push_back(absl::StrCat("pixel mask: ", array.status().message()));
     }
   }
   return start;

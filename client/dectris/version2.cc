@@ -45,6 +45,13 @@ class Fields {
     return count.ok() ? std::optional(*count) : std::nullopt;
   }
 
+  std::optional<CborHead> Head(std::string_view key) const {
+    std::optional<CborReader> value = Find(key);
+    if (!value) return std::nullopt;
+    const absl::StatusOr<CborHead> head = value->Next();
+    return head.ok() ? std::optional(*head) : std::nullopt;
+  }
+
   std::string Text(std::string_view key) const {
     std::optional<CborReader> value = Find(key);
     return value ? Printable(value->Text().value_or("")) : "";
@@ -139,6 +146,21 @@ absl::StatusOr<Array> ReadChannel(CborReader map, std::string_view channel) {
       absl::StrCat("there is no channel '", Printable(channel), "', only ", names));
 }
 
+absl::Status ReadMasks(CborReader map, std::string_view channel, std::vector<Array>& masks) {
+  constexpr size_t kMaxMasks = 8;
+  const absl::StatusOr<Array> own = ReadChannel(map, channel);
+  if (own.ok()) masks.push_back(*own);
+  if (!absl::IsNotFound(own.status())) return own.status();
+  absl::Status status;
+  const absl::Status damage = map.ForEachPair([&](auto /*name*/, CborReader value) {
+    const absl::StatusOr<Array> other = ReadArray(value);
+    if (other.ok() && masks.size() < kMaxMasks) masks.push_back(*other);
+    status.Update(other.status());
+  });
+  status.Update(damage);
+  return status;
+}
+
 Start ReadStart(const Fields& fields, SeriesId series, std::string_view channel) {
   Start start{.series = std::move(series),
               .frames = fields.Count("number_of_images"),
@@ -150,13 +172,23 @@ Start ReadStart(const Fields& fields, SeriesId series, std::string_view channel)
       MakeShape(fields.Count("image_size_y").value_or(0), fields.Count("image_size_x").value_or(0));
   if (shape.ok()) start.shape = *shape;
   if (!fields.damage().ok()) start.problems.emplace_back(fields.damage().message());
+  if (const std::optional<CborHead> error = fields.Head("error_value");
+      error && error->value <= INT64_MAX) {
+    const auto size = static_cast<int64_t>(error->value);
+    if (error->kind == Kind::kUnsigned) start.error_value = size;
+    if (error->kind == Kind::kNegative) start.error_value = -1 - size;
+  }
   if (const std::optional<CborReader> masks = fields.Find("pixel_mask")) {
-    if (const absl::StatusOr<Array> mask = ReadChannel(*masks, channel); mask.ok()) {
-      start.mask = *mask;
-    } else {
-      start.problems.push_back(absl::StrCat("pixel mask: ", mask.status().message()));
+    if (const absl::Status status = ReadMasks(*masks, channel, start.masks); !status.ok()) {
+      start.problems.push_back(absl::StrCat("pixel mask: ", status.message()));
     }
   }
+  if (const std::optional<CborReader> flats = fields.Find("flatfield")) {
+    if (const absl::StatusOr<Array> flat = ReadChannel(*flats, channel); flat.ok())
+      start.flat = *flat;
+  }
+  const std::optional<CborHead> applied = fields.Head("flatfield_enabled");
+  start.flat_applied = applied && applied->kind == Kind::kBoolean && applied->value != 0;
   return start;
 }
 

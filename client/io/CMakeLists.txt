@@ -8,6 +8,7 @@ add_library(
   dataspace.cc
   edf.cc
   file_driver.cc
+  file_fields.cc
   filter_chain.cc
   frame_range.cc
   hdf5.cc
@@ -24,6 +25,7 @@ add_library(
   output_files.cc
   own_filters.cc
   pending_file.cc
+  readings.cc
   result_writer.cc
   row_encoder.cc
   scan_layout.cc

@@ -1,15 +1,18 @@
 #include "client/io/image_reader.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/io/catalog.h"
 #include "client/io/dataset_search.h"
 #include "client/io/file_driver.h"
 #include "client/io/image_formats.h"
+#include "client/io/surroundings.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
@@ -42,13 +45,15 @@ absl::StatusOr<client::Shape> ShapeOf(const Array& array, const Dimensions& imag
                        .columns = static_cast<uint32_t>(image.back())};
 }
 
-absl::StatusOr<client::Image<double>> ReadHdf5Image(const Location& location,
+// Sets `location` to where the image really is.
+absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location,
                                                     std::vector<std::string>* files) {
   const Hdf5Lock lock;
   Catalog catalog;
   POWDERD_ASSIGN_OR_RETURN(
       Array* const array, OpenInput(location, {.noun = "image", .score = IsImage}, catalog, files));
-  const std::string name = array->location().ToString();
+  location = array->location();
+  const std::string name = location.ToString();
   const Dimensions& dimensions = array->dimensions();
   client::Image<double> image;
   POWDERD_ASSIGN_OR_RETURN(image.shape, ShapeOf(*array, dimensions));
@@ -75,7 +80,7 @@ absl::Status ReadValues(Array& array, uint64_t first, std::span<double> values) 
 }
 
 // float64 keeps every value that is not 0 from becoming 0.
-absl::StatusOr<client::Image<double>> ReadAnyImage(const Location& location,
+absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location,
                                                    std::vector<std::string>* files) {
   POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, kImageHeadBytes));
   if (FindSuperblock(location.file)) return ReadHdf5Image(location, files);
@@ -94,41 +99,101 @@ absl::StatusOr<client::Image<double>> ReadAnyImage(const Location& location,
   return image;
 }
 
+std::string LastName(const Location& location) {
+  return location.dataset.substr(location.dataset.rfind('/') + 1);
+}
+
+// Whether the dataset is in the group detectorSpecific, beside it, or in a channel beside it.
+bool IsOfDectris(const Location& location) {
+  const Hdf5Lock lock;
+  const absl::StatusOr<Object> root = OpenObject({.file = location.file});
+  std::string group = location.dataset;
+  for (int up = 0; root.ok() && up < 2 && !group.empty(); ++up) {
+    group.erase(std::min(group.rfind('/'), group.size()));
+    if (GroupAt(*root, group + "/detectorSpecific")) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool IsPixelMaskName(const std::string& name) {
+  constexpr std::string_view kNumbered = "pixel_mask_";
+  return name == "pixel_mask" ||
+         (name.size() > kNumbered.size() && name.starts_with(kNumbered) &&
+          name.find_first_not_of("0123456789", kNumbered.size()) == std::string::npos);
+}
+
+bool Rejects(double value) { return value != 0 && std::fmod(value, 0x10000) != 0; }
 
 absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location,
                                                 std::vector<std::string>* files) {
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(location, files));
-  std::vector<uint8_t> mask(image.pixels.size());
-  std::ranges::transform(image.pixels, mask.begin(), [](double value) { return value != 0; });
-  return client::Image<uint8_t>{.shape = image.shape, .pixels = std::move(mask)};
-}
-
-absl::StatusOr<client::Image<uint8_t>> ReadPixelMask(const Location& location,
-                                                     std::vector<std::string>* files) {
-  const Hdf5Lock lock;
-  Catalog catalog;
-  POWDERD_ASSIGN_OR_RETURN(Array* const array,
-                           OpenInput(location, {.noun = "mask", .score = IsImage}, catalog, files));
-  const Dimensions& dimensions = array->dimensions();
-  const bool layered = dimensions.size() == 3 && dimensions[0] > 0;
-  POWDERD_ASSIGN_OR_RETURN(
-      const client::Shape shape,
-      ShapeOf(*array, {dimensions.begin() + (layered ? 1 : 0), dimensions.end()}));
-  client::Image<uint8_t> mask{.shape = shape, .pixels = std::vector<uint8_t>(shape.pixels())};
-  std::vector<double> layer(shape.pixels());
-  for (uint64_t number = 0; number < array->frames(); ++number) {
-    POWDERD_RETURN_IF_ERROR(array->Read(Box::OfFrame(number, dimensions), kDouble, layer.data()));
-    for (size_t i = 0; i < layer.size(); ++i) mask.pixels[i] |= layer[i] != 0 ? 1 : 0;
+  Location found = location;
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, files));
+  const bool tagged = IsPixelMaskName(LastName(location)) || IsPixelMaskName(LastName(found));
+  const bool upside_down =
+      found.dataset.empty() && (absl::EndsWithIgnoreCase(location.file, ".mask") ||
+                                absl::EndsWithIgnoreCase(location.file, ".mask.gz"));
+  const size_t rows = image.shape.rows;
+  const size_t columns = image.shape.columns;
+  client::Image<uint8_t> mask{.shape = image.shape, .pixels = std::vector<uint8_t>(rows * columns)};
+  for (size_t row = 0; row < rows; ++row) {
+    std::ranges::transform(
+        std::span(image.pixels).subspan((upside_down ? rows - 1 - row : row) * columns, columns),
+        &mask.pixels[row * columns],
+        [tagged](double value) { return tagged ? Rejects(value) : value != 0; });
   }
   return mask;
 }
 
 absl::StatusOr<client::Image<float>> ReadImage(const Location& location,
                                                std::vector<std::string>* files) {
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(location, files));
-  return client::Image<float>{.shape = image.shape,
-                              .pixels = {image.pixels.begin(), image.pixels.end()}};
+  POWDERD_ASSIGN_OR_RETURN(Flat read, ReadFlat(location, files));
+  return std::move(read.image);
+}
+
+absl::StatusOr<Flat> ReadFlat(const Location& location, std::vector<std::string>* files) {
+  Location found = location;
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, files));
+  Flat flat{.image = {.shape = image.shape, .pixels = {image.pixels.begin(), image.pixels.end()}}};
+  for (const Location& name : {location, found}) {
+    flat.multiplies = flat.multiplies || (LastName(name) == "flatfield" && IsOfDectris(name));
+  }
+  return flat;
+}
+
+LayeredField::LayeredField() : catalog_(std::make_unique<Catalog>()) {}
+LayeredField::LayeredField(LayeredField&& other) noexcept = default;
+
+LayeredField::~LayeredField() {
+  const Hdf5Lock lock;
+  catalog_.reset();
+}
+
+absl::StatusOr<LayeredField> LayeredField::Open(const Location& location, client::Shape frames,
+                                                std::vector<std::string>* files) {
+  const Hdf5Lock lock;
+  LayeredField field;
+  POWDERD_ASSIGN_OR_RETURN(field.array_, OpenInput(location, {.noun = "image", .score = IsImage},
+                                                   *field.catalog_, files));
+  const Dimensions& dimensions = field.array_->dimensions();
+  field.has_images_ = dimensions.size() >= 2 && dimensions.end()[-2] == frames.rows &&
+                      dimensions.back() == frames.columns;
+  field.layers_ = field.has_images_ ? FrameCount(dimensions) : Volume(dimensions);
+  return field;
+}
+
+std::string LayeredField::shape() const { return ToString(array_->dimensions()); }
+
+absl::StatusOr<std::vector<double>> LayeredField::Read(uint64_t layer) const {
+  Dimensions dimensions = array_->dimensions();
+  if (!has_images_) dimensions.insert(dimensions.end(), {1, 1});
+  Box box = Box::OfFrame(layer, dimensions);
+  box.start.resize(array_->dimensions().size());
+  box.count.resize(array_->dimensions().size());
+  std::vector<double> values(Volume(box.count));
+  POWDERD_RETURN_IF_ERROR(array_->Read(box, kDouble, values.data()));
+  return values;
 }
 
 absl::StatusOr<std::vector<double>> ReadMonitor(const Location& location, uint64_t frames,

@@ -1,4 +1,4 @@
-// What a scan's files say about its detector and its beamline.
+// What a scan's files say about its detector and its beamline. Whatever they do not give is empty.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/io/location.h"
+#include "powderd/types.h"
 
 namespace powderd::io {
 
@@ -16,14 +17,71 @@ struct StackSize {
   uint64_t channels = 1;  // Frames in each image.
 };
 
-// Whatever the files do not give is empty.
+// Which stored values a detector calls invalid.
+struct ValueLimits {
+  std::optional<double> min_valid{};
+  std::optional<double> max_valid{};
+  std::vector<double> markers{};
+
+  bool operator==(const ValueLimits&) const = default;
+};
+
+// A module with a largest valid value of its own.
+struct ModuleLimit {
+  uint32_t row = 0;  // Of its first pixel.
+  uint32_t column = 0;
+  client::Shape shape{};  // Empty if the file does not say where it is.
+  double max_valid = 0;
+};
+
+struct ChannelFields {
+  ValueLimits limits{};
+  std::vector<Location> masks{};  // Each may have a layer for each frame or channel.
+  std::optional<Location> flat{};
+  std::optional<bool> flat_applied{};
+};
+
+// How the frames lie on the sensor.
+struct Readout {
+  std::optional<double> pixel1{};  // In metres, from row to row.
+  std::optional<double> pixel2{};
+  bool binned = false;
+  bool cropped = false;
+};
+
+// A quantity that may have been recorded for each image. Values that were not recorded are NaN.
+struct Readings {
+  Location location{};
+  std::vector<double> values{};  // In metres or degrees.
+};
+
+// What one file says of its frames.
+struct FileFields {
+  StackSize size{};
+  std::vector<ChannelFields> channels{};  // One for all, or one for each named channel.
+  std::vector<ModuleLimit> modules{};     // Empty unless their limits differ.
+  // A pixel's value is (stored + offset) x scale. Each may be given by frame, and by pixel.
+  std::optional<Location> offset{};
+  std::optional<Location> scale{};
+  std::vector<Location> pending_corrections{};  // Tables that the detector has not applied.
+  std::string color_mode{};                     // areaDetector's, unless it is Mono.
+  Readout readout{};
+  Readings monochromator{};  // The wavelength.
+  Readings beam{};           // Likewise. It may be no more than a setting of the detector.
+  Readings distance{};
+  Readings polar_angle{};
+
+  const ChannelFields& Channel(uint64_t channel) const {
+    return channels[channels.size() > 1 ? channel : 0];
+  }
+};
+
 struct ScanMetadata {
   std::string instrument_name{};
   std::string source_name{};
   std::string source_type{};
   std::string source_probe{};
-  std::optional<double> saturation{};   // The largest valid pixel value.
-  std::vector<Location> pixel_masks{};  // One for each of the scan's locations that has one.
+  std::vector<FileFields> files{};  // One for each of the scan's locations.
 };
 
 }  // namespace powderd::io

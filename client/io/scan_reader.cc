@@ -200,17 +200,22 @@ class Hdf5ScanReader final : public ScanReader {
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
   const std::vector<uint8_t>& gaps() const override { return survey_.gaps; }
 
-  StoredFrame Read(uint64_t place) override {
-    if (place >= selection_.count) {
-      return Failed(selection_[place],
-                    absl::NotFoundError(location().file + ", which ends before"));
+  StoredFrame ReadNumber(uint64_t frame) override {
+    if (frame >= layout_.frames) {
+      return Failed(frame, absl::NotFoundError(location().file + ", which ends before"));
     }
-    const std::unique_ptr<FrameRun> run = Plan(place, place + 1, 0);
+    const std::unique_ptr<FrameRun> run = PlanAmong({.start = frame, .count = 1}, 0, 1, 0);
     const client::Buffer buffer = pool_.Allocate(run->buffer_bytes());
     return std::move(std::move(*run).Read(buffer).front());
   }
 
   std::unique_ptr<FrameRun> Plan(uint64_t first, uint64_t end, size_t bytes) override {
+    return PlanAmong(selection_, first, end, bytes);
+  }
+
+ private:
+  std::unique_ptr<FrameRun> PlanAmong(const FrameSelection& selection, uint64_t first, uint64_t end,
+                                      size_t bytes) {
     const std::lock_guard lock(mutex_);
     auto run = std::make_unique<ChunkRun>();
     const uint64_t last_open = catalog_->open_files().ever_opened() + kMaxOpensInARun;
@@ -219,7 +224,7 @@ class Hdf5ScanReader final : public ScanReader {
       const bool full = place > first && (run->bytes() >= bytes || run->frames() >= kMaxRunFrames ||
                                           catalog_->open_files().ever_opened() >= last_open);
       if (full && !inside_chunk) break;
-      const uint64_t number = selection_[place];
+      const uint64_t number = selection[place];
       const FramePlace found = layout_.Locate(number);
       auto* const stored = dynamic_cast<StoredArray*>(found.array);
       if (found.problem.ok() && stored != nullptr && stored->WhyDecoded(layout_.type) == nullptr) {
@@ -242,7 +247,6 @@ class Hdf5ScanReader final : public ScanReader {
     return run;
   }
 
- private:
   StoredFrame Decode(uint64_t number, const FramePlace& place) {
     if (!place.problem.ok()) return Failed(number, place.problem);
     absl::StatusOr<client::SharedBytes> pixels = blocks_.Read(*place.array, place.frame);

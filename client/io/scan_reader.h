@@ -92,7 +92,9 @@ class ScanReader {
   virtual const std::vector<std::string>& remarks() const = 0;
 
   // Reads frame selection()[place].
-  virtual StoredFrame Read(uint64_t place) = 0;
+  StoredFrame Read(uint64_t place) { return ReadNumber(selection()[place]); }
+  // Reads a frame of the whole scan, selected or not.
+  virtual StoredFrame ReadNumber(uint64_t frame) = 0;
   // The fast way: takes the places from `first` on, until their chunks hold about `bytes`. That is
   // at least one, and none from `end` on. It is fastest when called in order.
   virtual std::unique_ptr<FrameRun> Plan(uint64_t first, uint64_t end, size_t bytes) = 0;

@@ -1,21 +1,14 @@
 #include "client/io/surroundings.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_split.h"
+#include "client/io/file_fields.h"
 #include "client/io/small_values.h"
 
 namespace powderd::io {
 namespace {
-
-std::optional<Object> GroupAt(const Object& from, const std::string& path,
-                              FileSet* files = nullptr) {
-  absl::StatusOr<Object> found = Follow(from, path, files);
-  if (found.ok() && found->is_group()) return *std::move(found);
-  return std::nullopt;
-}
 
 bool HasClass(const Object& group, const char* nx_class) {
   return ReadText(group, "@NX_class", nullptr) == nx_class;
@@ -55,12 +48,13 @@ std::vector<Object> Ancestors(const Location& location) {
   return groups;
 }
 
-std::optional<double> ReadLimit(const Object& group, const char* path, FileSet* files) {
-  const double limit = ReadNumber(group, path, files).value_or(0);
-  return limit > 0 && std::isfinite(limit) ? std::optional(limit) : std::nullopt;
-}
-
 }  // namespace
+
+std::optional<Object> GroupAt(const Object& from, const std::string& path, FileSet* files) {
+  absl::StatusOr<Object> found = Follow(from, path, files);
+  if (found.ok() && found->is_group()) return *std::move(found);
+  return std::nullopt;
+}
 
 Surroundings::Surroundings(const Found& scan, FileSet* files)
     : files_(files), ancestors_(Ancestors(scan.location)) {
@@ -133,50 +127,54 @@ std::optional<client::Shape> Surroundings::AnnouncedShape() const {
   return client::Shape{.rows = *rows, .columns = *columns};
 }
 
-void Surroundings::AddMetadata(const Found& /*scan*/, StackSize /*size*/, ScanMetadata& all) const {
-  const ScanMetadata own = Metadata("");
-  for (const auto text : {&ScanMetadata::instrument_name, &ScanMetadata::source_name,
-                          &ScanMetadata::source_type, &ScanMetadata::source_probe}) {
-    if ((all.*text).empty()) all.*text = own.*text;
+std::vector<std::pair<Object, std::string>> Surroundings::Plots(const Found& scan) const {
+  std::vector<std::pair<Object, std::string>> plots;
+  if (ancestors_.empty()) return plots;
+  const std::string& path = scan.location.dataset;
+  // A group of links to data files is the nearest ancestor itself.
+  const std::string own = scan.object.is_group() ? "data" : path.substr(path.rfind('/') + 1);
+  if (std::optional<Object> parent = GroupAt(ancestors_.front(), ".")) {
+    plots.emplace_back(*std::move(parent), own);
   }
-  all.pixel_masks.insert(all.pixel_masks.end(), own.pixel_masks.begin(), own.pixel_masks.end());
-  all.saturation = std::max(all.saturation, own.saturation);
+  if (!entry_) return plots;
+  const ObjectIdentity frames = ObjectIdentity::Of(scan.object);
+  for (Object& plot : GroupsOfClass(*entry_, "NXdata")) {
+    std::string signal = ReadText(plot, "@signal", nullptr);
+    if (signal.empty()) signal = "data";
+    const absl::StatusOr<Object> shown = Follow(plot, signal);
+    if (shown.ok() && ObjectIdentity::Of(*shown) == frames) {
+      plots.emplace_back(std::move(plot), std::move(signal));
+    }
+  }
+  return plots;
 }
 
-ScanMetadata Surroundings::Metadata(const std::string& channel) const {
-  ScanMetadata metadata;
-  if (instrument_ && entry_) {
-    metadata.instrument_name = ReadText(*instrument_, "name", files_);
-    if (metadata.instrument_name.empty()) {
-      metadata.instrument_name = ReadText(*instrument_, "@short_name", files_);
-    }
-    std::optional<Object> source = Child(*instrument_, "source", "NXsource", files_);
-    if (!source) source = Child(*entry_, "source", "NXsource", files_);
-    if (source) {
-      metadata.source_name = ReadText(*source, "name", files_);
-      metadata.source_type = ReadText(*source, "type", files_);
-      metadata.source_probe = ReadText(*source, "probe", files_);
-    }
-  }
-  if (!detector_) return metadata;
-  std::vector<std::string> paths = {".", "detectorSpecific"};
-  if (!channel.empty()) paths.insert(paths.begin(), {channel + "_channel", channel});
-  for (const std::string& path : paths) {
-    const std::optional<Object> group = GroupAt(*detector_, path, files_);
-    if (!group) continue;
-    if (!metadata.saturation) metadata.saturation = ReadLimit(*group, "saturation_value", files_);
-    if (metadata.pixel_masks.empty() && H5Lexists(group->id(), "pixel_mask", H5P_DEFAULT) > 0) {
-      metadata.pixel_masks = {{group->location.file, group->location.dataset + "/pixel_mask"}};
-      // Its file is an input even if another mask is used.
-      Follow(*group, "pixel_mask", files_).IgnoreError();
-    }
-  }
-  if (!metadata.saturation) {
-    // The first Eigers give it only under this name.
-    metadata.saturation =
-        ReadLimit(*detector_, "detectorSpecific/countrate_correction_count_cutoff", files_);
-  }
-  return metadata;
+std::optional<Object> Surroundings::Monochromator() const {
+  if (!instrument_) return std::nullopt;
+  return Child(*instrument_, "monochromator", "NXmonochromator", files_);
+}
+
+std::optional<Object> Surroundings::Beam() const {
+  if (!instrument_ || !entry_) return std::nullopt;
+  if (std::optional<Object> beam = Child(*instrument_, "beam", "NXbeam", files_)) return beam;
+  const std::optional<Object> sample = Child(*entry_, "sample", "NXsample", files_);
+  return sample ? Child(*sample, "beam", "NXbeam", files_) : std::nullopt;
+}
+
+void Surroundings::AddMetadata(const Found& scan, StackSize size, ScanMetadata& all) const {
+  all.files.push_back(ReadFileFields(*this, scan, size, files_));
+  if (!instrument_ || !entry_) return;
+  const auto fill = [this](std::string& text, const Object& group, const char* path) {
+    if (text.empty()) text = ReadText(group, path, files_);
+  };
+  fill(all.instrument_name, *instrument_, "name");
+  fill(all.instrument_name, *instrument_, "@short_name");
+  std::optional<Object> source = Child(*instrument_, "source", "NXsource", files_);
+  if (!source) source = Child(*entry_, "source", "NXsource", files_);
+  if (!source) return;
+  fill(all.source_name, *source, "name");
+  fill(all.source_type, *source, "type");
+  fill(all.source_probe, *source, "probe");
 }
 
 }  // namespace powderd::io

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client/io/dataset_search.h"
@@ -11,6 +12,10 @@
 #include "powderd/types.h"
 
 namespace powderd::io {
+
+// Empty if there is no such group. `files` is as for Follow().
+std::optional<Object> GroupAt(const Object& from, const std::string& path,
+                              FileSet* files = nullptr);
 
 // Files in use give their groups either the usual names or the NX_class, so both count.
 class Surroundings {
@@ -23,6 +28,11 @@ class Surroundings {
   const std::optional<Object>& instrument() const { return instrument_; }
   const std::optional<Object>& detector() const { return detector_; }
 
+  // The NXdata groups that show the frames, each with the name that it gives them.
+  std::vector<std::pair<Object, std::string>> Plots(const Found& scan) const;
+  std::optional<Object> Monochromator() const;
+  std::optional<Object> Beam() const;
+
   // The names of the channels of 4-D data, if the file has them.
   std::vector<std::string> ChannelNames() const;
   // What a Dectris master says that its data files hold.
@@ -32,7 +42,6 @@ class Surroundings {
   void AddMetadata(const Found& scan, StackSize size, ScanMetadata& all) const;
 
  private:
-  ScanMetadata Metadata(const std::string& channel) const;
   void FindDetector(const Found& scan);
 
   FileSet* files_;

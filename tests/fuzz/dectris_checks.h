@@ -32,7 +32,8 @@ inline void ParseAndCheck(std::span<const ByteSpan> parts, std::string_view chan
   if (!message.ok()) return;
   std::visit([](const auto& any) { CheckText(any.series.unique); }, *message);
   if (const auto* start = std::get_if<dectris::Start>(&*message)) {
-    if (start->mask) CheckArray(*start->mask, parts);
+    for (const dectris::Array& mask : start->masks) CheckArray(mask, parts);
+    if (start->flat) CheckArray(*start->flat, parts);
     FUZZ_CHECK(start->problems.size() < 8);
     for (const std::string& text : start->problems) CheckText(text);
     CheckText(start->detector);

@@ -10,7 +10,7 @@ import numpy as np
 
 from .chunks import encode
 
-TAGS = {"uint8": 64, "uint16": 69, "uint32": 70, "float32": 85}
+TAGS = {"uint8": 64, "uint16": 69, "uint32": 70, "int16": 77, "int32": 78, "float32": 85}
 TICKS = 50_000_000
 
 
@@ -54,14 +54,14 @@ class Version1:
     def _json(self, **fields):
         return json.dumps(fields).encode()
 
-    def start(self, frames=None, mask=None, saturation=None, like=None):
+    def start(self, frames=None, mask=None, saturation=None, like=None, **more):
         config = {"nimages": frames, "ntrigger": 1, "countrate_correction_count_cutoff": saturation}
         if like is not None:
             config["y_pixels_in_detector"], config["x_pixels_in_detector"] = like.shape
             config["bit_depth_image"] = 8 * like.itemsize
         detail = "basic" if mask is None else "all"
         parts = [self._json(htype="dheader-1.0", series=self.series, header_detail=detail)]
-        parts.append(self._json(**config))
+        parts.append(self._json(**config, **more))
         if mask is not None:
             for name, array in (("dflatfield", np.ones(mask.shape, "f4")), ("dpixelmask", mask)):
                 shape, kind = array.shape[::-1], array.dtype.name
@@ -111,14 +111,14 @@ class Version2:
             content = frame.tobytes()
         return cbor2.CBORTag(40, [frame.shape, cbor2.CBORTag(TAGS[frame.dtype.name], content)])
 
-    def start(self, frames=None, mask=None, saturation=None, like=None, compression="none"):
+    def start(self, frames=None, mask=None, saturation=None, like=None, compression="none", **more):
         fields = {"number_of_images": frames, "saturation_value": saturation}
         if like is not None:
             fields["image_size_y"], fields["image_size_x"] = like.shape
             fields["image_dtype"] = like.dtype.name
         if mask is not None:
             fields["pixel_mask"] = {"threshold_1": self.array(mask, compression)}
-        return self.message("start", channels=["threshold_1"], **fields)
+        return self.message("start", channels=["threshold_1"], **fields | more)
 
     def image(self, number, frame, compression="bslz4", blob=None):
         start = number % 2**32 * TICKS // 100

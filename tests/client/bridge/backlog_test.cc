@@ -43,14 +43,14 @@ TEST_F(BacklogTest, RemembersMoreDroppedFramesThanItHasEntries) {
 TEST_F(BacklogTest, KeepsAStartWithoutItsMaskOnceMasksHaveNoRoom) {
   PushFrame(0);
   for (int i = 0; i < 3; ++i) {
-    backlog_.Push({.message = dectris::Start{.mask = dectris::Array{}}, .owner = owner_},
+    backlog_.Push({.message = dectris::Start{.masks = {dectris::Array{}}}, .owner = owner_},
                   200 * kMiB);
   }
   Pop();
   for (const bool dropped : {false, false, true}) {
     const Arrival next = Pop();
     EXPECT_EQ(next.dropped, dropped);
-    EXPECT_EQ(std::get<dectris::Start>(next.message).mask.has_value(), !dropped);
+    EXPECT_EQ(std::get<dectris::Start>(next.message).masks.empty(), dropped);
     EXPECT_EQ(next.owner == nullptr, dropped);
   }
 }

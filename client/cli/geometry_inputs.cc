@@ -1,0 +1,119 @@
+#include "client/cli/geometry_inputs.h"
+
+#include "absl/strings/str_cat.h"
+#include "client/io/job_record.h"
+#include "client/job/flat_field.h"
+#include "client/job/orientation.h"
+#include "kernels/base/status_macros.h"
+
+namespace powderd::cli {
+namespace {
+
+bool LacksOrientation(const GeometryInputs& inputs,
+                      const std::optional<std::pair<Poni, Detector>>& read) {
+  return read && !inputs.source.orientation && read->first.detector.orientation == 0;
+}
+
+}  // namespace
+
+absl::Status CheckShape(const char* role, const std::string& name, client::Shape shape,
+                        client::Shape frames) {
+  if (shape == frames) return absl::OkStatus();
+  const bool transposed = shape.rows == frames.columns && shape.columns == frames.rows;
+  return absl::InvalidArgumentError(absl::StrCat(role, " ", name, " is ", shape.ToString(),
+                                                 " but frames are ", frames.ToString(),
+                                                 transposed ? "; is it transposed?" : ""));
+}
+
+std::string AbsoluteName(const std::string& name) {
+  io::Location location = io::Location::Parse(name);
+  location.file = io::AbsolutePath(location.file);
+  return location.ToString();
+}
+
+absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options) {
+  GeometryFiles read;
+  if (!options.poni.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(read.poni, io::ReadPoni(options.poni));
+    read.files.push_back(options.poni);
+  }
+  for (const std::string& name : options.masks) {
+    if (name == kDetectorMask || name == kScanMask) continue;
+    POWDERD_ASSIGN_OR_RETURN(client::Image<uint8_t> mask,
+                             io::ReadMask(io::Location::Parse(name), &read.files));
+    read.masks.emplace_back(name, std::move(mask));
+  }
+  for (const auto& [name, image] :
+       {std::pair(&options.dark, &read.dark), {&options.absorption, &read.absorption}}) {
+    if (name->empty()) continue;
+    POWDERD_ASSIGN_OR_RETURN(*image, io::ReadImage(io::Location::Parse(*name), &read.files));
+  }
+  if (!options.flat.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(read.flat,
+                             io::ReadFlat(io::Location::Parse(options.flat), &read.files));
+  }
+  return read;
+}
+
+absl::StatusOr<GeometryInputs> FitGeometry(const IntegrateOptions& options, GeometryFiles files,
+                                           client::Shape frames,
+                                           const std::optional<io::Flat>& own_flat) {
+  GeometryInputs inputs{.source = options.source, .maps = {}, .masks = {}};
+  inputs.source.text = std::move(files.poni);
+  inputs.source.shape = frames;
+  inputs.source.mask_only = !options.Applies(kDetectorMask);
+  if (!options.poni.empty() && !inputs.source.mask_only) inputs.masks.emplace_back(kDetectorMask);
+  for (const auto& [name, mask] : files.masks) {
+    POWDERD_RETURN_IF_ERROR(CheckShape("mask", name, mask.shape, frames));
+    job::AddMask(mask, inputs.maps.mask);
+    inputs.masks.push_back(AbsoluteName(name));
+  }
+  client::PixelMaps& maps = inputs.maps;
+  maps.dark = std::move(files.dark);
+  if (files.flat) maps.flat = job::Divisors(*std::move(files.flat), own_flat);
+  maps.absorption = std::move(files.absorption);
+  absl::Status status;
+  if (maps.dark) status.Update(CheckShape("dark", options.dark, maps.dark->shape, frames));
+  if (maps.flat) status.Update(CheckShape("flat", options.flat, maps.flat->shape, frames));
+  if (maps.absorption) {
+    status.Update(CheckShape("absorption", options.absorption, maps.absorption->shape, frames));
+  }
+  if (!status.ok()) return status;
+  return inputs;
+}
+
+std::optional<std::pair<Poni, Detector>> ReadDetector(const std::string& poni,
+                                                      std::optional<client::Shape> frames) {
+  std::vector<std::string> warnings;  // The daemon gives them.
+  const absl::StatusOr<Poni> parsed = ParsePoni(poni, warnings);
+  if (!parsed.ok()) return std::nullopt;
+  std::optional<FrameShape> shape;
+  if (frames) shape = {frames->rows, frames->columns};
+  const absl::StatusOr<Detector> detector = ResolveDetector(parsed->detector, shape, std::nullopt);
+  if (!detector.ok()) return std::nullopt;
+  return std::pair(*parsed, *detector);
+}
+
+bool WantsFirstFrames(const GeometryInputs& inputs, const job::PixelRule& rule) {
+  return rule.needs_frames() ||
+         LacksOrientation(inputs, ReadDetector(inputs.source.text, inputs.source.shape));
+}
+
+absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job::Pixels> frames,
+                              bool geometry_marks, job::PixelRule& rule) {
+  const auto read = ReadDetector(inputs.source.text, inputs.source.shape);
+  std::optional<client::Image<uint8_t>> mask = inputs.maps.mask;
+  if (read && inputs.source.shape && !inputs.source.mask_only) {
+    job::AddMask({*inputs.source.shape, read->second.Mask()}, mask);
+  }
+  const std::span<const uint8_t> masked =
+      mask ? std::span<const uint8_t>(mask->pixels) : std::span<const uint8_t>();
+  if (rule.needs_frames()) {
+    rule.Decide(frames, masked,
+                read ? read->second.model->family->negative_markers : geometry_marks);
+  }
+  if (!read || !LacksOrientation(inputs, read)) return absl::OkStatus();
+  return job::CheckOrientation(read->first, read->second, frames, masked);
+}
+
+}  // namespace powderd::cli

@@ -1,0 +1,61 @@
+// What a geometry is built from: the user's files, and what goes with the frames.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/integrate_options.h"
+#include "client/io/image_reader.h"
+#include "client/job/pixel_rule.h"
+#include "kernels/geometry/poni.h"
+
+namespace powderd::cli {
+
+// The PONI, masks, dark, flat and absorption that the options name, before any frame is known.
+struct GeometryFiles {
+  std::string poni;
+  std::vector<std::pair<std::string, client::Image<uint8_t>>> masks;  // By the user's names.
+  std::optional<client::Image<float>> dark;
+  std::optional<io::Flat> flat;
+  std::optional<client::Image<float>> absorption;
+  std::vector<std::string> files;  // All that were read.
+};
+
+absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options);
+
+struct GeometryInputs {
+  client::PoniSource source;
+  client::PixelMaps maps;  // With a registered geometry, only a mask, which the stream takes along.
+  std::vector<std::string> masks;  // As a result file names them.
+};
+
+// Checks each image against the shape of the frames. `own_flat` is the detector's, if it is at
+// hand.
+absl::StatusOr<GeometryInputs> FitGeometry(const IntegrateOptions& options, GeometryFiles files,
+                                           client::Shape frames,
+                                           const std::optional<io::Flat>& own_flat);
+
+// Fails, naming both shapes, for an image that does not fit the frames.
+absl::Status CheckShape(const char* role, const std::string& name, client::Shape shape,
+                        client::Shape frames);
+
+// Also for FILE::DATASET.
+std::string AbsoluteName(const std::string& name);
+
+// Empty for a PONI that the daemon will refuse, or that has no shape while `frames` is empty.
+std::optional<std::pair<Poni, Detector>> ReadDetector(const std::string& poni,
+                                                      std::optional<client::Shape> frames);
+
+// Whether JudgeFirstFrames() has anything to do.
+bool WantsFirstFrames(const GeometryInputs& inputs, const job::PixelRule& rule);
+
+// Settles `rule`, and fails if the frames fit the PONI only upside down. `geometry_marks` is the
+// `negative_markers` of a registered geometry.
+absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job::Pixels> frames,
+                              bool geometry_marks, job::PixelRule& rule);
+
+}  // namespace powderd::cli

@@ -1,0 +1,14 @@
+// The fields of NXdetector, NXmx, Dectris and areaDetector that change the meaning of a pixel. The
+// caller holds an Hdf5Lock.
+#pragma once
+
+#include "client/io/scan_metadata.h"
+#include "client/io/surroundings.h"
+
+namespace powderd::io {
+
+// Reads the small fields, and notes where the large ones are. `files` is as for Follow().
+FileFields ReadFileFields(const Surroundings& around, const Found& scan, StackSize size,
+                          FileSet* files);
+
+}  // namespace powderd::io

@@ -1,0 +1,174 @@
+// Markers take few values and keep their places. Noise moves from frame to frame, and gets rarer
+// the further it is from zero. docs/pixels.md states the steps.
+#include "client/job/negative_values.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <numeric>
+
+namespace powderd::job {
+namespace {
+
+constexpr size_t kFewValues = 4;
+constexpr size_t kCountedValues = 64;
+// Noise could fill a shorter line.
+constexpr size_t kShortestGap = 16;
+
+using Frames = std::vector<const Pixels*>;
+
+// A copy of a frame says nothing about what moves.
+Frames Distinct(std::span<const Pixels> frames) {
+  Frames distinct;
+  for (const Pixels& frame : frames) {
+    const auto same = [&frame](const Pixels* other) {
+      return std::memcmp(other->data(), frame.data(), frame.size() * sizeof(float)) == 0;
+    };
+    if (std::ranges::none_of(distinct, same)) distinct.push_back(&frame);
+  }
+  return distinct;
+}
+
+std::vector<uint8_t> FindGaps(const Frames& frames, client::Shape shape) {
+  std::vector<uint8_t> gaps(shape.pixels());
+  const auto try_line = [&](size_t first, size_t step, size_t length) {
+    if (length < kShortestGap) return;
+    for (const Pixels* frame : frames) {
+      const float marker = (*frame)[first];
+      for (size_t i = 0; i < length; ++i) {
+        if (marker >= 0 || (*frame)[first + i * step] != marker) return;
+      }
+    }
+    for (size_t i = 0; i < length; ++i) gaps[first + i * step] = 1;
+  };
+  for (size_t row = 0; row < shape.rows; ++row) try_line(row * shape.columns, 1, shape.columns);
+  for (size_t column = 0; column < shape.columns; ++column) {
+    try_line(column, shape.columns, shape.rows);
+  }
+  return gaps;
+}
+
+// The pixels that are judged, in all frames.
+class Sample {
+ public:
+  Sample(const Frames& frames, client::Shape shape, std::vector<uint8_t> left_out)
+      : frames_(frames), columns_(shape.columns), left_out_(std::move(left_out)) {
+    for (const Pixels* frame : frames_) CountValues(*frame);
+  }
+
+  uint64_t negatives() const { return negatives_; }
+  uint64_t size() const { return size_; }
+
+  bool AreMarkers() const {
+    if (!few_values_ || 2 * negatives_ > size_) return false;
+    const float value = std::ranges::max_element(counts_, {}, [](const auto& entry) {
+                          return entry.second;
+                        })->first;
+    const uint64_t count = counts_.at(value);
+    if (frames_.size() == 1) {
+      const bool stray = count == 1 && value != std::floor(value);
+      return !stray && (2 * CountNextAbove(value) < count || Clustered(value));
+    }
+    // What moves is noise, unless it plainly stands apart from the values above it.
+    return KeepsItsPlaces(value) || count >= 2 * CountNextAbove(value) + 5;
+  }
+
+ private:
+  template <typename Test>
+  uint64_t Count(Test test) const {
+    uint64_t count = 0;
+    for (const Pixels* frame : frames_) {
+      for (size_t i = 0; i < frame->size(); ++i) count += left_out_[i] == 0 && test(*frame, i);
+    }
+    return count;
+  }
+
+  // Frame by frame, since sums of different numbers of frames have different markers.
+  void CountValues(const Pixels& frame) {
+    std::map<float, uint64_t> counts;
+    uint64_t negatives = 0;
+    for (size_t i = 0; i < frame.size(); ++i) {
+      if (left_out_[i] != 0 || std::isnan(frame[i])) continue;
+      ++size_;
+      if (frame[i] >= 0) continue;
+      ++negatives;
+      if (counts.size() < kCountedValues || counts.contains(frame[i])) ++counts[frame[i]];
+    }
+    std::vector<uint64_t> sizes;
+    for (const auto& [value, count] : counts) {
+      sizes.push_back(count);
+      counts_[value] += count;
+    }
+    std::ranges::sort(sizes, std::greater<>());
+    sizes.resize(kFewValues);
+    few_values_ = few_values_ && 10 * std::reduce(sizes.begin(), sizes.end()) >= 9 * negatives;
+    negatives_ += negatives;
+  }
+
+  bool KeepsItsPlaces(float value) const {
+    return Count([&](const Pixels& frame, size_t i) {
+             return frame[i] == value && std::ranges::any_of(frames_, [i](const Pixels* other) {
+                      return (*other)[i] >= 0;
+                    });
+           }) == 0;
+  }
+
+  // Noise would take that value more often. It is 0 if the data come in steps of `value`, as
+  // photons that are scaled to keV do.
+  uint64_t CountNextAbove(float value) const {
+    const bool finer = Count([value](const Pixels& frame, size_t i) {
+                         return frame[i] != 0 && std::abs(frame[i]) < -value;
+                       }) > 0;
+    const float low = finer ? value : -0.5F;
+    const float high = finer ? value + 1 : 0;
+    return Count([=](const Pixels& frame, size_t i) {
+      return frame[i] != value && frame[i] > low && frame[i] <= high;
+    });
+  }
+
+  bool Clustered(float value) const {
+    const uint64_t joined = Count([&](const Pixels& frame, size_t i) {
+      return frame[i] == value && i + columns_ < frame.size() &&
+             (frame[i + 1] == value || frame[i + columns_] == value);
+    });
+    return 10 * joined > 8 * counts_.at(value);
+  }
+
+  const Frames& frames_;
+  const size_t columns_;
+  const std::vector<uint8_t> left_out_;
+  std::map<float, uint64_t> counts_;
+  uint64_t size_ = 0;
+  uint64_t negatives_ = 0;
+  bool few_values_ = true;
+};
+
+}  // namespace
+
+NegativeValues JudgeNegativeValues(std::span<const Pixels> frames, client::Shape shape,
+                                   std::span<const uint8_t> mask) {
+  const auto has_negative = [](const Pixels& frame) {
+    return std::ranges::any_of(frame, [](float value) { return value < 0; });
+  };
+  if (std::ranges::none_of(frames, has_negative)) return {};
+  const Frames distinct = Distinct(frames);
+  std::vector<uint8_t> gaps = FindGaps(distinct, shape);
+  const auto gap_pixels = static_cast<uint64_t>(std::ranges::count(gaps, 1));
+  if (2 * gap_pixels > gaps.size()) return {.kind = NegativeValues::kData};
+
+  std::vector<uint8_t> left_out = gaps;
+  std::ranges::transform(mask, gaps, left_out.begin(), std::bit_or<>());
+  const Sample open(distinct, shape, std::move(left_out));
+  // Beside marked gaps, one pixel in a thousand is a bad one rather than noise.
+  bool markers = gap_pixels > 0 && 1000 * open.negatives() <= open.size();
+  if (!markers) {
+    markers = open.negatives() > 0 ? open.AreMarkers() : Sample(distinct, shape, gaps).AreMarkers();
+  }
+  if (markers) return {.kind = NegativeValues::kMarkers};
+  if (gap_pixels == 0) gaps.clear();
+  return {.kind = NegativeValues::kData, .gaps = std::move(gaps)};
+}
+
+}  // namespace powderd::job

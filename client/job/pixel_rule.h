@@ -1,0 +1,84 @@
+// The one rule for which pixels of a scan or a series are invalid. docs/pixels.md explains it.
+//
+//   PixelRule rule(flags, type, shape, limits);
+//   if (rule.needs_frames()) rule.Decide(first_frames, mask, false);  // From rule.Decode().
+//   rule.ApplyTo(stream);
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/io/result_description.h"
+#include "client/io/scan_metadata.h"
+#include "client/job/negative_values.h"
+#include "powderd/stream.h"
+
+namespace powderd::job {
+
+// How many of the first frames are looked at.
+size_t FramesToJudge(client::Shape shape);
+
+// Its const methods are thread-safe.
+class PixelRule {
+ public:
+  // What the user has `given` goes before what the `detector` says.
+  PixelRule(const client::StreamOptions& given, client::PixelType type, client::Shape shape,
+            io::ValueLimits detector);
+
+  client::PixelType type() const { return type_; }
+
+  // Whether it is still open what negative values mean.
+  bool needs_frames() const;
+  // Settles that. `mask` is empty, or not 0 for masked pixels. Frames with no negative value leave
+  // it to whether the detector is one that is `known_to_mark` with them.
+  void Decide(std::span<const Pixels> first_frames, std::span<const uint8_t> mask,
+              bool known_to_mark);
+
+  // The same rule for frames of which the detector says something else.
+  PixelRule With(io::ValueLimits detector) const;
+  // And for frames of another type.
+  PixelRule With(client::PixelType type) const;
+
+  // Decodes a frame as the daemon would, and makes its invalid pixels NaN.
+  absl::StatusOr<Pixels> Decode(const client::Frame& frame, std::span<const uint8_t> chunk) const;
+
+  // Has the daemon apply the rule. It adds to the stream's mask.
+  void ApplyTo(client::StreamOptions& stream) const;
+  // The same for a stream of frames that have been through Decode().
+  void ApplyToDecoded(client::StreamOptions& stream) const;
+
+  // One line for the user. `masks` are the names of those that apply.
+  std::string Summary(const std::vector<std::string>& masks) const;
+  // For `reduction/input`.
+  void Record(std::vector<std::pair<std::string, io::Value>>& settings) const;
+
+ private:
+  bool has_sign() const;
+  std::optional<double> min_valid() const;
+  std::optional<double> max_valid() const;
+  std::vector<double> invalid_values() const;
+  // Those of the pixel type, and invalid_values().
+  std::vector<double> Markers() const;
+  void AddGaps(client::StreamOptions& stream) const;
+
+  std::optional<client::Dummy> dummy_;
+  bool no_dummy_;
+  std::optional<double> given_min_;
+  std::optional<double> given_max_;
+  client::PixelType type_;
+  client::Shape shape_;
+  io::ValueLimits detector_;
+  std::optional<NegativeValues::Kind> negatives_;  // Once decided.
+  std::shared_ptr<const std::vector<uint8_t>> gaps_;
+};
+
+// Adds `mask` to `sum`, which is empty or of its shape.
+void AddMask(const client::Image<uint8_t>& mask, std::optional<client::Image<uint8_t>>& sum);
+
+}  // namespace powderd::job

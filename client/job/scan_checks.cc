@@ -1,0 +1,147 @@
+#include "client/job/scan_checks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "kernels/base/status_macros.h"
+
+namespace powderd::job {
+namespace {
+
+constexpr double kWavelengthMismatch = 0.02;
+// Readings scatter by less, and a thousandth moves a ring by about one bin.
+constexpr double kDrift = 1e-3;
+constexpr double kAngleDrift = 0.02;  // In degrees.
+
+struct Spread {
+  double low = std::numeric_limits<double>::infinity();
+  double high = -std::numeric_limits<double>::infinity();
+  std::string field{};
+
+  bool empty() const { return low > high; }
+  bool varies() const { return !empty() && high > low * (1 + kDrift); }
+  double middle() const { return (low + high) / 2; }
+  void Add(double value) {
+    low = std::fmin(low, value);
+    high = std::fmax(high, value);
+  }
+};
+
+enum class Take : uint8_t { kAll, kByImage };
+
+// Over the selected frames.
+Spread SpreadOf(const io::ScanReader& scan, io::Readings io::FileFields::* quantity, Take take) {
+  Spread spread;
+  const std::vector<io::FileFields>& files = scan.metadata().files;
+  const auto unknown = [&](const io::FileFields& file) { return (file.*quantity).values.empty(); };
+  if (std::ranges::all_of(files, unknown)) return spread;
+  std::vector<bool> seen(files.size());
+  for (uint64_t place = 0; place < scan.frames(); ++place) {
+    const std::optional<io::FrameOrigin> origin = scan.Origin(scan.selection()[place]);
+    if (!origin) continue;
+    const io::StackSize size = files[origin->location].size;
+    const auto& [location, values] = files[origin->location].*quantity;
+    if (values.size() > 1 && values.size() == size.images) {
+      spread.Add(values[origin->image]);
+    } else if (values.size() > 1 && values.size() == size.images * size.channels) {
+      spread.Add(values[origin->image * size.channels + origin->channel]);
+    } else if (take == Take::kAll && !seen[origin->location]) {
+      for (const double value : values) spread.Add(value);
+    }
+    seen[origin->location] = true;
+    if (spread.field.empty() && !spread.empty()) spread.field = location.ToString();
+  }
+  return spread;
+}
+
+std::string Angstrom(double metres) { return absl::StrFormat("%.6g", metres * 1e10); }
+
+absl::Status CheckSteady(const Spread& wavelengths) {
+  if (!wavelengths.varies()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the wavelength changes along the scan, from ", Angstrom(wavelengths.low), " to ",
+      Angstrom(wavelengths.high), " angstrom (", wavelengths.field,
+      "), so no one axis of q or d fits; give --unit 2th_deg, or --wavelength file with the "
+      "--frames of one wavelength, or --wavelength poni to use the PONI's for all"));
+}
+
+// A file's pixel size may be stale or in the wrong unit, so only what a binning explains counts.
+bool Differs(std::optional<double> file, double poni) {
+  const double ratio = std::max(file.value_or(poni) / poni, poni / file.value_or(poni));
+  return ratio > 1.9 && ratio < 16.5 && std::abs(ratio / std::round(ratio) - 1) < 0.03;
+}
+
+}  // namespace
+
+absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength) {
+  const Spread monochromator = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
+  POWDERD_RETURN_IF_ERROR(CheckSteady(monochromator));
+  // A single value there is often the detector's own setting, which may be stale.
+  POWDERD_RETURN_IF_ERROR(CheckSteady(SpreadOf(scan, &io::FileFields::beam, Take::kByImage)));
+  if (!wavelength || monochromator.empty() ||
+      std::abs(*wavelength / monochromator.middle() - 1) <= kWavelengthMismatch) {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the PONI's wavelength is ", Angstrom(*wavelength), " angstrom, but the scan's is ",
+      Angstrom(monochromator.middle()), " (", monochromator.field,
+      "); give the PONI of this scan, or choose with --wavelength poni or --wavelength file"));
+}
+
+absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan) {
+  Spread spread = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
+  const Spread beam = SpreadOf(scan, &io::FileFields::beam, Take::kByImage);
+  POWDERD_RETURN_IF_ERROR(CheckSteady(beam));
+  if (spread.empty()) spread = SpreadOf(scan, &io::FileFields::beam, Take::kAll);
+  POWDERD_RETURN_IF_ERROR(CheckSteady(spread));
+  if (!spread.empty()) return spread.middle();
+  return absl::NotFoundError(
+      absl::StrCat("--wavelength file: ", scan.location().file,
+                   " has none in an NXmonochromator or an NXbeam; leave the flag out"));
+}
+
+absl::Status CheckStandsStill(const io::ScanReader& scan) {
+  const Spread distance = SpreadOf(scan, &io::FileFields::distance, Take::kByImage);
+  const Spread angle = SpreadOf(scan, &io::FileFields::polar_angle, Take::kByImage);
+  if (!distance.varies() && angle.high - angle.low <= kAngleDrift) return absl::OkStatus();
+  const Spread& moved = distance.varies() ? distance : angle;
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the detector moves along the scan, from ", moved.low, " to ", moved.high,
+      distance.varies() ? " m (" : " degrees (", moved.field,
+      "), so no one geometry fits; select the --frames of one position, or give --as-stored"));
+}
+
+absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const Detector& detector) {
+  const double pixel1 = detector.rows.pixel;
+  const double pixel2 = detector.columns.pixel;
+  for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
+    const io::Readout& readout = scan.metadata().files[i].readout;
+    std::string what;
+    if (Differs(readout.pixel1, pixel1) || Differs(readout.pixel2, pixel2)) {
+      what = absl::StrFormat("has a pixel size of %g x %g um, where the PONI's is %g x %g um",
+                             1e6 * readout.pixel1.value_or(pixel1),
+                             1e6 * readout.pixel2.value_or(pixel2), 1e6 * pixel1, 1e6 * pixel2);
+    } else if (readout.cropped) {
+      what = "holds a cropped region of the detector";
+    } else if (readout.binned && !readout.pixel1 && !readout.pixel2) {
+      what = "holds binned frames";
+    } else {
+      continue;
+    }
+    const uint32_t orientation = poni.detector.orientation;
+    return absl::FailedPreconditionError(absl::StrFormat(
+        "%s %s, and the PONI has no shape to show that it was made for such frames. Calibrate on "
+        "frames of this readout. If that was done, give the PONI its shape with these two lines at "
+        "its end:\n  Detector: Detector\n  Detector_config: {\"pixel1\": %.10g, \"pixel2\": %.10g, "
+        "\"max_shape\": [%d, %d]%s}",
+        scan.locations()[i].file, what, pixel1, pixel2, scan.shape().rows, scan.shape().columns,
+        orientation == 0 ? "" : absl::StrCat(", \"orientation\": ", orientation)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace powderd::job

@@ -1,0 +1,26 @@
+// Refuses a scan whose files plainly contradict the geometry. Each error names the way on.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "client/io/scan_reader.h"
+#include "kernels/geometry/poni.h"
+
+namespace powderd::job {
+
+// For an axis that depends on the wavelength, in metres: the selected frames must share one, and
+// the monochromator's must be within 2 % of the geometry's.
+absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength);
+
+// The wavelength that the files give for the selected frames, in metres.
+absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan);
+
+// The detector must not move during the selected frames.
+absl::Status CheckStandsStill(const io::ScanReader& scan);
+
+// For a PONI with no shape, which frames of any binning and region would fit.
+absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const Detector& detector);
+
+}  // namespace powderd::job
