@@ -1,5 +1,6 @@
 // NumPy's .npy: a magic string, a version, a Python dictionary as text, then the array.
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -31,16 +32,29 @@ std::string Field(const std::string& header, const std::string& key, char close)
   return header.substr(start, header.find_first_of({close, '}'}, start) - start);
 }
 
+// Only NumPy files hold these, so they are no valid NumberType.
+constexpr NumberType kFloat16{NumberType::kFloat, 2};
+
+// The value of the bits of a float16: a sign, 5 of exponent and 10 of fraction.
+double Float16Value(uint16_t bits) {
+  const int exponent = (bits >> 10) & 31;
+  const int fraction = bits & 1023;
+  double magnitude =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 != 0 ? -magnitude : magnitude;
+}
+
 absl::Status ParseType(const std::string& name, Header& header) {
   const size_t kind = name.size() == 3 ? std::string_view("uifb").find(name[1]) : std::string::npos;
   if (kind != std::string::npos && std::string_view("<>|=").find(name[0]) != std::string::npos) {
     header.type = {static_cast<NumberType::Kind>(kind % 3), static_cast<size_t>(name[2] - '0')};
     header.big_endian = name[0] == '>';
-    if (header.type.valid()) return absl::OkStatus();
+    if (header.type.valid() || header.type == kFloat16) return absl::OkStatus();
   }
   return absl::InvalidArgumentError(absl::StrCat(
       "the NumPy type '", absl::CHexEscape(name.substr(0, 20)),
-      "' is not supported; save the array as bool, an integer type, float32 or float64"));
+      "' is not supported; save the array as bool, an integer type, float16, float32 or float64"));
 }
 
 absl::StatusOr<Header> ParseHeader(std::string text) {
@@ -92,7 +106,12 @@ ParsedImage ParseNpy(std::string_view content, uint64_t max_pixels) {
   if (content.size() / header.type.bytes < header.shape.pixels()) return truncated;
 
   std::vector<double> stored(header.shape.pixels());
-  LoadNumbers(&content.front(), header.type, header.big_endian, stored);
+  if (header.type == kFloat16) {
+    LoadNumbers(&content.front(), {NumberType::kUnsigned, 2}, header.big_endian, stored);
+    for (double& value : stored) value = Float16Value(static_cast<uint16_t>(value));
+  } else {
+    LoadNumbers(&content.front(), header.type, header.big_endian, stored);
+  }
   if (!header.fortran_order) return client::Image<double>{header.shape, std::move(stored)};
   client::Image<double> image{header.shape, {}};
   image.pixels.reserve(stored.size());

@@ -52,6 +52,8 @@ def tiff(**options):
     [
         ("u1", save_npy),
         (">i4", save_npy),
+        ("f2", save_npy),
+        (">f2", lambda path, image: save_npy(path, np.asfortranarray(image))),
         ("f8", lambda path, image: save_npy(path, np.asfortranarray(image), (2, 0))),
         ("i8", lambda path, image: save_npy(path, image[None], (3, 0))),
         ("i2", save_edf_gz),
@@ -71,6 +73,13 @@ def test_formats_are_known_by_content(pixel_job, dtype, save):
     save(pixel_job.folder / "saved", image)
     shutil.move(pixel_job.folder / "saved", path)
     pixel_job.expect_image(path, image)
+
+
+def test_float16_is_read_over_its_whole_range(pixel_job):
+    image = np.random.default_rng(0).integers(0, 2**16, SHAPE, np.uint16).view(np.float16)
+    image[0, :5] = [0, 6e-8, 65504, -np.inf, np.nan]
+    save_npy(pixel_job.folder / "dark.npy", image)
+    pixel_job.expect_image(pixel_job.folder / "dark.npy", image)
 
 
 @pytest.mark.parametrize(
