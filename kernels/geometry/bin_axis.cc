@@ -17,9 +17,10 @@ double HalfTurns(double degrees) {
 
 }  // namespace
 
-BinAxis::BinAxis(Range range, uint32_t bins)
+BinAxis::BinAxis(Range range, uint32_t bins, bool crops)
     : range_(range),
       bins_(bins),
+      crops_(crops),
       end_(range.high > 0 ? range.high * kStretch : range.high / kStretch),
       width_((end_ - range.low) / bins) {}
 

@@ -15,11 +15,14 @@ inline constexpr double kTurn = 2 * std::numbers::pi;
 class BinAxis {
  public:
   // As in pyFAI, the last bin ends a float's rounding step above `range.high`, so as to hold it.
-  BinAxis(Range range, uint32_t bins);
+  BinAxis(Range range, uint32_t bins, bool crops);
 
   const Range& range() const { return range_; }
   double end() const { return end_; }
   uint32_t bins() const { return bins_; }
+  // Whether what lies beyond the ends is left out. If not, the axis is meant to hold every pixel,
+  // and its end bins take any overhang.
+  bool crops() const { return crops_; }
   // False if the range is too narrow or too wide to cut into bins.
   bool usable() const;
 
@@ -30,6 +33,7 @@ class BinAxis {
  private:
   Range range_;
   uint32_t bins_;
+  bool crops_;
   double end_;
   double width_;
 };
@@ -38,23 +42,22 @@ class BinAxis {
 // most a turn above that.
 Range AzimuthRange(Range degrees);
 
-// The bins of a geometry, and its sector.
+// The bins of a geometry.
 struct BinLayout {
   BinAxis radial;
-  std::optional<BinAxis> azimuthal;  // Set for a cake.
-  std::optional<Range> sector;       // From AzimuthRange, if the user chose one.
+  std::optional<BinAxis> azimuthal;  // Set for a cake, and with one bin for a sector's pattern.
+  bool reaches_cut = false;          // The user's azimuth range touches or crosses 180 degrees.
 
-  // Whether any part of the extent `chi` lies in the sector.
-  bool InSector(const Range& chi) const {
-    if (!sector || (chi.high >= sector->low && chi.low <= sector->high)) return true;
-    return sector->high > std::numbers::pi && chi.low + kTurn <= sector->high;
-  }
-
-  // What to add to a pixel's `chi`, 0 or a turn, to put it on an azimuthal axis that runs across
-  // the cut. The new cut lies opposite the middle of the sector.
-  double Unwrapping(double chi) const {
-    if (!sector || sector->high <= std::numbers::pi) return 0;
-    return chi < (sector->low + sector->high - kTurn) / 2 ? kTurn : 0;
+  // Calls `visit` with each multiple of a turn that may bring a part of the pixel at `chi` onto the
+  // azimuthal axis. A pixel can reach both ends of a sector, but is on a whole turn only once.
+  template <typename Visit>
+  void ForEachTurn(double chi, const Visit& visit) const {
+    if (!reaches_cut || !azimuthal) return visit(0.0);
+    if (!azimuthal->crops()) {
+      const double start = azimuthal->range().low;
+      return visit(start > -std::numbers::pi && chi < start ? kTurn : 0.0);
+    }
+    for (const double turns : {-1, 0, 1, 2}) visit(turns * kTurn);
   }
 };
 

@@ -18,18 +18,23 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Returns the range, or nothing where pyFAI would ignore it.
-absl::StatusOr<std::optional<Range>> CheckRange(const char* name, const std::optional<Range>& range,
-                                                std::vector<std::string>& warnings) {
-  if (!range) return range;
-  const std::string subject =
-      absl::StrCat("the ", name, " range ", range->low, " to ", range->high);
-  if (std::isnan(range->low) || std::isnan(range->high)) return Invalid(subject, " holds a NaN");
-  if (range->low == range->high) return Invalid(subject, " is empty");
-  if (std::isfinite(range->low) && std::isfinite(range->high)) return range;
-  warnings.push_back(absl::StrCat(subject, " is ignored, as in pyFAI: both ends must be finite"));
-  return std::nullopt;
+std::string Describe(const char* name, const Range& range) {
+  return absl::StrCat("the ", name, " range ", range.low, " to ", range.high);
 }
+
+// Returns the range, or nothing if both of its ends are automatic.
+absl::StatusOr<std::optional<Range>> CheckRange(const char* name,
+                                                const std::optional<Range>& range) {
+  if (!range) return range;
+  if (std::isnan(range->low) || std::isnan(range->high)) {
+    return Invalid(Describe(name, *range), " holds a NaN");
+  }
+  if (range->low == range->high) return Invalid(Describe(name, *range), " is empty");
+  if (std::isinf(range->low) && std::isinf(range->high)) return std::nullopt;
+  return range;
+}
+
+bool IsFinite(const Range& range) { return std::isfinite(range.low) && std::isfinite(range.high); }
 
 Range Union(const Range& a, const Range& b) {
   return {std::min(a.low, b.low), std::max(a.high, b.high)};
@@ -52,27 +57,78 @@ Range CoveredRange(const PixelPositions& positions, std::span<const uint8_t> mas
   return {std::max(covered.low, bounds.low), std::min(covered.high, bounds.high)};
 }
 
-absl::StatusOr<BinAxis> MakeAxis(const char* name, Range range, uint32_t bins, double scale) {
-  const BinAxis axis(range, bins);
+Range CoveredRadii(const PixelPositions& positions, std::span<const uint8_t> mask) {
+  return CoveredRange(positions, mask, RadialExtent, {0, kInfinity});
+}
+
+Range CoveredDegrees(const PixelPositions& positions, std::span<const uint8_t> mask) {
+  const Range chi = CoveredRange(positions, mask, ChiExtent, {-kTurn / 2, kTurn / 2});
+  return {chi.low / kTurn * 360, chi.high / kTurn * 360};
+}
+
+absl::Status NoPixelInRanges(const PixelPositions& positions, const BinningOptions& options,
+                             std::span<const uint8_t> mask) {
+  const Range radii = CoveredRadii(positions, mask);
+  std::string asked = options.radial_range ? Describe("radial", *options.radial_range) : "";
+  std::string covered = absl::StrCat(radii.low * options.unit.scale, " to ",
+                                     radii.high * options.unit.scale, " ", options.unit.name);
+  if (options.azimuth_range) {
+    const Range chi = CoveredDegrees(positions, mask);
+    absl::StrAppend(&asked, asked.empty() ? "" : " and ",
+                    Describe("azimuth", *options.azimuth_range));
+    absl::StrAppend(&covered, " and ", chi.low, " to ", chi.high, " degrees");
+  }
+  return Invalid("no pixel lies in ", asked.empty() ? "any bin" : asked,
+                 ": the unmasked pixels cover ", covered);
+}
+
+absl::StatusOr<BinAxis> CheckAxis(const char* name, const BinAxis& axis, double scale) {
+  const Range& range = axis.range();
   if (axis.usable() && range.low <= range.high && std::isfinite(axis.end() * scale)) return axis;
-  return Invalid("the ", name, " range ", range.low * scale, " to ", range.high * scale,
-                 " cannot be cut into ", bins, " bins; check the PONI, or give another range");
+  return Invalid(Describe(name, {range.low * scale, range.high * scale}), " cannot be cut into ",
+                 axis.bins(), " bins; check the PONI, or give another range");
+}
+
+absl::StatusOr<BinAxis> RadialAxis(const PixelPositions& positions, const BinningOptions& options,
+                                   std::span<const uint8_t> mask) {
+  const Range asked = options.radial_range.value_or(Range{-kInfinity, kInfinity});
+  Range range{asked.low / options.unit.scale, asked.high / options.unit.scale};
+  if (!IsFinite(asked)) {
+    const Range covered = CoveredRadii(positions, mask);
+    if (std::isinf(asked.low)) range.low = covered.low;
+    if (std::isinf(asked.high)) range.high = covered.high;
+    if (options.radial_range && range.low >= range.high)
+      return NoPixelInRanges(positions, options, mask);
+  }
+  return CheckAxis("radial", {range, options.bins, /*crops=*/options.radial_range.has_value()},
+                   options.unit.scale);
 }
 
 absl::StatusOr<BinLayout> MakeLayout(const PixelPositions& positions, const BinningOptions& options,
                                      std::span<const uint8_t> mask) {
-  const Range radial_range = options.radial_range
-                                 ? *options.radial_range
-                                 : CoveredRange(positions, mask, RadialExtent, {0, kInfinity});
-  POWDERD_ASSIGN_OR_RETURN(const BinAxis radial,
-                           MakeAxis("radial", radial_range, options.bins, options.unit.scale));
-  BinLayout layout{radial, std::nullopt, options.sector};
-  if (options.azimuth_bins) {
+  POWDERD_ASSIGN_OR_RETURN(const BinAxis radial, RadialAxis(positions, options, mask));
+  BinLayout layout{radial, std::nullopt};
+  const uint32_t bins = options.azimuth_bins.value_or(1);
+  Range sector;
+  bool crops = false;
+  if (options.azimuth_range) {
+    Range degrees = *options.azimuth_range;
+    if (!IsFinite(degrees)) {
+      const Range covered = CoveredDegrees(positions, mask);
+      if (std::isinf(degrees.low)) degrees.low = std::max(covered.low, degrees.high - 360);
+      if (std::isinf(degrees.high)) degrees.high = std::min(covered.high, degrees.low + 360);
+      if (degrees.low >= degrees.high) return NoPixelInRanges(positions, options, mask);
+    }
+    sector = AzimuthRange(degrees);
+    crops = BinAxis(sector, bins, /*crops=*/true).end() < sector.low + kTurn;
+    layout.reaches_cut = sector.low <= -kTurn / 2 || sector.high >= kTurn / 2;
+  } else if (options.azimuth_bins) {
     constexpr double kPi = std::numbers::pi_v<float>;
-    const Range chi_range =
-        options.sector ? *options.sector : CoveredRange(positions, mask, ChiExtent, {-kPi, kPi});
+    sector = CoveredRange(positions, mask, ChiExtent, {-kPi, kPi});
+  }
+  if (options.azimuth_bins || crops) {
     POWDERD_ASSIGN_OR_RETURN(layout.azimuthal,
-                             MakeAxis("azimuth", chi_range, *options.azimuth_bins, 360 / kTurn));
+                             CheckAxis("azimuth", {sector, bins, crops}, 360 / kTurn));
   }
   return layout;
 }
@@ -112,7 +168,7 @@ absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions, const Bin
 }  // namespace
 
 absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni,
-                                                  std::vector<std::string>& warnings) {
+                                                  std::vector<std::string>& /*warnings*/) {
   POWDERD_ASSIGN_OR_RETURN(const RadialUnit unit, FindRadialUnit(source.unit));
   if (unit.needs_wavelength() && !poni.wavelength) {
     return Invalid("PONI: the unit ", unit.name,
@@ -120,20 +176,16 @@ absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, cons
   }
   BinningOptions options{unit, source.split, source.bins, source.azimuth_bins, {}, {}};
   POWDERD_ASSIGN_OR_RETURN(const std::optional<Range> radial,
-                           CheckRange("radial", source.radial_range, warnings));
+                           CheckRange("radial", source.radial_range));
   if (radial) {
-    options.radial_range = {std::min(radial->low, radial->high) / unit.scale,
-                            std::max(radial->low, radial->high) / unit.scale};
+    options.radial_range = {std::min(radial->low, radial->high),
+                            std::max(radial->low, radial->high)};
   }
-  POWDERD_ASSIGN_OR_RETURN(const std::optional<Range> azimuth,
-                           CheckRange("azimuth", source.azimuth_range, warnings));
-  if (!azimuth) return options;
-  options.sector = AzimuthRange(*azimuth);
-  if (std::abs(azimuth->high - azimuth->low) > 360 + 1e-9) {
-    warnings.push_back(
-        absl::StrCat("the azimuth range ", azimuth->low, " to ", azimuth->high,
-                     " is more than a turn; as in pyFAI each end wraps, which leaves ",
-                     (options.sector->high - options.sector->low) * 360 / kTurn, " degrees"));
+  POWDERD_ASSIGN_OR_RETURN(options.azimuth_range, CheckRange("azimuth", source.azimuth_range));
+  if (const auto& azimuth = options.azimuth_range;
+      azimuth && IsFinite(*azimuth) && std::abs(azimuth->high - azimuth->low) > 360 + 1e-9) {
+    return Invalid(Describe("azimuth", *azimuth),
+                   " is more than a turn; the whole turn is -180 to 180");
   }
   return options;
 }
@@ -146,7 +198,7 @@ absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector,
       ComputePositions(poni, detector, options.unit.space,
                        {.centers = !full,
                         .corners = options.split != Split::kNo,
-                        .chi = full || options.azimuth_bins || options.sector});
+                        .chi = full || options.azimuth_bins || options.azimuth_range});
   POWDERD_ASSIGN_OR_RETURN(const BinLayout layout, MakeLayout(positions, options, range_mask));
 
   auto* split = SplitPixels<BoxSplitter>;
@@ -154,8 +206,13 @@ absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector,
     split = layout.azimuthal ? SplitPixels<CakeOutlineSplitter> : SplitPixels<OutlineSplitter>;
   }
   POWDERD_ASSIGN_OR_RETURN(geometry.matrix, split(positions, layout, geometry.mask, max_entries));
+  if (std::ranges::all_of(geometry.matrix.weights, [](float weight) { return weight == 0; })) {
+    return NoPixelInRanges(positions, options, geometry.mask);
+  }
   geometry.radial = {options.unit.name, layout.radial.Centers(options.unit.scale)};
-  if (layout.azimuthal) geometry.azimuthal = {kAzimuthUnit, layout.azimuthal->Centers(360 / kTurn)};
+  if (options.azimuth_bins && layout.azimuthal) {
+    geometry.azimuthal = {kAzimuthUnit, layout.azimuthal->Centers(360 / kTurn)};
+  }
   return absl::OkStatus();
 }
 

@@ -22,8 +22,9 @@ struct BinningOptions {
   Split split;
   uint32_t bins;
   std::optional<uint32_t> azimuth_bins;
-  std::optional<Range> radial_range;  // Rising, in the unit of the space.
-  std::optional<Range> sector;        // In radians.
+  // An infinite end is automatic.
+  std::optional<Range> radial_range;   // Rising, in `unit`.
+  std::optional<Range> azimuth_range;  // In degrees.
 };
 
 absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni,
@@ -31,6 +32,7 @@ absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, cons
 
 // Sets the axes and the matrix of `geometry`, whose mask is final. Automatic ranges cover the
 // pixels that `range_mask` leaves, since in pyFAI a bad flat or dark does not move the axes.
+// Fails with InvalidArgument if the ranges hold no unmasked pixel.
 absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector,
                              const BinningOptions& options, std::span<const uint8_t> range_mask,
                              uint64_t max_entries, Geometry& geometry);

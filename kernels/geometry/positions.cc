@@ -98,6 +98,7 @@ PixelPositions ComputePositions(const Poni& poni, const Detector& detector, Radi
   PixelPositions positions;
   positions.shape = detector.shape();
   positions.mirrored = detector.rows.mirrored != detector.columns.mirrored;
+  positions.falling = space == RadialSpace::kSpacing;
   if (wanted.centers) {
     Tabulate(poni, space, CenterOffsets(detector.rows, poni.poni1),
              CenterOffsets(detector.columns, poni.poni2), positions.radial.centers,

@@ -55,6 +55,7 @@ struct CoordinateGrid {
 struct PixelPositions {
   FrameShape shape;
   bool mirrored = false;  // In one direction only, which reverses the outline of each pixel.
+  bool falling = false;   // The radial coordinate falls outwards, which does so too.
   CoordinateGrid radial;  // In the unit of the space.
   CoordinateGrid chi;     // In radians, from -pi to pi.
 };

@@ -41,25 +41,53 @@ bool IsBounded(const Range& coordinates) {
   return coordinates.low > -0x1p63 && coordinates.high < 0x1p63;
 }
 
+// Whether a box or an outline has no part on the axis. A point on the low end has.
+bool Misses(const Range& coordinates, const BinAxis& axis) {
+  if (!IsBounded(coordinates) || coordinates.low >= axis.bins()) return true;
+  return axis.crops() ? coordinates.low < 0 && coordinates.high <= 0 : coordinates.high <= -1;
+}
+
 // The bins from the whole part of one coordinate to that of the other, as far as they exist.
-BinSpan BinsBetween(const Range& coordinates, uint32_t bins) {
-  const auto first = static_cast<uint32_t>(std::max(coordinates.low, 0.0));
-  const auto last = static_cast<uint32_t>(std::clamp(coordinates.high, 0.0, bins - 1.0));
+BinSpan BoxBins(const Range& box, const BinAxis& axis) {
+  if (Misses(box, axis)) return {};
+  const auto first = static_cast<uint32_t>(std::max(box.low, 0.0));
+  const auto last = static_cast<uint32_t>(std::clamp(box.high, 0.0, axis.bins() - 1.0));
   return {first, last - first + 1};
 }
 
-// pyFAI truncates towards zero, so the first bin also takes what lies up to one bin below it.
-BinSpan BoxBins(const Range& coordinates, uint32_t bins) {
-  if (!IsBounded(coordinates) || coordinates.high <= -1 || coordinates.low >= bins) return {};
-  return BinsBetween(coordinates, bins);
+// The least span that holds both. `b` is not empty.
+BinSpan Join(BinSpan a, BinSpan b) {
+  if (a.count == 0) return b;
+  const uint32_t first = std::min(a.first, b.first);
+  return {first, std::max(a.first + a.count, b.first + b.count) - first};
 }
 
-// The length that a box has in bin `i` of its span. The end bins keep any overhang.
-double BoxLength(const Range& box, BinSpan span, uint32_t i) {
-  if (span.count == 1) return 1;
-  if (i == 0) return span.first + 1.0 - box.low;
-  return i + 1 == span.count ? box.high - (span.first + i) : 1;
-}
+// A box on an axis that it does not miss. Its share of a bin is Length(bin) / width().
+class BoxShares {
+ public:
+  BoxShares(const Range& box, const BinAxis& axis)
+      : box_(box),
+        bins_(BoxBins(box, axis)),
+        inside_(axis.crops()
+                    ? Range{std::max(box.low, 0.0), std::min<double>(box.high, axis.bins())}
+                    : box),
+        whole_(bins_.count == 1 && inside_.low == box.low && inside_.high == box.high) {}
+
+  BinSpan bins() const { return bins_; }
+  double width() const { return whole_ ? 1 : box_.high - box_.low; }
+  // In bin `i` of bins().
+  double Length(uint32_t i) const {
+    if (whole_) return 1;
+    const double start = bins_.first + i;
+    return (i + 1 == bins_.count ? inside_.high : start + 1) - (i == 0 ? inside_.low : start);
+  }
+
+ private:
+  Range box_;
+  BinSpan bins_;
+  Range inside_;
+  bool whole_;
+};
 
 // A pixel on the cut has corners near both -pi and pi, which turns its outline inside out. This
 // brings them to one side. The lopsided area is pyFAI's; it decides the pixels next to the beam.
@@ -69,7 +97,7 @@ Outline UnwrappedOutline(const PixelPositions& positions, const Cell& pixel) {
   const Quad& r = outline.radial;
   Quad& chi = outline.chi;
   const double area = 0.5 * ((r[2] - r[0]) * (chi[3] - chi[1])) - (chi[2] - chi[0]) * (r[3] - r[1]);
-  if (positions.mirrored ? area < 0 : area > 0) {
+  if (positions.mirrored != positions.falling ? area < 0 : area > 0) {
     for (double& angle : chi) angle += angle < 0 ? kTurn : 0;
     if (Mean(chi) > std::numbers::pi) {
       for (double& angle : chi) angle -= kTurn;
@@ -101,26 +129,33 @@ Line RoundedLine(const Outline& outline, size_t start, size_t stop) {
   return {slope, static_cast<float>(outline.chi[stop] - slope * outline.radial[stop])};
 }
 
-// Calls `visit(bin, line, a, b)` for each stretch of the outline, from a to b, that lies within one
-// bin of `span`.
+// Calls `visit(i, line, a, b)` for each stretch of the outline, from a to b, that lies within bin
+// `i` of `window`.
 template <Line kEdge(const Outline&, size_t, size_t), typename Visit>
-void ForEachStretch(const Outline& outline, BinSpan span, const Visit& visit) {
+void ForEachStretch(const Outline& outline, Window window, const Visit& visit) {
+  const auto origin = static_cast<double>(window.first);
+  const auto bin_of = [&](double coordinate) {
+    return static_cast<uint32_t>(
+        std::clamp(std::floor(coordinate) - origin, 0.0, window.count - 1.0));
+  };
   for (size_t start = 0; start < 4; ++start) {
     const size_t stop = (start + 1) % 4;
     const double from = outline.radial[start];
     const double to = outline.radial[stop];
+    if (from == to) continue;
     const Range reach{std::min(from, to), std::max(from, to)};
-    if (from == to || reach.high <= span.first || reach.low >= span.first + span.count) continue;
     const Line line = kEdge(outline, start, stop);
-    const BinSpan crossed = BinsBetween(reach, span.first + span.count);
-    for (uint32_t bin = crossed.first; bin < crossed.first + crossed.count; ++bin) {
-      visit(bin, line, std::clamp<double>(from, bin, bin + 1.0),
-            std::clamp<double>(to, bin, bin + 1.0));
+    const uint32_t first = bin_of(reach.low);
+    const uint32_t last = bin_of(reach.high);
+    for (uint32_t i = first; i <= last; ++i) {
+      const double low = i == first ? reach.low : origin + i;
+      const double high = i == last ? reach.high : origin + i + 1;
+      visit(i, line, from < to ? low : high, from < to ? high : low);
     }
   }
 }
 
-// Scales areas to a total of 1. A pixel that only touches the range has no area, and no weight.
+// Scales areas to a total of 1. A pixel with no area has no weight.
 void Normalize(std::span<float> areas) {
   double total = 0;
   double magnitude = 0;
@@ -133,16 +168,36 @@ void Normalize(std::span<float> areas) {
   for (float& area : areas) area = has_area ? static_cast<float>(area * scale) : 0;
 }
 
-// Clamps corners to `axis`, and turns them into bins from the start of the span that they cover.
-BinSpan ClampToBins(const BinAxis& axis, Quad& corners) {
+// Areas are rounded bin by bin, so pyFAI's shares take bins beyond the ends. The margin bounds the
+// work for a pixel that is far wider than the range.
+Window WindowOf(const Range& coordinates, const BinAxis& axis) {
+  constexpr double kMargin = 64;
+  if (Misses(coordinates, axis)) return {};
+  const double first = std::floor(std::max(coordinates.low, -kMargin));
+  const double end = std::ceil(std::min(coordinates.high, axis.bins() + kMargin));
+  return {static_cast<int64_t>(first), static_cast<uint32_t>(end - first)};
+}
+
+// The bins of a window that exist.
+BinSpan Crop(Window window, const BinAxis& axis) {
+  const int64_t first = std::max<int64_t>(window.first, 0);
+  const int64_t end = std::min<int64_t>(window.first + window.count, axis.bins());
+  return {static_cast<uint32_t>(first), static_cast<uint32_t>(end - first)};
+}
+
+// Turns corners into bins from the start of their window. An axis that does not crop clamps them.
+Window PlaceCorners(const BinAxis& axis, Quad& corners) {
+  const Range& range = axis.range();
+  if (const Range span = Span(corners); span.high < range.low || span.low >= axis.end()) return {};
   for (double& corner : corners) {
-    corner = std::min<double>(
-        axis.Coordinate(std::clamp(corner, axis.range().low, axis.range().high)), axis.bins());
+    corner = axis.crops()
+                 ? axis.Coordinate(corner)
+                 : std::min<double>(axis.Coordinate(std::clamp(corner, range.low, range.high)),
+                                    axis.bins());
   }
-  const Range span = Span(corners);
-  const auto first = static_cast<uint32_t>(span.low);
-  for (double& corner : corners) corner -= first;
-  return {first, static_cast<uint32_t>(std::ceil(span.high)) - first};
+  const Window window = WindowOf(Span(corners), axis);
+  for (double& corner : corners) corner -= static_cast<double>(window.first);
+  return window;
 }
 
 bool HasNan(const Outline& outline) { return std::isnan(Mean(outline.radial) + Mean(outline.chi)); }
@@ -158,92 +213,124 @@ Range ChiExtent(const PixelPositions& positions, const Cell& pixel) {
 }
 
 Footprint BoxSplitter::Cover(const Cell& pixel) {
-  Footprint footprint;
-  if (layout_.azimuthal) {
-    const Range chi = ChiExtent(positions_, pixel);
-    const double turn = layout_.Unwrapping(positions_.chi.centers[pixel.index]);
-    chi_ = {layout_.azimuthal->Coordinate(chi.low + turn),
-            layout_.azimuthal->Coordinate(chi.high + turn)};
-    footprint.azimuthal = BoxBins(chi_, layout_.azimuthal->bins());
-  } else if (layout_.sector && !layout_.InSector(ChiExtent(positions_, pixel))) {
-    return {};
-  }
   const Range radial = RadialExtent(positions_, pixel);
   radial_ = {layout_.radial.Coordinate(radial.low), layout_.radial.Coordinate(radial.high)};
-  footprint.radial = BoxBins(radial_, layout_.radial.bins());
+  Footprint footprint{.radial = BoxBins(radial_, layout_.radial)};
+  if (!layout_.azimuthal || footprint.radial.count == 0) return footprint;
+
+  const BinAxis& axis = *layout_.azimuthal;
+  const Range chi = ChiExtent(positions_, pixel);
+  footprint.azimuthal = {};
+  chi_.clear();
+  layout_.ForEachTurn(positions_.chi.centers[pixel.index], [&](double turn) {
+    const Range box{axis.Coordinate(chi.low + turn), axis.Coordinate(chi.high + turn)};
+    if (Misses(box, axis)) return;
+    chi_.push_back(box);
+    footprint.azimuthal = Join(footprint.azimuthal, BoxBins(box, axis));
+  });
   return footprint;
 }
 
 void BoxSplitter::Weigh(const Footprint& footprint, std::span<float> weights) const {
-  const double width = footprint.radial.count > 1 ? radial_.high - radial_.low : 1;
-  const double height = footprint.azimuthal.count > 1 ? chi_.high - chi_.low : 1;
-  const double density = 1 / (width * height);
-  size_t entry = 0;
-  for (uint32_t j = 0; j < footprint.azimuthal.count; ++j) {
-    const double chi_length = BoxLength(chi_, footprint.azimuthal, j);
+  const BoxShares radial(radial_, layout_.radial);
+  const auto add_row = [&](size_t row, double height, double chi_length) {
+    const double density = 1 / (radial.width() * height);
     for (uint32_t i = 0; i < footprint.radial.count; ++i) {
-      weights[entry++] =
-          static_cast<float>(density * BoxLength(radial_, footprint.radial, i) * chi_length);
+      weights[row * footprint.radial.count + i] +=
+          static_cast<float>(density * radial.Length(i) * chi_length);
+    }
+  };
+  if (!layout_.azimuthal) return add_row(0, 1, 1);
+  for (const Range& box : chi_) {
+    const BoxShares chi(box, *layout_.azimuthal);
+    for (uint32_t j = 0; j < chi.bins().count; ++j) {
+      add_row(chi.bins().first + j - footprint.azimuthal.first, chi.width(), chi.Length(j));
     }
   }
 }
 
 Footprint OutlineSplitter::Cover(const Cell& pixel) {
   outline_ = UnwrappedOutline(positions_, pixel);
-  if (HasNan(outline_) || !layout_.InSector(Span(outline_.chi))) return {};
+  if (HasNan(outline_)) return {};
   for (double& corner : outline_.radial) corner = layout_.radial.Coordinate(corner);
   const Range span = Span(outline_.radial);
-  if (!IsBounded(span) || span.high < 0 || span.low >= layout_.radial.bins()) return {};
-  const BinSpan bins = BinsBetween(span, layout_.radial.bins());
-  whole_ = span.low >= bins.first && span.high < bins.first + 1.0;
-  return {.radial = bins};
+  if (Misses(span, layout_.radial)) return {};
+  // As in pyFAI, an outline that ends on a boundary covers the next bin too.
+  window_ = WindowOf({span.low, std::floor(span.high) + 1}, layout_.radial);
+  return {.radial = Crop(window_, layout_.radial)};
 }
 
-void OutlineSplitter::Weigh(const Footprint& footprint, std::span<float> weights) const {
-  if (whole_) {
+void OutlineSplitter::Weigh(const Footprint& footprint, std::span<float> weights) {
+  if (window_.count == 1) {
     weights[0] = 1;
     return;
   }
   // Areas add up in floats, as in pyFAI. They nearly cancel, so doubles would differ by 1e-4.
-  const auto add = [&](uint32_t bin, const Line& line, double a, double b) {
-    float& sum = weights[bin - footprint.radial.first];
-    sum = static_cast<float>(sum + line.Area(a, b));
+  areas_.assign(window_.count, 0);
+  const auto add = [&](uint32_t i, const Line& line, double a, double b) {
+    areas_[i] = static_cast<float>(areas_[i] + line.Area(a, b));
   };
-  ForEachStretch<ExactLine>(outline_, footprint.radial, add);
-  Normalize(weights);
+  ForEachStretch<ExactLine>(outline_, window_, add);
+  Normalize(areas_);
+  std::copy_n(areas_.begin() + (footprint.radial.first - window_.first), weights.size(),
+              weights.begin());
 }
 
 Footprint CakeOutlineSplitter::Cover(const Cell& pixel) {
-  outline_ = UnwrappedOutline(positions_, pixel);
-  if (HasNan(outline_)) return {};
-  const double turn = layout_.Unwrapping(Mean(outline_.chi));
-  for (double& angle : outline_.chi) angle += turn;
-  const Range radial = Span(outline_.radial);
-  const Range chi = Span(outline_.chi);
-  if (radial.high < layout_.radial.range().low || radial.low > layout_.radial.range().high ||
-      chi.high < azimuthal_.range().low || chi.low >= azimuthal_.end()) {
-    return {};
-  }
-  return {ClampToBins(layout_.radial, outline_.radial), ClampToBins(azimuthal_, outline_.chi)};
+  Outline outline = UnwrappedOutline(positions_, pixel);
+  if (HasNan(outline)) return {};
+  radial_ = PlaceCorners(layout_.radial, outline.radial);
+  if (radial_.count == 0) return {};
+
+  Footprint footprint{Crop(radial_, layout_.radial), {}};
+  placements_.clear();
+  layout_.ForEachTurn(Mean(outline.chi), [&](double turn) {
+    Outline turned = outline;
+    for (double& angle : turned.chi) angle += turn;
+    const Window window = PlaceCorners(azimuthal_, turned.chi);
+    if (window.count == 0) return;
+    placements_.push_back({turned, window});
+    footprint.azimuthal = Join(footprint.azimuthal, Crop(window, azimuthal_));
+  });
+  return footprint;
 }
 
-void CakeOutlineSplitter::Weigh(const Footprint& footprint, std::span<float> weights) const {
+void CakeOutlineSplitter::Weigh(const Footprint& footprint, std::span<float> weights) {
+  const size_t columns = footprint.radial.count;
+  for (const Placement& placement : placements_) {
+    Pour(placement);
+    const BinSpan rows = Crop(placement.azimuthal, azimuthal_);
+    for (uint32_t row = rows.first; row < rows.first + rows.count; ++row) {
+      const size_t from = (row - placement.azimuthal.first) * radial_.count +
+                          (footprint.radial.first - radial_.first);
+      const size_t to = (row - footprint.azimuthal.first) * columns;
+      for (size_t i = 0; i < columns; ++i) weights[to + i] += areas_[from + i];
+    }
+  }
+}
+
+void CakeOutlineSplitter::Pour(const Placement& placement) {
   // pyFAI does not clip the polygon. It pours the area below each stretch into the chi bins from
   // the lowest up. All is in floats, but for the ends of an edge that meets no bin boundary.
-  const uint32_t columns = footprint.radial.count;
+  const size_t columns = radial_.count;
+  areas_.assign(columns * placement.azimuthal.count, 0);
+  // Where the outline leaves the window, the lowest bin has no floor and the highest no lid.
+  const Range chi = Span(placement.outline.chi);
+  const size_t lidded = areas_.size() - (chi.high > placement.azimuthal.count ? columns : 0);
   const auto pour = [&](uint32_t bin, const Line& line, double a, double b) {
     const bool inside = std::min(a, b) > bin && std::max(a, b) < bin + 1.0;
     const double area = inside ? line.Area<double>(a, b) : line.Area<float>(a, b);
     const auto width = static_cast<float>(std::abs(b - a));
-    auto left = static_cast<float>(std::abs(area));
-    for (size_t entry = bin; entry < weights.size() && left > 0; entry += columns) {
-      const float poured = std::min(width, left);
-      weights[entry] += area < 0 ? -poured : poured;
+    const bool negative = chi.low < 0 ? b < a : area < 0;
+    auto left = static_cast<float>(negative ? -area : area);
+    for (size_t entry = bin; entry < areas_.size() && std::abs(left) > 0; entry += columns) {
+      const float poured = entry < lidded ? std::min(width, left) : left;
+      areas_[entry] += negative ? -poured : poured;
       left -= poured;
     }
   };
-  ForEachStretch<RoundedLine>(outline_, {0, columns}, pour);
-  Normalize(weights);
+  ForEachStretch<RoundedLine>(placement.outline, {0, radial_.count}, pour);
+  Normalize(areas_);
 }
 
 }  // namespace powderd

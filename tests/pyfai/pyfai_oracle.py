@@ -1,5 +1,6 @@
 """pyFAI's answers, for the arguments that powderd's Python client takes."""
 
+import functools
 import json
 import tempfile
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyFAI
 import scipy.sparse
+
+from support.pyfai_ranges import inside_ranges
 
 RTOL = 1e-6
 SUMS = ("sum_signal", "sum_normalization", "count")
@@ -51,19 +54,24 @@ def integrate(ai, frame, *, bins=1000, split="bbox", azimuth_bins=None, **option
     return result
 
 
+def integrate_inside(ai, frame, **options):
+    """The same, of only what lies in the ranges."""
+    return inside_ranges(functools.partial(integrate, ai, frame), **options)
+
+
 def engine_of(ai, result):
     return ai.engines[result.method].engine
 
 
 def absolute_sums(ai, result, values):
-    """For each bin, the sum of |weight * value|, with NaN values left out."""
+    """For each bin of `integrate_inside`, the sum of |weight * value|, without NaN values."""
     engine = engine_of(ai, result)
     matrix = scipy.sparse.csc_matrix(
         (np.abs(np.asarray(engine.data, np.float64)), engine.indices, engine.indptr),
         (engine.output_size, engine.input_size),
     )
     sums = matrix @ np.nan_to_num(np.abs(values.astype(np.float64))).ravel()
-    return sums.reshape(result.intensity.shape[::-1]).T
+    return sums.reshape(result.shape[::-1]).T[result.kept]
 
 
 def assert_matches(ours, theirs, row=0, outputs=("intensity", *SUMS), rtol=RTOL):

@@ -15,7 +15,7 @@ each_split = pytest.mark.parametrize("split", ["no", "bbox", "full"])
 
 
 def pyfai(frame=FRAME, text=PONI, **options):
-    return oracle.integrate(oracle.load(text), frame, **{"bins": 40} | options)
+    return oracle.integrate_inside(oracle.load(text), frame, **{"bins": 40} | options)
 
 
 @pytest.fixture
@@ -29,18 +29,19 @@ def ours(client, registered):
 @each_split
 @pytest.mark.parametrize("sector", [(150, -140), (150, 220), (-210, -140)])
 def test_a_sector_across_the_cut_wraps(ours, split, sector):
-    # Its pixels are those that pyFAI finds on either side of the cut.
-    inside = np.zeros(FRAME.size, bool)
-    for half in [(150, 180), (-180, -140)]:
-        ai = oracle.load(PONI)
-        result = oracle.integrate(ai, FRAME, bins=40, split=split, azimuth_range=half)
-        inside |= np.diff(oracle.engine_of(ai, result).indptr) > 0
-    options = {"split": split, "radial_range": (0.5, 5)}
+    # The mask keeps out the beam, whose pixel has no one azimuth.
+    mask = oracle.load(PONI).center_array(SHAPE, "r_mm") < 0.3
+    options = {"split": split, "radial_range": (0.5, 3), "bins": 5, "mask": mask}
 
     result = ours(azimuth_range=sector, **options)
 
-    oracle.assert_matches(result, pyfai(mask=~inside.reshape(SHAPE), **options))
-    assert pyfai(azimuth_range=sector, **options).count.sum() < 0.6 * result.count.sum()
+    turned = oracle.grid_poni(SHAPE, rot3=0.1 + np.pi)
+    theirs = pyfai(text=turned, azimuth_range=(-30, 40), **options)
+    # Corners round to other floats once they are turned.
+    np.testing.assert_allclose(result.count[0], theirs.count, rtol=1e-4)
+    np.testing.assert_allclose(result.sum_signal[0], theirs.sum_signal, rtol=1e-4)
+    plain = oracle.integrate(oracle.load(PONI), FRAME, azimuth_range=sector, **options)
+    assert plain.count.sum() < 0.6 * result.count.sum()
 
 
 def test_a_reversed_radial_range_is_sorted(ours):
@@ -108,7 +109,7 @@ def test_any_other_negative_flat_counts_with_a_warning(ours):
 def test_an_empty_value_of_one_drops_nothing(ours):
     ai = oracle.load(PONI)
     options = {"bins": 40, "radial_range": (0, 20)}
-    theirs = oracle.integrate(ai, FRAME, **options)
+    theirs = oracle.integrate_inside(ai, FRAME, **options)
     result = ours(stream={"empty": 1}, **options)
     assert (theirs.count == 0).any()
     oracle.assert_matches(result, theirs, outputs=oracle.SUMS)
@@ -152,7 +153,11 @@ def test_a_pixel_on_the_beam_has_no_spacing(ours, split):
     mask = np.zeros(SHAPE, bool)
     mask[29 if split == "full" else 30 : 31, 39 if split == "full" else 40 : 41] = True
     options = {"text": text, "unit": "d_A", "split": split}
-    oracle.assert_matches(ours(**options), pyfai(mask=mask, **options))
+    if split == "full":  # pyFAI takes the pixels at 0 and at 180 degrees to reach round the circle.
+        options["mask"] = np.zeros(SHAPE, bool)
+        options["mask"][29:31] = ~mask[29:31]
+        mask |= options["mask"]
+    oracle.assert_matches(ours(**options), pyfai(**options | {"mask": mask}))
 
 
 @pytest.mark.parametrize("orientation", [1, 2, 4])
@@ -168,13 +173,10 @@ def test_a_pixel_that_only_touches_a_full_cake_spoils_no_bin(ours):
     # The beam is on a corner, so the ends of the sector run through the corners of pixels.
     text = oracle.grid_poni(SHAPE, rot1=0, rot2=0, rot3=0, poni1=32 * 1e-4, poni2=40 * 1e-4)
     options = {"text": text, "split": "full", "azimuth_bins": 9, "azimuth_range": (-45, 45)}
-    result, theirs = ours(**options), pyfai(**options)
-    assert np.isfinite(result.sum_signal).all()
-    assert np.isnan(theirs.sum_signal).any()
-    sound = np.isfinite(theirs.sum_signal)
-    sound[0] = False  # It holds pyFAI's first pixel.
-    assert sound.mean() > 0.7
-    np.testing.assert_allclose(result.sum_signal[0][sound], theirs.sum_signal[sound], oracle.RTOL)
+    result, theirs = ours(**options), pyfai(margin=20, **options)
+    plain = oracle.integrate(oracle.load(options.pop("text")), FRAME, bins=40, **options)
+    assert np.isnan(plain.sum_signal).any()
+    np.testing.assert_allclose(result.sum_signal[0], theirs.sum_signal, oracle.RTOL)
 
 
 def test_a_mar345_takes_its_smaller_scans(cpu_client, registered):

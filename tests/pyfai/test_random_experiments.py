@@ -1,5 +1,7 @@
 """Seeded random geometries, options and frames, through the daemon and through pyFAI."""
 
+import copy
+
 import numpy as np
 import pyfai_oracle as oracle
 import pytest
@@ -68,6 +70,10 @@ def draw_recipe(rng, seed, ai, shape):
         # d is infinite on the beam, which makes all of pyFAI's automatic axis NaN.
         on_beam = ai.center_array(shape, "r_m") < 2 * max(ai.pixel1, ai.pixel2)
         mask |= on_beam
+        if SPLITS[seed % len(SPLITS)] == "full":
+            # pyFAI takes the pixels at 0 and at 180 degrees to reach round the circle.
+            is_below = copy.deepcopy(ai).corner_array(shape, unit, scale=False)[..., 1] < 0
+            mask |= is_below.any(-1) & ~is_below.all(-1)
     return {
         "unit": unit,
         "split": SPLITS[seed % len(SPLITS)],
@@ -114,9 +120,15 @@ def draw_frames(rng, dtype, shape):
     return frames
 
 
+def integrate(ai, frame, recipe, **options):
+    """With `full`, the bins beyond a range must hold all of each pixel that reaches into it."""
+    margin = 200 if recipe["split"] == "full" else 2
+    return oracle.integrate_inside(ai, frame, margin=margin, **recipe, **options)
+
+
 def mend_full_cake(ai, recipe, shape):
     """Takes out the pixels that pyFAI gets wrong: its first one, and those with weights of 0/0."""
-    engine = oracle.engine_of(ai, oracle.integrate(ai, np.ones(shape, np.float32), **recipe))
+    engine = oracle.engine_of(ai, integrate(ai, np.ones(shape, np.float32), recipe))
     weights, starts = np.asarray(engine.data), np.asarray(engine.indptr)
     weights[np.isnan(weights)] = 0
     if len(weights):
@@ -139,8 +151,8 @@ def ask_pyfai(ai, frame, recipe, options, monitor):
     errors = {"error_model": options["error_model"]}
     if options["error_model"] == "poisson-counts":
         errors = {"variance": np.fmax(values, 0)}
-    result = oracle.integrate(
-        ai, frame, dummy=dummy, delta_dummy=delta, normalization_factor=monitor, **errors, **recipe
+    result = integrate(
+        ai, frame, recipe, dummy=dummy, delta_dummy=delta, normalization_factor=monitor, **errors
     )
     if window[0] is not None:
         values[np.abs(values - np.float32(window[0])) <= window[1]] = np.nan
@@ -166,7 +178,8 @@ def test_matches_pyfai(client, registered, seed):
     dtype = np.dtype(PIXEL_TYPES[seed % len(PIXEL_TYPES)])
     frames = draw_frames(rng, dtype, shape)
     ai.empty = options["empty"]
-    if recipe["azimuth_bins"] and recipe["split"] == "full":
+    has_sector = recipe["azimuth_range"] not in (None, (-180, 180))
+    if (recipe["azimuth_bins"] or has_sector) and recipe["split"] == "full":
         mend_full_cake(ai, recipe, shape)
 
     geometry = registered(client, text, **recipe)

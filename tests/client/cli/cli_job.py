@@ -5,6 +5,7 @@ import numpy as np
 import pyFAI
 
 from support.chunks import write_scan
+from support.pyfai_ranges import inside_ranges
 
 SHAPE = (37, 51)
 PLACEMENT = """Distance: 0.01
@@ -74,9 +75,15 @@ class Job:
         integrator = pyFAI.load(str(self.poni))
         integrator.empty = options.pop("empty", 0)
         options = {"method": (split, "csc", "cython"), "unit": "q_nm^-1", **options}
-        if azimuth_bins:
-            return integrator.integrate2d(frame, bins, azimuth_bins, **options)
-        return integrator.integrate1d(frame, bins, **options)
+
+        def integrate(bins, azimuth_bins, **options):
+            if azimuth_bins:
+                return integrator.integrate2d(frame, bins, azimuth_bins, **options)
+            return integrator.integrate1d(frame, bins, **options)
+
+        if options.keys() & {"radial_range", "azimuth_range"}:
+            return inside_ranges(integrate, bins=bins, azimuth_bins=azimuth_bins, **options)
+        return integrate(bins, azimuth_bins, **options)
 
     def assert_matches(self, row, expected, entry="."):
         """Compares a row of a run with --sums."""

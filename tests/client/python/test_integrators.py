@@ -13,6 +13,8 @@ from pyFAI import detectors, units
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 from scipy.sparse import csc_matrix
 
+from support.pyfai_ranges import inside_ranges
+
 SHAPE = (48, 70)
 
 
@@ -156,13 +158,24 @@ def test_a_detector_whose_mask_was_removed_has_none(cpu_client):
 def test_every_option_reaches_pyfai(cpu_client, split, unit):
     rng, ai = np.random.default_rng(2), bent()
     dark, flat, absorption = rng.uniform(0.5, 1.5, (3, *SHAPE)).astype(np.float32)
-    shared = {"unit": unit, "radial_range": (0.5, 2.5), "azimuth_range": (-100, 60)}
-    shared |= {"dark": dark, "flat": flat, "absorption": absorption}
+    shared = {"unit": unit, "dark": dark, "flat": flat, "absorption": absorption}
     mask = rng.random(SHAPE) < 0.1
     geometry = cpu_client.register(ai, bins=20, split=split, mask=256 * mask, **shared)
     method = (split, "csc", "cython")
     reference = bent().integrate1d(frame_for(ai), 20, method=method, mask=mask, **shared)
     assert_agrees(geometry.integrate(frame_for(ai)), reference)
+
+
+@pytest.mark.parametrize("split", ["no", "bbox", "full"])
+def test_a_range_in_a_unit_of_pyfais_counts_only_what_is_inside(cpu_client, split):
+    ai, frame = bent(), frame_for(bent())
+    shared = {"bins": 6, "unit": "qx_nm^-1", "radial_range": (-5, 8)}
+    result = cpu_client.register(ai, split=split, **shared).integrate(frame)
+
+    def integrate(bins, azimuth_bins, **options):
+        return bent().integrate1d(frame, bins, method=(split, "csc", "cython"), **options)
+
+    assert_agrees(result, inside_ranges(integrate, **shared))
 
 
 def by_both_routes(client, routes, **options):
@@ -174,17 +187,6 @@ def by_both_routes(client, routes, **options):
     assert routes[-2:] == ["poni", "matrix"]
     assert ai.rot3 == 0.3
     return client.integrate([ours, theirs], frame_for(ai))
-
-
-@pytest.mark.parametrize("split", ["no", "bbox", "full"])
-@pytest.mark.parametrize("ends", [(150, -120), (100, 300), (0.1, 360.1)], ids=str)
-def test_an_azimuth_range_wraps_by_either_route(cpu_client, routes, split, ends):
-    ours, theirs = by_both_routes(cpu_client, routes, bins=20, split=split, azimuth_range=ends)
-    past_start = (integrator().center_array(SHAPE, "chi_deg") - ends[0]) % 360
-    centres = np.count_nonzero(past_start <= ((ends[1] - ends[0]) % 360 or 360))
-    on_the_edges = 0 if split == "no" else sum(SHAPE)
-    assert centres <= round(theirs.count.sum()) <= centres + on_the_edges
-    np.testing.assert_allclose(theirs.sum_signal, ours.sum_signal, rtol=1e-6)
 
 
 @pytest.mark.parametrize("split", ["no", "bbox", "full"])
@@ -215,24 +217,6 @@ def test_a_fiber_unit_keeps_its_angles(cpu_client):
     result = cpu_client.register(ai, bins=20, unit=unit, split="no").integrate(frame_for(ai))
     reference = ai.integrate1d(frame_for(ai), 20, unit=unit, method=("no", "csc", "cython"))
     assert_agrees(result, reference)
-
-
-@pytest.mark.parametrize("azimuth_bins", [None, 4])
-def test_a_range_with_no_pixel_gives_empty_bins_by_either_route(cpu_client, routes, azimuth_bins):
-    options = {"bins": 5, "azimuth_bins": azimuth_bins, "radial_range": (500, 600)}
-    with pytest.warns(powderd.GeometryWarning, match="every bin is empty") as caught:
-        ours, theirs = by_both_routes(cpu_client, routes, mask=np.eye(*SHAPE), **options)
-    assert len(caught) == 2
-    np.testing.assert_allclose(theirs.radial, ours.radial, rtol=1e-12)
-    for result in (ours, theirs):
-        assert not result.count.any()
-        assert not result.intensity.any()
-
-
-def test_a_range_of_more_than_a_turn_is_warned_of_by_either_route(cpu_client, routes):
-    with pytest.warns(powderd.GeometryWarning, match="-181 to 181 .* leaves 2 degrees") as caught:
-        by_both_routes(cpu_client, routes, bins=5, azimuth_range=(-181, 181))
-    assert len(caught) == 2
 
 
 def test_zeros_on_a_lambda_are_counts(cpu_client, routes):

@@ -1,4 +1,5 @@
 // Properties and edge cases. tests/pyfai compares the numbers themselves with pyFAI's.
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <numeric>
@@ -93,6 +94,9 @@ TEST(PoniGeometryTest, RefusesWrongOptions) {
       {[](PoniSource& s) { s.radial_range = {-1.7e308, 1.7e308}; }, "cannot be cut"},
       {[](PoniSource& s) { s.azimuth_range = {10, 10}; }, "azimuth range 10 to 10 is empty"},
       {[](PoniSource& s) { s.azimuth_range = {0, kNan}; }, "azimuth range 0 to nan"},
+      {[](PoniSource& s) { s.azimuth_range = {-181, 181}; }, "-181 to 181 is more than a turn"},
+      {[](PoniSource& s) { s.radial_range = {500, 600}; }, "no pixel lies in the radial range 500"},
+      {[](PoniSource& s) { s.radial_range = {500, kInfinity}; }, "no pixel lies in"},
   };
   for (const auto& [edit, cause] : cases) {
     GeometryRequest request = PoniRequest();
@@ -104,15 +108,33 @@ TEST(PoniGeometryTest, RefusesWrongOptions) {
   EXPECT_TRUE(Refuses(request, "client.register(ai)", absl::StatusCode::kUnimplemented));
 }
 
-TEST(PoniGeometryTest, WarnsOfRangesThatDoNothing) {
+TEST(PoniGeometryTest, ARangeWithNoFiniteEndIsAutomatic) {
   GeometryRequest request = PoniRequest();
-  PoniOf(request).radial_range = {1, kInfinity};
-  EXPECT_TRUE(Warns(request, "is ignored"));
-  EXPECT_EQ(Build(request).geometry.radial.centers, Build(PoniRequest()).geometry.radial.centers);
+  PoniOf(request).radial_range = {-kInfinity, kInfinity};
+  PoniOf(request).azimuth_range = {-kInfinity, kInfinity};
+  EXPECT_EQ(Build(request).geometry.matrix.weights, Build(PoniRequest()).geometry.matrix.weights);
+}
 
-  PoniOf(request).radial_range = {500, 600};
-  EXPECT_TRUE(Warns(request, "every bin is empty"));
-  ExpectSound(Build(request).geometry);
+TEST(PoniGeometryTest, NoPixelCountsMoreThanOnceInAnyRanges) {
+  std::mt19937 random(3);
+  std::uniform_real_distribution<double> share(0, 1);
+  for (int round = 0; round < 60; ++round) {
+    SCOPED_TRACE(round);
+    GeometryRequest request = PoniRequest();
+    PoniSource& source = PoniOf(request);
+    source.split = static_cast<Split>(round % 3);
+    const std::vector<double> centers = Build(request).geometry.radial.centers;
+    source.radial_range = {centers[random() % 4], centers[5 + random() % 4]};
+    const double start = 720 * share(random) - 360;
+    source.azimuth_range = {start, start + 360 - std::pow(10, -3 + 5 * share(random))};
+    source.bins = 1 + random() % 300;
+    if (round % 2 == 0) source.azimuth_bins = 1 + random() % 50;
+    const Geometry geometry = Build(request).geometry;
+    ExpectSound(geometry);
+    for (size_t pixel = 0; pixel < geometry.mask.size(); ++pixel) {
+      ASSERT_LE(ColumnTotal(geometry.matrix, pixel), 1.001) << pixel;
+    }
+  }
 }
 
 TEST(PoniGeometryTest, AMaskJoinsTheGapsOrReplacesThem) {

@@ -3,11 +3,14 @@
 import contextlib
 import sys
 from argparse import Namespace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pyFAI
 from numpy.typing import NDArray
+from pyFAI.containers import ErrorModel
+from pyFAI.ext.preproc import preproc
 
 from .._chunk import Unreadable
 from .._chunks import Chunks, resolve
@@ -15,61 +18,100 @@ from .._client import Client
 from .._credentials import Credentials
 from .._errors import Error, InvalidInputError
 from .._hdf5 import read_monitor
-from .._matrix import from_engine
-from .._pyfai import detector_dummy
+from .._matrix import Matrix, from_engine
+from .._pyfai_matrix import as_sparse, build_matrix
 from .._result import FrameStatus, Result
 from .connect import connect
 from .private_daemon import private_daemon
 from .register import geometry_options, load_integrator, register
 
+# The extremes of the 32-bit and 64-bit types, as float32 holds them.
+_FLOAT_MARKERS = [2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64]
+
+
+def _is_negative_whole(values: NDArray[Any]) -> Any:
+    return (values < 0) & (values == np.floor(values))
+
+
+def _is_marker(pixels: NDArray[Any]) -> Any:
+    """The values that are invalid whatever the detector."""
+    if pixels.dtype.kind not in "iu" or pixels.dtype.itemsize > 4:
+        return np.isin(pixels.astype(np.float32), _FLOAT_MARKERS)
+    limits = np.iinfo(pixels.dtype)
+    return np.isin(pixels, [limits.max, limits.min or 2**32 - 2])
+
 
 class _Reference:
-    """pyFAI's own integrate1d or integrate2d, set up from the flags alone."""
+    """pyFAI's results, set up from the flags alone.
 
-    def __init__(self, flags: Namespace, options: dict[str, Any]) -> None:
+    They are those of its own integrate1d or integrate2d. As these count pixels from outside a
+    range, and split some wrongly in d, it is then its matrix with more bins, cut off again.
+    """
+
+    def __init__(self, flags: Namespace, options: dict[str, Any], shape: tuple[int, int]) -> None:
         self._flags = flags
-        self._ai = load_integrator(flags.poni)
-        self._has_shape = self._ai.detector.shape is not None
+        self._ai = ai = load_integrator(flags.poni)
+        self._has_shape = ai.detector.shape is not None
+        self._marks_by_sign = type(ai.detector).__name__.startswith(("Pilatus", "Eiger"))
         self._dark = options["dark"]
-        mask, gaps = options["mask"], self._ai.detector.mask
-        if mask is not None and gaps is not None and options["add_detector_mask"]:
-            mask = mask | (gaps != 0)
+        self._mask = np.zeros(shape, bool)
+        for mask in (options["mask"], None if options.get("mask_only") else ai.detector.mask):
+            if mask is not None:
+                self._mask |= mask != 0
+        flat = options["flat"]
+        if flat is not None and self._marks_by_sign:
+            flat = np.where(_is_negative_whole(flat), 0, flat)
         # integrate2d takes no absorption, which works as a flat does.
-        factors = [options[name] for name in ("flat", "absorption") if options[name] is not None]
-        self._arguments = {
-            "method": (flags.split, "csc", "cython"),
-            "unit": flags.unit,
-            "mask": None if mask is None else mask.astype(np.int8),
-            "radial_range": flags.radial_range and tuple(flags.radial_range),
-            "azimuth_range": flags.azimuth_range and tuple(flags.azimuth_range),
-            "correctSolidAngle": options["solid_angle"],
-            "polarization_factor": flags.polarization,
-            "flat": np.prod(factors, axis=0, dtype=np.float64) if factors else None,
+        factors = [factor for factor in (flat, options["absorption"]) if factor is not None]
+        self._flat = np.prod(factors, axis=0, dtype=np.float64) if factors else None
+        self._matrix: Matrix | None = None
+        unit = pyFAI.units.to_unit(flags.unit)
+        if flags.radial_range or flags.azimuth_range or (flags.split, unit.space) == ("full", "d"):
+            self._build(unit, shape)
+
+    def _build(self, unit: Any, shape: tuple[int, int]) -> None:
+        flags, ai = self._flags, self._ai
+        if not self._has_shape:
+            ai.detector.shape = ai.detector.max_shape = shape
+        self._corrections = {
+            "solidangle": None if flags.no_solid_angle else ai.solidAngleArray(shape),
+            "polarization": None
+            if flags.polarization is None
+            else ai.polarization(shape, flags.polarization),
         }
+        self._matrix = build_matrix(ai, flags, unit, self._mask)
+
+    def _valid_values(self, pixels: NDArray[Any]) -> NDArray[np.float32]:
+        """With NaN, which pyFAI drops, for the pixels that the daemon takes for invalid."""
+        flags, values = self._flags, pixels.astype(np.float32)
+        invalid = ~np.isfinite(values)
+        if not flags.no_dummy:
+            invalid |= _is_marker(pixels)
+            if self._marks_by_sign:
+                invalid |= _is_negative_whole(values)
+        if flags.dummy is not None:
+            invalid |= np.abs(values - np.float32(flags.dummy)) <= (flags.delta_dummy or 0)
+        if flags.max_valid is not None:
+            invalid |= pixels.astype(np.float64) > flags.max_valid
+        values[invalid] = np.nan
+        return values
+
+    def has_valid_pixel(self, pixels: NDArray[Any]) -> bool:
+        return bool(self._integrate(self._valid_values(pixels), 1, dark=self._dark).count.any())
 
     def differences(self, pixels: NDArray[Any], monitor: float, ours: Result, row: int) -> Any:
         """The relative difference in each bin, by output."""
-        flags = self._flags
-        dummy, delta = flags.dummy, flags.delta_dummy
-        if flags.no_dummy:
-            dummy = np.nan  # Which no pixel equals.
-        elif dummy is None:
-            dummy, delta = self._ai.detector.get_dummies(pixels)
-        values = pixels.astype(np.float32)
-        if flags.max_valid is not None:
-            values[pixels.astype(np.float64) > flags.max_valid] = np.nan
-        extra: dict[str, Any] = {"dummy": dummy, "delta_dummy": delta, "dark": self._dark}
+        flags, values = self._flags, self._valid_values(pixels)
+        extra: dict[str, Any] = {"dark": self._dark}
         if flags.error_model == "poisson":
-            extra["error_model"] = "poisson"
+            extra["error_model"] = ErrorModel.POISSON
         elif flags.error_model == "poisson-counts":
-            extra["variance"] = np.maximum(values, 0)
+            extra |= {"error_model": ErrorModel.VARIANCE, "variance": np.maximum(values, 0)}
         theirs = self._integrate(values, monitor, **extra)
 
         # Terms of both signs can cancel, so the yardstick is the sum of their magnitudes.
         terms = np.abs(values if self._dark is None else values - self._dark)
-        if dummy is not None:
-            terms[np.abs(values - np.float32(dummy)) <= (delta or 0)] = np.nan
-        scale = self._integrate(terms, monitor, dummy=np.nan).intensity
+        scale = self._integrate(terms, monitor).intensity
 
         filled = theirs.count != 0
         intensity = np.where(filled, theirs.intensity, flags.empty)
@@ -80,7 +122,7 @@ class _Reference:
         if flags.error_model:
             sigma = np.where(filled, theirs.sigma, flags.empty)
             found["sigma"] = _relative(ours.sigma[row], sigma, sigma)
-        if flags.azimuth_bins and flags.split == "full":
+        if flags.azimuth_bins and flags.split == "full" and self._matrix is None:
             spoiled = self._spoiled_bins(theirs)
             for name in found.keys() - {"radial axis"}:
                 found[name].flat[spoiled] = 0
@@ -94,26 +136,42 @@ class _Reference:
 
     def known_differences(self) -> list[str]:
         """The faults of pyFAI that these flags meet."""
-        flags, detector, notes = self._flags, self._ai.detector, []
-        if flags.azimuth_range and self._ai.normalize_azimuth_range(flags.azimuth_range)[1] > np.pi:
-            notes.append("the azimuth range crosses 180 degrees; pyFAI drops what lies beyond")
-        if flags.dummy is None and detector.dummy is not None and not detector_dummy(detector):
-            notes.append("pyFAI drops the zeros of a Lambda; --dummy 0 does so too")
-        if flags.dummy is not None and abs(flags.dummy - 1) <= (flags.delta_dummy or 0):
-            notes.append("pyFAI drops every pixel when 1 is a dummy value")
-        if not self._has_shape and detector.orientation in (1, 2, 4):
-            notes.append("pyFAI cannot flip a detector with no shape; give the PONI a max_shape")
-        return notes
+        if self._matrix or self._has_shape or self._ai.detector.orientation not in (1, 2, 4):
+            return []
+        return ["pyFAI cannot flip a detector with no shape; give the PONI a max_shape"]
 
     def _integrate(self, values: NDArray[Any], monitor: float, **extra: Any) -> Any:
-        arguments = {**self._arguments, "normalization_factor": monitor, **extra}
-        bins, azimuth_bins = self._flags.bins, self._flags.azimuth_bins
+        flags = self._flags
+        # No pixel equals this dummy, which replaces the detector's.
+        extra |= {"flat": self._flat, "normalization_factor": monitor, "dummy": np.nan}
+        if self._matrix:
+            return _multiply(
+                self._matrix, preproc(values, split_result=4, **self._corrections, **extra)
+            )
+        extra |= {
+            "method": (flags.split, "csc", "cython"),
+            "unit": flags.unit,
+            "mask": self._mask.view(np.int8),
+            "correctSolidAngle": not flags.no_solid_angle,
+            "polarization_factor": flags.polarization,
+        }
         try:
-            if azimuth_bins:
-                return self._ai.integrate2d(values, bins, azimuth_bins, **arguments)
-            return self._ai.integrate1d(values, bins, **arguments)
+            if flags.azimuth_bins:
+                return self._ai.integrate2d(values, flags.bins, flags.azimuth_bins, **extra)
+            return self._ai.integrate1d(values, flags.bins, **extra)
         except Exception as failure:
             raise Error(f"pyFAI cannot integrate the frame: {failure}") from None
+
+
+def _multiply(matrix: Matrix, pixels: NDArray[Any]) -> Any:
+    """The result for pyFAI's signal, variance, normalization and count of each pixel."""
+    weights, terms = as_sparse(matrix).astype(np.float64), pixels.reshape(-1, 4)
+    shape = (matrix.azimuth_bins, -1) if matrix.azimuth_bins else (-1,)
+    signal, _, normalization, count = (sums.reshape(shape) for sums in (weights @ terms).T)
+    variance = (weights.power(2) @ terms[:, 1]).reshape(shape)
+    with np.errstate(all="ignore"):
+        intensity, sigma = signal / normalization, np.sqrt(variance) / normalization
+    return SimpleNamespace(radial=matrix.axis, intensity=intensity, sigma=sigma, count=count)
 
 
 def _relative(ours: NDArray[Any], theirs: NDArray[Any], scale: Any) -> NDArray[np.float64]:
@@ -169,15 +227,20 @@ def run(flags: Namespace) -> int:
             monitor=None if monitors is None else monitors[indices],
             name="verify",
         )
-        if ours.errors:
-            error = ours.errors[0]
-            raise Error(f"frame {indices[error.index]}: {error.message.partition(': ')[2]}")
+        reference = _Reference(flags, options, (scan.shape[1], scan.shape[2]))
+        for error in ours.errors:
+            index = indices[error.index]
+            if len(ours.errors) == len(indices) or reference.has_valid_pixel(samples[index]):
+                raise Error(f"frame {index}: {error.message.partition(': ')[2]}")
         info = client.info()
         devices = ", ".join(device.name for device in info.devices)
         print(f"powderd {info.version} on {devices} against pyFAI {pyFAI.version}")
 
-        reference, largest = _Reference(flags, options), 0.0
+        largest = 0.0
         for row, index in enumerate(indices):
+            if ours.status[row] != FrameStatus.GOOD:
+                print(f"frame {index}: no valid pixel")
+                continue
             monitor = 1.0 if monitors is None else float(monitors[index])
             found = reference.differences(samples[index], monitor, ours, row)
             print(f"frame {index}: " + ", ".join(f"{k} {v.max():.2g}" for k, v in found.items()))
