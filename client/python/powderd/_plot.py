@@ -10,11 +10,12 @@ from ._errors import InvalidInputError
 try:
     import matplotlib
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.colors import LogNorm, Normalize
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
-        "plotting needs matplotlib; install the extra powderd[plot]", name=missing.name
+        "plotting needs matplotlib; run `pip install matplotlib`", name=missing.name
     ) from None
 
 if TYPE_CHECKING:
@@ -118,6 +119,8 @@ def _choose_bins(result: "Result", radial_range: tuple[float, float] | None) -> 
 def _values(result: "Result", rows: int | slice, bins: slice) -> NDArray[np.float64]:
     """The intensity, with NaN where a bin is known to have no pixel."""
     values = np.array(result.intensity[rows, ..., bins], dtype=np.float64)
+    if (unreached := getattr(result, "unreached", None)) is not None:
+        values[..., unreached[..., bins]] = np.nan
     if "count" in result.outputs:
         values[result.count[rows, ..., bins] == 0] = np.nan
     return values
@@ -136,9 +139,14 @@ def _pattern(ax: Axes, result: "Result", row: int, bins: slice, log: bool) -> No
         if log:
             low = np.maximum(low, values / 10)  # Or a band that reaches 0 would set the scale.
         band: dict[str, Any] = {"color": line.get_color(), "alpha": 0.3, "linewidth": 0}
-        ax.fill_between(radial, low, values + sigma, label=r"$\pm 1\,\sigma$", **band)
+        high = values + sigma
+        across = _bin_edges(result, "radial", bins) if len(radial) == 1 else radial
+        ax.fill_between(across, low, high, label=r"$\pm 1\,\sigma$", **band)
         ax.legend(frameon=False, loc="upper right")
     ax.margins(x=0)
+    if len(radial) == 1:
+        ax.set_xlim(*_bin_edges(result, "radial", bins))
+    _mark_lone_bin(ax.xaxis, result.radial)
     ax.grid(alpha=0.25)
     ax.set(xlabel=axis_label(result.unit), ylabel=_INTENSITY)
 
@@ -148,7 +156,9 @@ def _waterfall(ax: Axes, result: "Result", bins: slice, log: bool) -> None:
     rows = slice(None, None, step)
     in_order = bool(np.all(np.diff(result.index) > 0))  # Those of a snake are not.
     numbers = (result.index if in_order else np.arange(len(result)))[rows]
-    _image(ax, result.radial[bins], numbers, _values(result, rows, bins), log, _INTENSITY)
+    values = _values(result, rows, bins)
+    _image(ax, _bin_edges(result, "radial", bins), _edges(numbers), values, log, _INTENSITY)
+    _mark_lone_bin(ax.xaxis, result.radial)
     label = ("Frame" if in_order else "Row") + (f" (one row in {step} is shown)" * (step > 1))
     ax.set(xlabel=axis_label(result.unit), ylabel=label)
     ax.yaxis.set_major_locator(_whole_numbers())
@@ -156,9 +166,12 @@ def _waterfall(ax: Axes, result: "Result", bins: slice, log: bool) -> None:
 
 def _cake(ax: Axes, result: "Result", row: int, bins: slice, log: bool) -> None:
     assert result.azimuthal is not None
-    _image(ax, result.radial[bins], result.azimuthal, _values(result, row, bins), log, _INTENSITY)
+    edges = _bin_edges(result, "radial", bins), _bin_edges(result, "azimuth")
+    _image(ax, *edges, _values(result, row, bins), log, _INTENSITY)
     ax.set(xlabel=axis_label(result.unit), ylabel=r"Azimuth $\chi$ (°)")
     ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 1.5, 3, 4.5, 6, 9, 10]))
+    _mark_lone_bin(ax.xaxis, result.radial)
+    _mark_lone_bin(ax.yaxis, result.azimuthal)
 
 
 def _map(ax: Axes, result: Any, bins: slice, log: bool) -> None:
@@ -170,11 +183,14 @@ def _map(ax: Axes, result: Any, bins: slice, log: bool) -> None:
         with np.errstate(invalid="ignore"):
             means[first : first + block] = np.nansum(values, 1) / np.isfinite(values).sum(1)
     lines, columns = result.map_shape
-    _image(ax, np.arange(columns), np.arange(lines), result.as_map(means), log, "Mean intensity")
+    edges = _edges(np.arange(columns)), _edges(np.arange(lines))
+    _image(ax, *edges, result.as_map(means), log, "Mean intensity")
     ax.invert_yaxis()
     radial = result.radial[bins]
-    title = f"{axis_label(result.unit)} from {radial[0]:.4g} to {radial[-1]:.4g}"
-    ax.set(xlabel="Column", ylabel="Row", title=title)
+    where = (
+        f"from {radial[0]:.4g} to {radial[-1]:.4g}" if len(radial) > 1 else f"at {radial[0]:.4g}"
+    )
+    ax.set(xlabel="Column", ylabel="Row", title=f"{axis_label(result.unit)} {where}")
     if max(lines, columns) <= 4 * min(lines, columns):
         ax.set_aspect("equal")
     for axis in (ax.xaxis, ax.yaxis):
@@ -185,17 +201,35 @@ def _whole_numbers() -> MaxNLocator:
     return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
 
 
-def _edges(centres: NDArray[Any]) -> NDArray[np.float64]:
+def _edges(centres: NDArray[Any], lone_width: float = 1) -> NDArray[np.float64]:
     if len(centres) == 1:
-        return np.array([centres[0] - 0.5, centres[0] + 0.5])
+        return np.array([centres[0] - lone_width / 2, centres[0] + lone_width / 2])
     middles = (centres[1:] + centres[:-1]) / 2
     return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
 
 
+def _bin_edges(result: Any, axis: str, bins: slice = slice(None)) -> NDArray[np.float64]:
+    """Of the chosen bins. A lone bin spans the range that a file records, or else a sliver."""
+    centres = result.radial if axis == "radial" else result.azimuthal
+    low, high = getattr(result, "settings", {}).get(f"{axis}_range", (0, np.inf))
+    if np.isfinite(high - low):
+        width = abs(high - low) if axis == "radial" else (high - low) % 360 or 360
+    else:
+        width = abs(centres[0]) / 1000 or 1e-3
+    start, stop, _ = bins.indices(len(centres))
+    return _edges(centres, width)[start : stop + 1]
+
+
+def _mark_lone_bin(axis: Axis, centres: NDArray[Any]) -> None:
+    """The only tick on an axis of one bin is its centre, since its width may not be known."""
+    if len(centres) == 1:
+        axis.set_ticks(centres, [f"{centres[0]:.4g}"])
+
+
 def _image(
-    ax: Axes, x: NDArray[Any], y: NDArray[Any], values: NDArray[Any], log: bool, label: str
+    ax: Axes, across: NDArray[Any], up: NDArray[Any], values: NDArray[Any], log: bool, label: str
 ) -> None:
-    """Failed rows and empty bins are grey. A few hot bins do not set the colours."""
+    """Between edges. Failed rows and empty bins are grey. A few hot bins do not set the colours."""
     shown = values[np.isfinite(values)]
     log = log and bool((shown > 0).any())
     shown = shown[shown > 0] if log else shown
@@ -208,7 +242,6 @@ def _image(
         "cmap": matplotlib.colormaps["viridis"].with_extremes(bad="0.85"),
         "norm": (LogNorm if log else Normalize)(low, high),
     }
-    across, up = _edges(x), _edges(y)
     image: Any
     if all(np.allclose(np.diff(edges), edges[1] - edges[0], 1e-3, 0) for edges in (across, up)):
         extent = (across[0], across[-1], up[0], up[-1])

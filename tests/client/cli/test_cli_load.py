@@ -185,6 +185,44 @@ def test_a_cake_and_a_map(job):
     np.testing.assert_allclose(means, result.as_map()[..., 4:7].mean((2, 3)), rtol=1e-6)
 
 
+def test_a_plot_of_one_bin_spans_that_bin(job, cpu_client):
+    frames = job.write(random_frames(2))
+    job.run("--bins", 8, "--radial-range", 2, 4)
+    for kind in ("pattern", "waterfall"):
+        ax = draw(powderd.load(job.out), kind, radial_range=(2.3, 2.4))
+        np.testing.assert_allclose(ax.get_xlim(), (2.25, 2.5), 1e-6)
+
+    flags = "--force --bins 1 --radial-range 2 2.1 --azimuth-bins 1 --azimuth-range 150 -150"
+    job.run(*flags.split())
+    ax = draw(powderd.load(job.out))
+    np.testing.assert_allclose([ax.get_xlim(), ax.get_ylim()], [(2, 2.1), (150, 210)], 1e-6)
+
+    # A live result has only the centre.
+    geometry = cpu_client.register(job.poni, shape=SHAPE, bins=1, radial_range=(2, 2.1))
+    for kind in ("pattern", "waterfall"):
+        ax = draw(geometry.integrate(frames), kind)
+        assert [label.get_text() for label in ax.get_xticklabels()] == ["2.05"]
+        assert 2 < min(ax.get_xlim()) < max(ax.get_xlim()) < 2.1
+
+
+@pytest.mark.parametrize("cake", [[], ["--azimuth-bins", 3]])
+def test_bins_that_no_pixel_reaches_are_blank(job, cake):
+    job.write(random_frames(4))
+    job.run("--bins", 9, "--radial-range", 0, 90, "--map", 2, 2, *cake)
+    result = powderd.load(job.out)
+    reference = job.pyfai(np.ones(SHAPE), 9, 3 if cake else None, radial_range=(0, 90))
+    unreached = reference.count == 0
+    assert 0 < unreached.sum() < unreached.size
+    object.__setattr__(result, "unreached", unreached)
+
+    means = result.as_map()[:, :, ~unreached].mean(-1)
+    np.testing.assert_allclose(draw(result, "map").images[0].get_array(), means, rtol=1e-6)
+    image = draw(result, "cake" if cake else "waterfall").images[0].get_array()
+    assert (image.mask == unreached).all()
+    if not cake:
+        np.testing.assert_array_equal(np.isnan(draw(result, row=0).lines[0].get_ydata()), unreached)
+
+
 @pytest.mark.parametrize("value", [0, 1, np.nan])
 @pytest.mark.parametrize("shape", [(1, 1), (3, 1), (3, 4)])
 def test_flat_and_tiny_results_are_drawn(tmp_path, value, shape):
