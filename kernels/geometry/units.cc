@@ -1,5 +1,7 @@
 #include "kernels/geometry/units.h"
 
+#include <algorithm>
+#include <iterator>
 #include <numbers>
 #include <string>
 
@@ -23,10 +25,33 @@ constexpr RadialUnit kUnits[] = {
     {"d*2_nm^-2", RadialSpace::kDStarSquared, 1},
 };
 
-// How the names of pyFAI's other units begin.
-constexpr const char* kOtherUnits[] = {
-    "log(",  "log10(",      "arcsinh(",          "qx",   "qy",    "qz", "qip_", "qoop_",
-    "qtot_", "exit_angle_", "scattering_angle_", "chi_", "chigi_"};
+// pyFAI's other radial units.
+constexpr absl::string_view kOtherUnits[] = {"log10(q.m)_None",
+                                             "log(q.nm)_None",
+                                             "log(1+q.nm)_None",
+                                             "log(1+q.A)_None",
+                                             "arcsinh(q.nm)_None",
+                                             "arcsinh(q.A)_None",
+                                             "qx_nm^-1",
+                                             "qy_nm^-1",
+                                             "scattering_angle_vert_rad",
+                                             "scattering_angle_horz_rad",
+                                             "exit_angle_vert_rad",
+                                             "exit_angle_horz_rad",
+                                             "exit_angle_vert_deg",
+                                             "exit_angle_horz_deg",
+                                             "qxgi_nm^-1",
+                                             "qygi_nm^-1",
+                                             "qzgi_nm^-1",
+                                             "qip_nm^-1",
+                                             "qoop_nm^-1",
+                                             "qtot_nm^-1",
+                                             "qxgi_A^-1",
+                                             "qygi_A^-1",
+                                             "qzgi_A^-1",
+                                             "qip_A^-1",
+                                             "qoop_A^-1",
+                                             "qtot_A^-1"};
 
 }  // namespace
 
@@ -36,10 +61,14 @@ absl::StatusOr<RadialUnit> FindRadialUnit(absl::string_view name) {
     if (name == unit.name) return unit;
     absl::StrAppend(&known, known.empty() ? "" : ", ", unit.name);
   }
-  for (const char* start : kOtherUnits) {
-    if (absl::StartsWith(name, start)) {
-      return NeedsPyfai("the unit ", Quoted(name), " is not among ", known);
-    }
+  if (std::ranges::find(kOtherUnits, name) != std::end(kOtherUnits)) {
+    return NeedsPyfai("the unit ", Quoted(name), " is not among ", known);
+  }
+  if (absl::StartsWith(name, "chi")) {
+    return Invalid("the unit ", Quoted(name),
+                   " is not radial; for intensity against chi_deg, make a cake with one radial "
+                   "bin, as with `--unit q_A^-1 --bins 1 --azimuth-bins 360 -o FILE.h5`, and "
+                   "choose its ring with --radial-range");
   }
   return Invalid("the unit ", Quoted(name), " is unknown; use one of ", known);
 }

@@ -27,7 +27,7 @@ struct RadialUnit {
   }
 };
 
-// Fails with Unimplemented for pyFAI's other units, and with InvalidArgument for any other name.
+// Fails with Unimplemented for pyFAI's other radial units, and else with InvalidArgument.
 absl::StatusOr<RadialUnit> FindRadialUnit(absl::string_view name);
 
 }  // namespace powderd

@@ -70,7 +70,7 @@ def load(
         import h5py
     except ModuleNotFoundError as missing:
         raise ModuleNotFoundError(
-            "powderd.load needs h5py; install the extra powderd[hdf5]", name=missing.name
+            "powderd.load needs h5py; run `pip install h5py hdf5plugin`", name=missing.name
         ) from None
 
     path = os.fspath(path)

@@ -1,4 +1,4 @@
-"""Turns many scan files into lazy Dask arrays of patterns. It needs the extra `powderd[dask]`.
+"""Turns many scan files into lazy Dask arrays of patterns. It needs the extra `dask`.
 
 patterns = powderd.dask.integrate(files, "calib.poni", mask=bad, outputs=["intensity"])
 mean = dask.array.nanmean(patterns.intensity, axis=0).compute()
@@ -28,7 +28,7 @@ try:
     from . import _tasks
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
-        f"{missing}; install the extra powderd[dask]", name=missing.name
+        f"{missing}; run `pip install 'dask[array,distributed]' h5py hdf5plugin`", name=missing.name
     ) from None
 
 from ._addresses import Addresses, split_addresses

@@ -2,11 +2,13 @@
 
 import os
 import re
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 
+import powderd
 from powderd._cli.main import main
 from support.chunks import write_scan
 from support.scans import write_master
@@ -108,6 +110,10 @@ def test_register_has_pyfai_build_what_powder_cannot(run, powder, cpu_daemon, tm
         "--dark maps.h5::dark --flat maps.h5::flat --absorption maps.h5::dark --unit r_mm",
         "--dummy 4 --delta-dummy 1 --max-valid 8 --monitor scan.h5::entry/monitor",
         "--azimuth-bins 6 --split no --radial-range 0 90 --empty -1 --error-model poisson-counts",
+        "--azimuth-range 150 -150 --radial-range 5 inf --dark maps.h5::dark --polarization 0.9",
+        "--azimuth-range -20 30 --split full --flat maps.h5::flat --monitor scan.h5::entry/monitor",
+        "--azimuth-range 0 360 --azimuth-bins 8 --error-model poisson",
+        "--unit d_A --split full --azimuth-bins 8 --radial-range 3 9",
     ],
 )
 def test_verify_agrees(run, flags):
@@ -117,10 +123,41 @@ def test_verify_agrees(run, flags):
     assert 0 < largest(printed) < 1e-6
 
 
-def test_verify_fails_where_the_two_differ_and_says_why(run):
-    printed = run("verify scan.h5 --poni a.poni --bins 50 --azimuth-range 150 -150", code=1)
-    assert largest(printed.out) > 0.01
-    assert "crosses 180" in printed.err
+def test_verify_fails_above_the_tolerance(run):
+    assert "above 1e-12" in run("verify scan.h5 --poni a.poni --tolerance 1e-12", code=1).out
+
+
+def test_the_step_that_a_refused_unit_suggests_works(run, powder, cpu_daemon, cpu_client):
+    from pyFAI.units import AZIMUTHAL_UNITS, RADIAL_UNITS
+
+    small = PONI.replace("{}", '{"max_shape": [20, 30]}')
+    Path("b.poni").write_text(small)
+    for unit in RADIAL_UNITS:
+        try:
+            cpu_client.register(small, unit=unit)
+        except powderd.UnsupportedError as refusal:
+            assert "python -m powderd register" in str(refusal)
+            run(f"register --poni b.poni --bins 9 --unit {unit}")
+    for unit in ("qz", "log(q)", *AZIMUTHAL_UNITS.keys() - RADIAL_UNITS.keys()):
+        with pytest.raises(powderd.InvalidInputError, match=r"is unknown|is not radial"):
+            cpu_client.register(small, unit=unit)
+
+    integrate = ["integrate", "scan.h5", "--poni", "a.poni", "--server", cpu_daemon.address]
+    refusal = powder(*integrate, "--unit", "chi_deg", "-o", "out.h5", check=1).stderr
+    powder(*integrate, *re.search("`(.*)`", refusal)[1].split(), "--radial-range", 1, 1.2)
+    assert powderd.load("FILE.h5").intensity.shape == (5, 360, 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "line"),
+    [("matplotlib", "plot a.h5"), ("h5py", "plot a.h5"), ("pyFAI", "register --poni a.poni")],
+)
+def test_a_missing_package_is_named_as_pip_knows_it(python_powderd, tmp_path, module, line):
+    # The working directory comes first on the path.
+    (tmp_path / f"{module}.py").write_text(f"raise ModuleNotFoundError(name={module!r})")
+    refusal = python_powderd(*line.split(), check=1).stderr
+    assert module in re.search("`pip install (.*)`", refusal)[1].split()
+    assert "powderd[" not in refusal
 
 
 def test_verify_takes_the_pixels_and_monitors_that_powder_does(run):

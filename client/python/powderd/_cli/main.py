@@ -151,9 +151,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = importlib.import_module(f".{flags.command}", __package__)
         return int(command.run(flags))
     except ModuleNotFoundError as missing:
-        extra = "pyfai" if flags.command in ("register", "verify") else "plot"
+        needs_pyfai = flags.command in ("register", "verify")
+        packages = "pyFAI h5py hdf5plugin" if needs_pyfai else "matplotlib h5py"
         print(
-            f"error: No module named {missing.name!r}; install the extra powderd[{extra}]",
+            f"error: No module named {missing.name!r}; run `pip install {packages}`",
             file=sys.stderr,
         )
     except (Error, OSError) as failure:
