@@ -11,7 +11,7 @@ namespace {
 // A Value as HDF5 takes it. It points into the value.
 class Encoded {
  public:
-  explicit Encoded(const Value& value) {
+  explicit Encoded(const Value& value, bool as_row = false) : as_row_(as_row) {
     std::visit([this](const auto& held) { Set(held); }, value);
   }
 
@@ -50,8 +50,9 @@ class Encoded {
     H5Tset_size(type(), H5T_VARIABLE);
     H5Tset_cset(type(), H5T_CSET_UTF8);
   }
-  void SetLength(hsize_t length) { space_ = Handle(H5Screate_simple(1, &length, nullptr)); }
+  void SetLength(hsize_t length) { space_ = as_row_ ? SpaceOf({1, length}) : SpaceOf({length}); }
 
+  const bool as_row_;
   Handle type_;
   Handle space_{H5Screate(H5S_SCALAR)};
   std::vector<const char*> texts_;
@@ -109,16 +110,21 @@ hid_t NexusFile::Check(hid_t result) {
   return result;
 }
 
-void NexusFile::AddGroup(const std::string& path, const std::string& nexus_class) {
+void NexusFile::AddGroup(const std::string& path, const std::string& nexus_class, bool ordered) {
   if (!status_.ok()) return;
+  const Handle properties(H5Pcreate(H5P_GROUP_CREATE));
+  if (ordered) {
+    Check(
+        H5Pset_link_creation_order(properties.id(), H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
+  }
   const Handle group(
-      Check(H5Gcreate2(file_.id(), path.c_str(), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+      Check(H5Gcreate2(file_.id(), path.c_str(), H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
   AddAttribute(path, "NX_class", nexus_class);
 }
 
-void NexusFile::AddField(const std::string& path, const Value& value) {
+void NexusFile::AddField(const std::string& path, const Value& value, bool as_row) {
   if (!status_.ok()) return;
-  const Encoded encoded(value);
+  const Encoded encoded(value, as_row);
   const Handle field(Check(H5Dcreate2(file_.id(), path.c_str(), encoded.type(), encoded.space(),
                                       H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
   if (!field.valid() || encoded.data() == nullptr) return;

@@ -34,8 +34,10 @@ class NexusFile {
 
   const absl::Status& status() const { return status_; }
 
-  void AddGroup(const std::string& path, const std::string& nexus_class);
-  void AddField(const std::string& path, const Value& value);
+  // h5py lists the members of an `ordered` group as they were added, and not by name.
+  void AddGroup(const std::string& path, const std::string& nexus_class, bool ordered = false);
+  // With `as_row`, a list has the shape 1 x N.
+  void AddField(const std::string& path, const Value& value, bool as_row = false);
   void AddAttribute(const std::string& path, const std::string& name, const Value& value);
   void AddLink(const std::string& path, const std::string& target);
 

@@ -76,7 +76,7 @@ class Structure {
     } else {
       file_.AddAttribute("/", kJobAttribute, JobRecord(description_));
     }
-    file_.AddGroup("/entry", "NXentry");
+    file_.AddGroup("/entry", "NXentry", /*ordered=*/description_.map && entries_.size() == 1);
     file_.AddGroup("/entry/frames", "NXcollection");
     if (description_.merge > 1) file_.AddGroup("/entry/input_frames", "NXcollection");
     if (description_.monitor_applied) file_.AddGroup("/entry/monitor", "NXmonitor");
@@ -92,7 +92,7 @@ class Structure {
  private:
   void AddEntry(const std::string& entry, const client::Geometry& geometry) {
     if (entry != "/entry") {
-      file_.AddGroup(entry, "NXsubentry");
+      file_.AddGroup(entry, "NXsubentry", /*ordered=*/description_.map.has_value());
       file_.AddGroup(entry + "/frames", "NXcollection");
     }
     file_.AddAttribute(entry, "default", "data");
@@ -103,6 +103,8 @@ class Structure {
     file_.AddField(entry + "/monitor_applied", description_.monitor_applied);
     AddInstrument(entry + "/instrument", geometry.provenance);
     AddReduction(entry + "/reduction", geometry);
+    // GSAS-II reads the last NXdata that it finds, which must not be the map's cube.
+    if (description_.map) file_.AddGroup(entry + "/map", "NXprocess");
     AddData(entry + "/data", geometry, {"."});
     AddAxis(entry + "/data/radial_axis", geometry.radial);
     if (geometry.azimuthal) {
@@ -116,7 +118,6 @@ class Structure {
 
   // The definitions give `data` one axis of frames, so the cube is a second view of its values.
   void AddMap(const std::string& entry, const client::Geometry& geometry) {
-    file_.AddGroup(entry + "/map", "NXprocess");
     file_.AddAttribute(entry + "/map", "default", "data");
     AddData(entry + "/map/data", geometry, {".", "."});
     file_.AddLink(entry + "/map/data/radial_axis", entry + "/data/radial_axis");
@@ -209,8 +210,25 @@ class Structure {
       file_.AddField(group + "/input/snake", map->snake);
     }
     for (const auto& [name, value] : description_.settings) {
-      file_.AddField(absl::StrCat(group, "/input/", name), value);
+      file_.AddField(absl::StrCat(group, "/input/", name), value, /*as_row=*/PassesForRows(value));
     }
+    // GSAS-II looks for these here, also if the geometry was registered beforehand.
+    if (!HasSetting("unit")) file_.AddField(group + "/input/unit", geometry.radial.unit);
+    if (geometry.azimuthal && !HasSetting("azimuth_bins")) {
+      file_.AddField(group + "/input/azimuth_bins", static_cast<int64_t>(geometry.azimuthal->bins));
+    }
+  }
+
+  bool HasSetting(const std::string& name) const {
+    return std::ranges::any_of(description_.settings,
+                               [&name](const auto& setting) { return setting.first == name; });
+  }
+
+  // GSAS-II takes a 1-D field that is as long as the result for a value of each row, and fails if
+  // it holds text.
+  bool PassesForRows(const Value& value) const {
+    const Texts* texts = std::get_if<Texts>(&value);
+    return texts != nullptr && (description_.growing || texts->size() == description_.rows());
   }
 
   void AddData(const std::string& group, const client::Geometry& geometry, Texts axes) {

@@ -160,7 +160,8 @@ def _choose(top: Any, path: str, entry: str | None) -> tuple[Any, str | None, tu
 def _value(field: Any) -> Any:
     if field.dtype.kind == "O":
         field = field.asstr(errors="surrogateescape")  # As Python has the names of files.
-    return np.asarray(field[()]).tolist()
+    value = np.asarray(field[()])
+    return (value.ravel() if value.ndim else value).tolist()  # A list may be stored as 1 x N.
 
 
 def _numbered(index: NDArray[np.int64], step: int) -> NDArray[np.int64]:

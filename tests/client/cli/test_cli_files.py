@@ -12,7 +12,7 @@ def test_several_files_in_natural_order_with_few_descriptors(pixel_job):
     names = [write_data(job.folder / f"s_{n}.h5", frames[n : n + 1]).name for n in range(150)]
     first, *others = sorted(names, reverse=True)
     job.expect(frames, *others, scan=first, prefix=["prlimit", "--nofile=100"])
-    assert [name.decode().rsplit("/", 4)[1] for name in job["reduction/input/scans"]] == [
+    assert [name.decode().rsplit("/", 4)[1] for name in job["reduction/input/scans"].ravel()] == [
         f"{name}::" for name in names
     ]
 

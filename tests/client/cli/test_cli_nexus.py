@@ -5,10 +5,11 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from cli_job import random_frames
+from cli_job import SHAPE, random_frames
 from nexusformat.nexus.validate import validate_application
 from silx.io import nxdata
 
+import powderd
 from support.chunks import write_scan
 
 REQUIRED = """definition solid_angle_applied polarization_applied normalization_applied instrument
@@ -99,3 +100,34 @@ def test_a_map_has_each_frame_at_its_point(job, seed):
 def test_a_map_of_another_size_is_refused(job):
     job.write(random_frames(7))
     assert "6 points, but the scan has 7 frames" in job.refusal("--map", 2, 3, check=2)
+
+
+@pytest.mark.parametrize("frames", [1, 2, 3])
+def test_no_list_of_texts_passes_for_a_value_of_each_row(job, frames):
+    job.write(random_frames(frames))
+    masks = [str(job.save(name, np.zeros(SHAPE))) for name in ("a.h5", "b.h5")]
+    job.run("--mask", masks[0], "--mask", masks[1])
+    with h5py.File(job.out) as file:
+        fields = file["entry/reduction/input"].values()
+        assert (frames,) not in [field.shape for field in fields if field.dtype == object]
+    settings = powderd.load(job.out).settings
+    assert settings["scan_files"] == [str(job.scan)]
+    assert [name for name in settings["mask"] if name != "detector"] == masks
+
+
+@pytest.mark.parametrize("flags", [[], ["--azimuth-bins", 2, "--with-pattern"]])
+def test_the_last_nxdata_of_a_map_has_one_axis_of_frames(job, flags):
+    """It is the one that GSAS-II takes."""
+    job.write(random_frames(4))
+    job.run("--map", 2, 2, *flags)
+    with h5py.File(job.out) as file:
+        for entry in ["entry/azint1d", "entry/azint2d"] if flags else ["entry"]:
+            assert [name for name in file[entry] if name in ("data", "map")] == ["map", "data"]
+
+
+def test_a_registered_geometry_has_its_unit_and_sectors_among_the_settings(job, cpu_client):
+    job.write(random_frames())
+    geometry = cpu_client.register(job.poni, shape=SHAPE, unit="2th_deg", azimuth_bins=3)
+    job.run("--geometry", geometry.name)
+    settings = powderd.load(job.out).settings
+    assert (settings["unit"], settings["azimuth_bins"]) == ("2th_deg", 3)
