@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "client/bridge/bridge.h"
 #include "client/cli/integration_flags.h"
+#include "client/cli/worker_settings.h"
 #include "client/dectris/endpoint.h"
 
 namespace powderd::bridge {
@@ -97,7 +98,12 @@ cli::Command AddBridgeCommand(CLI::App& app) {
   CLI::App* parser = app.add_subcommand("bridge", "Integrate a Dectris detector's stream, live");
   AddFlags(*parser, *options);
   parser->footer(kWarning);
-  return {.parser = parser, .run = [options] { return RunBridge(*options); }};
+  const auto run = [parser, options] {
+    const auto given = [parser](const char* flag) { return parser->count(flag) > 0; };
+    const absl::Status status = cli::ApplyWorkerSettings(given, options->integration).status();
+    return status.ok() ? RunBridge(*options) : cli::Fail(status);
+  };
+  return {.parser = parser, .run = run};
 }
 
 }  // namespace powderd::bridge

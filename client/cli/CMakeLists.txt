@@ -1,8 +1,19 @@
 # What subcommands in other folders use too.
-add_library(powderd_cli STATIC command.cc integrate_inputs.cc interrupt.cc private_daemon.cc
-                               geometry_inputs.cc integration.cc integration_flags.cc security_flags.cc
-                               send_scan.cc settings.cc)
-target_link_libraries(powderd_cli PUBLIC powderd_base powderd_job PRIVATE absl::cord CLI11::CLI11)
+add_library(
+  powderd_cli STATIC
+  command.cc
+  geometry_inputs.cc
+  integrate_inputs.cc
+  integration.cc
+  integration_flags.cc
+  interrupt.cc
+  private_daemon.cc
+  security_flags.cc
+  send_scan.cc
+  settings.cc
+  worker_settings.cc)
+target_link_libraries(powderd_cli PUBLIC powderd_base powderd_job
+                      PRIVATE absl::cord CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(powder integrate.cc integrate_command.cc main.cc map_check.cc node_news.cc progress.cc
                       status_command.cc)

@@ -1,0 +1,40 @@
+"""pyFAI's worker JSON as the bridge's --poni."""
+
+import json
+
+import numpy as np
+import pyFAI
+from bridge_frames import SHAPE
+
+import powderd
+from support.dectris import Version2
+
+
+def save(poni, **settings):
+    geometry = pyFAI.load(str(poni)).get_config()
+    poni.write_text(
+        json.dumps({"application": "worker", "version": 5, "poni": geometry} | settings)
+    )
+
+
+def test_the_settings_apply_and_flags_win(start_bridge, detector, poni, tmp_path):
+    np.save(tmp_path / "mask.npy", np.eye(*SHAPE))
+    save(poni, nbpt_rad=7, unit="r_mm", mask_file="mask.npy")
+    bridge = start_bridge("--series", 1)
+    frame, series = np.ones(SHAPE, "u2"), Version2(1)
+    for message in series.start(1, like=frame), series.image(0, frame), series.end():
+        detector.send(message)
+    assert bridge.wait() == 0
+    (path,) = bridge.output.iterdir()
+    settings = powderd.load(path).settings
+    assert (settings["bins"], settings["unit"]) == (20, "r_mm")
+    assert settings["masked_pixels"] == min(SHAPE)
+    assert str(tmp_path / "mask.npy") in settings["mask"]
+    # GSAS-II fails on a 1-D list that is as long as the series.
+    assert bridge.reports()[0].read("reduction/input/mask").ndim == 2
+
+
+def test_a_setting_that_cannot_be_applied_stops_it_at_once(powder, detector, poni, tmp_path):
+    save(poni, integrator_method="sigma_clip_ng")
+    done = powder("bridge", "--from", detector.endpoint, "--poni", poni, "-o", tmp_path, check=1)
+    assert "integrator_method" in done.stderr
