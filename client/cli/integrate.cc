@@ -98,14 +98,11 @@ io::ResultDescription Describe(const IntegrateOptions& options, const IntegrateI
   return description;
 }
 
-void WarnOfUnit(const std::string& output, const client::Geometry& geometry) {
-  const io::OutputFormat format = io::FormatOf(output);
-  if ((format == io::OutputFormat::kXy || format == io::OutputFormat::kXye) &&
-      geometry.radial.unit != kTextUnit) {
-    std::cerr << "powder: warning: the axis is " << geometry.radial.unit
-              << ", which TOPAS and GSAS-II will take for 2theta in degrees; a .dat file names its "
-                 "unit\n";
-  }
+// That of a registered geometry is known only now. The writer refuses what is no single pattern.
+absl::Status CheckUnit(const std::string& output, const std::vector<client::Geometry>& geometries) {
+  if (geometries.size() > 1 || geometries[0].azimuthal) return absl::OkStatus();
+  const absl::Status status = io::CheckUnit(output, geometries[0].radial.unit);
+  return status.ok() ? status : UsageError(std::string(status.message()));
 }
 
 std::string DescribeDevices(const client::ServerInfo& info) {
@@ -134,10 +131,10 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
   }
   io::ResultDescription description = Describe(options, inputs, geometries, stream_options);
   description.daemon_version = info.version;
+  POWDERD_RETURN_IF_ERROR(CheckUnit(output.path, geometries));
   ResumableOutput resumable;
   POWDERD_ASSIGN_OR_RETURN(io::ResultWriter* const writer,
                            resumable.Open(output, std::move(description)));
-  WarnOfUnit(output.path, geometries.front());
   const io::FrameCounts resumed = writer->resumed();
   if (resumed.total() > 0) {
     std::cerr << "powder: note: an earlier run did " << resumed.total() << " of the "

@@ -1,14 +1,19 @@
 #include "client/cli/integrate_command.h"
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "client/cli/integrate.h"
 #include "client/cli/integration_flags.h"
+#include "client/cli/worker_settings.h"
 #include "client/io/result_writer.h"
+#include "kernels/base/status_macros.h"
+#include "kernels/geometry/units.h"
 
 namespace powderd::cli {
 namespace {
@@ -53,7 +58,7 @@ void AddScanFlags(CLI::App& app, io::ScanRequest& scan) {
 void AddOutputFlags(CLI::App& app, IntegrateOptions& options) {
   app.option_defaults()->group(kResultGroup);
   app.add_option("-o,--output", options.output,
-                 "NeXus file to write. NAME.xy, .xye or .dat makes a text file of each frame")
+                 "NeXus file, NAME.h5. NAME.xy, .xye, .qye or .dat makes text of each frame")
       ->type_name("FILE")
       ->required();
   app.add_flag("--force", options.force, "Replace the output if it exists, finished or not");
@@ -78,30 +83,66 @@ void AddOutputFlags(CLI::App& app, IntegrateOptions& options) {
       ->needs(map);
 }
 
-// Refinement programs want 2theta in degrees, and an .xye file has errors.
-void AdaptToText(const CLI::App& app, io::OutputFormat format, IntegrateOptions& options) {
+absl::Status ChooseTextUnit(const FlagGiven& given, bool unit_chosen, IntegrateOptions& options) {
+  if (options.poni.empty()) return absl::OkStatus();
+  std::string& unit = options.source.unit;
+  const std::string assumed = io::UnitOf(io::FormatOf(options.output));
+  if (unit_chosen) {
+    POWDERD_RETURN_IF_ERROR(FindRadialUnit(unit).status());
+    const absl::Status status = io::CheckUnit(options.output, unit);
+    if (status.ok()) return status;
+    return UsageError(absl::StrCat(status.message(), ", or give --unit ", assumed));
+  }
+  if (assumed.empty()) {
+    return UsageError(
+        "a .dat file needs --unit: SasView takes its axis for q_A^-1, and GSAS-II for 2th_deg");
+  }
+  unit = assumed;
+  if (given("--radial-range")) {
+    std::cerr << "powder: note: the unit is " << unit << ", and so is that of --radial-range\n";
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AdaptToText(const FlagGiven& given, bool unit_chosen, IntegrateOptions& options) {
   for (const char* flag : {"--azimuth-bins", "--sums", "--map"}) {
-    if (app.count(flag) > 0) {
-      throw CLI::ValidationError(flag, "a text file holds one 1-D pattern; name a .h5 output");
-    }
+    if (!given(flag)) continue;
+    return UsageError(absl::StrCat(flag, ": a text file holds one 1-D pattern; name a .h5 output"));
   }
-  if (app.count("--unit") == 0) {
-    if (app.count("--radial-range") > 0) {
-      std::cerr << "powder: note: the unit for text is 2th_deg, and so is that of --radial-range\n";
-    }
-    options.source.unit = kTextUnit;
+  if (options.source.azimuth_bins) {
+    return UsageError(absl::StrCat(options.poni,
+                                   ": nbpt_azim asks for a cake, but a text file holds one 1-D "
+                                   "pattern; name a .h5 output, or set nbpt_azim to 1"));
   }
+  POWDERD_RETURN_IF_ERROR(ChooseTextUnit(given, unit_chosen, options));
+  if (!given("--empty")) options.stream.empty = NAN;
+
+  const io::OutputFormat format = io::FormatOf(options.output);
   client::ErrorModel& model = options.stream.error_model;
-  if (format == io::OutputFormat::kXy && model != client::ErrorModel::kNone) {
-    std::cerr << "powder: warning: an .xy file has no column for errors; .xye and .dat have\n";
-  }
-  if (format == io::OutputFormat::kXye && model == client::ErrorModel::kNone) {
-    if (app.count("--error-model") > 0) {
-      throw CLI::ValidationError("--error-model", "an .xye file needs errors; .xy has none");
+  const bool none = model == client::ErrorModel::kNone;
+  if (format == io::OutputFormat::kXy) {
+    if (!none && given("--error-model")) {
+      std::cerr << "powder: warning: an .xy file has no column for errors; .xye and .dat have\n";
     }
-    std::cerr << "powder: note: the errors are those of --error-model poisson\n";
-    model = client::ErrorModel::kPoisson;
+  } else if (none && !given("--error-model")) {
+    model = client::ErrorModel::kPoissonCounts;
+  } else if (none && format != io::OutputFormat::kDat) {
+    return UsageError("--error-model: .xye and .qye files need errors; .xy and .dat do not");
   }
+  // For the sigma of a bin without a count.
+  options.sums = format == io::OutputFormat::kDat && model == client::ErrorModel::kPoissonCounts;
+  return absl::OkStatus();
+}
+
+// Adds what the worker JSON and the output's ending decide.
+absl::Status Complete(const CLI::App& app, IntegrateOptions& options) {
+  if (const absl::Status status = io::CheckEnding(options.output); !status.ok()) {
+    return UsageError(std::string(status.message()));
+  }
+  const FlagGiven given = [&app](const char* flag) { return app.count(flag) > 0; };
+  POWDERD_ASSIGN_OR_RETURN(const bool unit_in_file, ApplyWorkerSettings(given, options));
+  if (io::FormatOf(options.output) == io::OutputFormat::kNexus) return absl::OkStatus();
+  return AdaptToText(given, unit_in_file || given("--unit"), options);
 }
 
 void AddFlags(CLI::App& app, IntegrateOptions& options) {
@@ -113,11 +154,7 @@ void AddFlags(CLI::App& app, IntegrateOptions& options) {
       ->group(kFrameGroup);
   AddScanFieldFlags(app, options);
   AddIntegrationFlags(app, options);
-  app.callback([&app, &options] {
-    RequireGeometry(options);
-    const io::OutputFormat format = io::FormatOf(options.output);
-    if (format != io::OutputFormat::kNexus) AdaptToText(app, format, options);
-  });
+  app.callback([&options] { RequireGeometry(options); });
 }
 
 }  // namespace
@@ -132,7 +169,11 @@ Command AddIntegrateCommand(CLI::App& app) {
       "NumPy or Fit2D. '--mask scan' is the pixel_mask in the scan's own file, which applies with\n"
       "the module gaps if no mask is given.\n"
       "Exit codes: 0 all good, 1 failure, 2 usage, 3 some frames failed or are missing.");
-  return {.parser = parser, .run = [options] { return Integrate(*options); }};
+  const auto run = [parser, options] {
+    const absl::Status status = Complete(*parser, *options);
+    return status.ok() ? Integrate(*options) : Fail(status);
+  };
+  return {.parser = parser, .run = run};
 }
 
 }  // namespace powderd::cli

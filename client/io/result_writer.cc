@@ -4,7 +4,9 @@
 #include <chrono>
 #include <condition_variable>
 #include <deque>
+#include <filesystem>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -24,6 +26,21 @@ constexpr std::chrono::milliseconds kLongestWait(100);
 constexpr size_t kMaxQueuedBytes = size_t{64} << 20;
 // Keeps a wild frame number from filling the disk.
 constexpr uint64_t kMaxGrowingFrames = uint64_t{1} << 30;
+
+constexpr std::pair<const char*, OutputFormat> kEndings[] = {
+    {".h5", OutputFormat::kNexus},    {".hdf5", OutputFormat::kNexus},
+    {".hdf", OutputFormat::kNexus},   {".nxs", OutputFormat::kNexus},
+    {".nx", OutputFormat::kNexus},    {".nx5", OutputFormat::kNexus},
+    {".nexus", OutputFormat::kNexus}, {".xy", OutputFormat::kXy},
+    {".xye", OutputFormat::kXye},     {".qye", OutputFormat::kQye},
+    {".dat", OutputFormat::kDat}};
+
+std::optional<OutputFormat> FindFormat(const std::string& path) {
+  for (const auto& [ending, format] : kEndings) {
+    if (absl::EndsWithIgnoreCase(path, ending)) return format;
+  }
+  return std::nullopt;
+}
 
 class QueuedWriter final : public ResultWriter {
  public:
@@ -221,10 +238,34 @@ class QueuedWriter final : public ResultWriter {
 }  // namespace
 
 OutputFormat FormatOf(const std::string& path) {
-  if (absl::EndsWithIgnoreCase(path, ".xy")) return OutputFormat::kXy;
-  if (absl::EndsWithIgnoreCase(path, ".xye")) return OutputFormat::kXye;
-  if (absl::EndsWithIgnoreCase(path, ".dat")) return OutputFormat::kDat;
-  return OutputFormat::kNexus;
+  return FindFormat(path).value_or(OutputFormat::kNexus);
+}
+
+absl::Status CheckEnding(const std::string& path) {
+  if (FindFormat(path) || !std::filesystem::path(path).has_extension()) return absl::OkStatus();
+  std::string nexus;
+  std::string text;
+  for (const auto& [ending, format] : kEndings) {
+    absl::StrAppend(format == OutputFormat::kNexus ? &nexus : &text, " ", ending);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      path, " has an unknown ending; those for NeXus are", nexus, ", and those for text", text));
+}
+
+std::string UnitOf(OutputFormat format) {
+  if (format == OutputFormat::kQye) return "q_A^-1";
+  return format == OutputFormat::kXy || format == OutputFormat::kXye ? "2th_deg" : "";
+}
+
+absl::Status CheckUnit(const std::string& path, const std::string& unit) {
+  const std::string assumed = UnitOf(FormatOf(path));
+  if (assumed.empty() || assumed == unit) return absl::OkStatus();
+  const char* ending = unit == UnitOf(OutputFormat::kQye)   ? ".qye"
+                       : unit == UnitOf(OutputFormat::kXye) ? ".xye"
+                                                            : ".dat";
+  return absl::InvalidArgumentError(
+      absl::StrCat("other programs take the axis of ", path, " for ", assumed, ", but it is ",
+                   unit.empty() ? "without a unit" : unit, "; name a ", ending, " file"));
 }
 
 absl::Status CheckOutput(const Output& output) {

@@ -15,10 +15,19 @@
 
 namespace powderd::io {
 
-enum class OutputFormat : uint8_t { kNexus, kXy, kXye, kDat };
+enum class OutputFormat : uint8_t { kNexus, kXy, kXye, kQye, kDat };
 
-// By the name's ending, in any letter case.
+// By the name's ending, in any letter case. Whatever is not text is NeXus.
 OutputFormat FormatOf(const std::string& path);
+
+// Fails, listing the known endings, if the name has another. It need not have one.
+absl::Status CheckEnding(const std::string& path);
+
+// The unit that other programs assume of a file in this format. Empty if the file may have any.
+std::string UnitOf(OutputFormat format);
+
+// Fails, naming an ending that fits, if the name's format is for another unit.
+absl::Status CheckUnit(const std::string& path, const std::string& unit);
 
 struct Output {
   std::string path{};

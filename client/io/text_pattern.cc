@@ -32,8 +32,7 @@ TextPattern::TextPattern(OutputFormat format, const ResultDescription& descripti
   }
 }
 
-// GSAS-II takes the axis for q if a comment holds that letter, and the comment's first word for the
-// wavelength. So no other comment may hold one, and none has a name that a user chose.
+// GSAS-II converts q with the wavelength that is the first word of the first comment with a "q".
 std::string TextPattern::Header(const client::Row& row) const {
   const client::Geometry& geometry = description_.geometries[0];
   const std::string& unit = geometry.radial.unit;
@@ -56,17 +55,25 @@ std::string TextPattern::Format(const RowView& row) const {
   const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);
   const client::ResultArray* sigmas = with_sigma_ ? patterns.Find(Quantity::kSigma) : nullptr;
   const bool single = description_.float_type == client::FloatType::kFloat32;
-  std::string text = format_ == OutputFormat::kDat ? Header(row.row()) : "";
+  const client::ResultArray* normalizations = patterns.Find(Quantity::kSumNormalization);
+  const bool refined = format_ == OutputFormat::kXye || format_ == OutputFormat::kQye;
+  const bool headed = format_ == OutputFormat::kDat || format_ == OutputFormat::kQye;
+  std::string text = headed ? Header(row.row()) : "";
   const auto add = [&](double value) {
     text += ' ';
     single ? AppendNumber(text, static_cast<float>(value)) : AppendNumber(text, value);
   };
   for (size_t bin = 0; bin < axis_.size(); ++bin) {
-    const double intensity = intensities[row.index * axis_.size() + bin];
-    const double sigma = sigmas != nullptr ? (*sigmas)[row.index * axis_.size() + bin] : 1;
+    const size_t at = row.index * axis_.size() + bin;
+    const double intensity = intensities[at];
+    double sigma = sigmas != nullptr ? (*sigmas)[at] : 1;
     if (!std::isfinite(intensity) || !std::isfinite(sigma)) continue;
-    // A refinement weighs by 1 / sigma^2.
-    if (format_ == OutputFormat::kXye && sigma <= 0) continue;
+    // GSAS-II reads no further than an intensity that is not positive, and weighs by 1 / sigma^2.
+    if (refined && (intensity <= 0 || sigma <= 0)) continue;
+    // A bin without a count is a measurement, but no exact one: it gets the sigma of one count.
+    if (sigma == 0 && normalizations != nullptr && (*normalizations)[at] > 0) {
+      sigma = 1 / (*normalizations)[at];
+    }
     text += axis_[bin];
     add(intensity);
     if (sigmas != nullptr) add(sigma);

@@ -1,4 +1,4 @@
-// One pattern as columns of text, in the forms that TOPAS and GSAS-II read.
+// One pattern as columns of text, in the forms that TOPAS, GSAS-II and SasView read.
 #pragma once
 
 #include <string>
@@ -10,8 +10,8 @@ namespace powderd::io {
 
 class TextPattern {
  public:
-  // `description` has one geometry, which is no cake, and has sigma if the format is kXye. It must
-  // outlive this.
+  // `description` has one geometry, which is no cake, and has sigma if the format is kXye or kQye.
+  // It must outlive this.
   TextPattern(OutputFormat format, const ResultDescription& description);
 
   // The content of a good row's file.

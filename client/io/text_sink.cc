@@ -10,13 +10,16 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <set>
 #include <sstream>
 #include <system_error>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "client/io/job_record.h"
 #include "client/io/location.h"
 #include "client/io/output_files.h"
@@ -107,14 +110,16 @@ class TextSink final : public ResultSink {
       return absl::InternalError(
           absl::StrCat("it has only ", rows_.size(), " of its ", description_.rows(), " rows"));
     }
-    for (uint64_t row = 0; row < rows_.size(); ++row) {
-      const std::string path = PathOf(row);
-      if (rows_[row] == State::kStaged) {
-        POWDERD_RETURN_IF_ERROR(Rename(StagedPath(row), path, output_.overwrite));
-      } else if (rows_[row] == State::kFailed && output_.overwrite) {
-        // An older file would pass for this frame's.
-        if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError(path);
+    if (output_.overwrite) {
+      POWDERD_ASSIGN_OR_RETURN(std::set<std::string> earlier, EarlierFiles());
+      if (rows_.size() == 1 && rows_[0] == State::kFailed) earlier.insert(output_.path);
+      for (const std::string& path : earlier) {
+        if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError("cannot remove " + path);
       }
+    }
+    for (uint64_t row = 0; row < rows_.size(); ++row) {
+      if (rows_[row] != State::kStaged) continue;
+      POWDERD_RETURN_IF_ERROR(Rename(StagedPath(row), PathOf(row), output_.overwrite));
     }
     Remove();
     return absl::OkStatus();
@@ -192,7 +197,48 @@ class TextSink final : public ResultSink {
       POWDERD_RETURN_IF_ERROR(inputs.Refuse(path));
       POWDERD_RETURN_IF_ERROR(CheckReplaceable(path, output_.overwrite));
     }
+    POWDERD_ASSIGN_OR_RETURN(const std::set<std::string> earlier, EarlierFiles());
+    if (output_.overwrite) return absl::OkStatus();
+    if (!earlier.empty()) {
+      return absl::AlreadyExistsError(absl::StrCat(
+          *earlier.begin(), " exists, and would pass for a file of this run; --force removes it",
+          earlier.size() > 1 ? absl::StrCat(" and ", earlier.size() - 1, " more like it") : ""));
+    }
+    if (description_.rows() > 1 && Exists(output_.path) && inputs.Refuse(output_.path).ok()) {
+      return absl::AlreadyExistsError(
+          output_.path +
+          " exists, and would pass for a file of this run; remove it, or --force writes beside it");
+    }
     return absl::OkStatus();
+  }
+
+  // The numbered files that a run with this output can have written, but for this run's and for
+  // inputs.
+  absl::StatusOr<std::set<std::string>> EarlierFiles() const {
+    const size_t name = output_.path.rfind('/') + 1;
+    const size_t dot = output_.path.rfind('.');
+    const std::string folder = output_.path.substr(0, name);
+    const std::string stem = output_.path.substr(name, dot - name) + "_";
+    const std::string ending = output_.path.substr(dot);
+    const InputFiles inputs(output_.inputs);
+    std::set<std::string> paths;
+    std::error_code error;
+    for (fs::directory_iterator file(folder + ".", error), end; !error && file != end;
+         file.increment(error)) {
+      const std::string found = file->path().filename();
+      absl::string_view digits = found;
+      std::error_code ignored;
+      if (absl::ConsumePrefix(&digits, stem) && absl::ConsumeSuffix(&digits, ending) &&
+          digits.size() >= kMinDigits && std::ranges::all_of(digits, absl::ascii_isdigit) &&
+          !file->is_directory(ignored) && inputs.Refuse(folder + found).ok()) {
+        paths.insert(folder + found);
+      }
+    }
+    if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder + ".");
+    for (uint64_t row = 0; row < rows_.size(); ++row) {
+      if (rows_[row] == State::kMoved) paths.erase(PathOf(row));
+    }
+    return paths;
   }
 
   // Leaves the folder if it holds anything but what is written here.
@@ -244,7 +290,8 @@ absl::StatusOr<std::unique_ptr<ResultSink>> OpenTextSink(const Output& output,
         output.path,
         " takes one 1-D pattern a frame; name a .h5 file for cakes or several geometries"));
   }
-  if (FormatOf(output.path) == OutputFormat::kXye &&
+  const OutputFormat format = FormatOf(output.path);
+  if ((format == OutputFormat::kXye || format == OutputFormat::kQye) &&
       std::ranges::count(description.outputs, client::Quantity::kSigma) == 0) {
     return absl::InvalidArgumentError(output.path + " needs an error model");
   }

@@ -177,9 +177,10 @@ def test_an_input_is_never_replaced_under_any_name(job):
             file["link"] = h5py.ExternalLink(target, path)
     (job.folder / "soft").symlink_to("scan.h5")
     (job.folder / "hard").hardlink_to(job.scan)
+    (job.folder / "poni.h5").hardlink_to(job.poni)
     before = {name: (job.folder / name).read_bytes() for name in job.files()}
     words = ["m1.h5", "--poni", job.poni, "--mask", "m2.h5", "--monitor", "i0.h5", "--force"]
-    for name in before:
+    for name in before.keys() - {"calib.poni"}:
         assert "is the input" in job.bare(*words, "-o", f"./{name}", check=1).stderr
     assert {name: (job.folder / name).read_bytes() for name in job.files()} == before
 
