@@ -1,5 +1,6 @@
 add_library(
   powderd_io STATIC
+  auxiliary_names.cc
   catalog.cc
   column_store.cc
   data_series.cc
@@ -9,14 +10,18 @@ add_library(
   edf.cc
   file_driver.cc
   file_fields.cc
+  file_sequence.cc
   filter_chain.cc
+  frame_ids.cc
   frame_range.cc
   hdf5.cc
   image_formats.cc
+  image_key.cc
   image_reader.cc
   job_record.cc
   links.cc
   location.cc
+  nearby_numbers.cc
   nexus.cc
   nexus_sink.cc
   npy.cc
@@ -25,19 +30,25 @@ add_library(
   output_files.cc
   own_filters.cc
   pending_file.cc
+  pixel_markers.cc
   readings.cc
   result_writer.cc
   row_encoder.cc
+  scan_choice.cc
+  scan_images.cc
   scan_layout.cc
+  scan_mesh.cc
   scan_reader.cc
   scan_survey.cc
   scan_writer.cc
+  series_numbering.cc
   small_values.cc
   stored_array.cc
   surroundings.cc
   text_pattern.cc
   text_sink.cc
   tiff.cc
+  unwritten_frames.cc
   virtual_array.cc
   virtual_mapping.cc)
 target_link_libraries(

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/io/unwritten_frames.h"
 #include "client/io/virtual_array.h"
 #include "kernels/base/status_macros.h"
 
@@ -32,7 +33,7 @@ FramePlace LocateIn(Array& array, uint64_t frame) {
                                            array.frames(), " of its frames"))};
 }
 
-absl::StatusOr<Array*> Catalog::Add(Object dataset) {
+absl::StatusOr<Array*> Catalog::Add(const Object& dataset) {
   const std::string name = dataset.location.ToString();
   if (const auto known = by_name_.find(name); known != by_name_.end()) return known->second;
   if (!dataset.is_dataset()) return absl::InvalidArgumentError(name + " is not a dataset");
@@ -53,17 +54,20 @@ absl::StatusOr<Array*> Catalog::Add(Object dataset) {
     POWDERD_RETURN_IF_ERROR(array.status());
     arrays_.push_back(*std::move(array));
   } else {
-    absl::StatusOr<Dataset> stored = Dataset::Open(std::move(dataset.handle));
+    H5Iinc_ref(dataset.id());
+    absl::StatusOr<Dataset> stored = Dataset::Open(Handle(dataset.id()));
     POWDERD_RETURN_IF_ERROR(Annotate(stored.status(), name));
-    arrays_.push_back(
-        std::make_unique<StoredArray>(dataset.location, *std::move(stored), open_files_));
+    auto array = std::make_unique<StoredArray>(dataset.location, *std::move(stored), open_files_);
+    if (content_ == kFrames) array->set_unwritten(FindUnwrittenFrames(dataset, *array, &files_));
+    arrays_.push_back(std::move(array));
   }
   identities_[arrays_.back().get()] = identity;
   return by_name_[name] = arrays_.back().get();
 }
 
-absl::StatusOr<Array*> Catalog::AddSource(absl::StatusOr<Object> dataset, const Location& named) {
-  absl::StatusOr<Array*> array = dataset.ok() ? Add(*std::move(dataset)) : dataset.status();
+absl::StatusOr<Array*> Catalog::AddSource(const absl::StatusOr<Object>& dataset,
+                                          const Location& named) {
+  absl::StatusOr<Array*> array = dataset.ok() ? Add(*dataset) : dataset.status();
   if (array.ok()) sources_.insert(identities_.at(*array));
   // Running out of descriptors says nothing about the file.
   if (array.ok() || absl::IsUnimplemented(array.status()) ||
@@ -71,6 +75,11 @@ absl::StatusOr<Array*> Catalog::AddSource(absl::StatusOr<Object> dataset, const 
     return array;
   }
   return arrays_.emplace_back(std::make_unique<LostArray>(named, array.status())).get();
+}
+
+Array* Catalog::AddAbsent(const Location& named, const std::string& reason) {
+  return arrays_.emplace_back(std::make_unique<LostArray>(named, absl::NotFoundError(reason)))
+      .get();
 }
 
 absl::StatusOr<std::unique_ptr<Array>> Catalog::OpenVirtual(const Object& dataset) {

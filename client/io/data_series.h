@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/io/catalog.h"
 #include "client/io/links.h"
+#include "client/io/series_numbering.h"
 
 namespace powderd::io {
 
@@ -17,17 +17,18 @@ bool IsDataLinkName(const std::string& name);
 // The names of the series among a group's links, in numeric order. Empty if there is none.
 std::vector<std::string> DataLinks(const std::vector<Link>& links);
 
-// A dataset, and how many images of the scan it stands for: more than it has if some are missing.
-struct SeriesMember {
+// Consecutive images of a scan, from `first` on in `array`. It may lack some of them.
+struct Stretch {
   Array* array = nullptr;
   uint64_t images = 0;
+  uint64_t first = 0;
+  bool placed = true;  // The file's tables by frame count them.
 };
 
-// Opens the members of the series in `group`. `announced` is the number of images that the master
-// gives. Adds a warning to `remarks` where a number is a guess or contradicts the master.
-absl::StatusOr<std::vector<SeriesMember>> OpenDataSeries(const Object& group,
-                                                         std::optional<uint64_t> announced,
-                                                         Catalog& catalog,
-                                                         std::vector<std::string>& remarks);
+// Opens the members of the series in `group`. Adds a warning to `remarks` where a number is a
+// guess.
+absl::StatusOr<std::vector<Stretch>> OpenDataSeries(const Object& group, Announcement master,
+                                                    Catalog& catalog,
+                                                    std::vector<std::string>& remarks);
 
 }  // namespace powderd::io

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/io/data_series.h"
+#include "client/io/small_values.h"
 #include "client/io/virtual_mapping.h"
 #include "kernels/base/status_macros.h"
 
@@ -15,12 +16,6 @@ namespace {
 
 constexpr int kMaxDepth = 64;
 constexpr size_t kMaxListed = 50;
-
-struct Candidate {
-  std::string path;
-  std::string description;
-  ObjectIdentity identity{};  // For a series, that of the first dataset that is there.
-};
 
 std::string List(const std::vector<Candidate>& candidates) {
   std::string text;
@@ -43,35 +38,52 @@ std::string EntryOf(const std::string& path) {
 // Walks a group through all its links, and meets each object once.
 class Search {
  public:
-  explicit Search(const Wanted& wanted) : wanted_(wanted) {}
+  Search(const Wanted& wanted, const std::string& start) : wanted_(wanted), start_(start.size()) {}
 
-  void Visit(const Object& object, const std::string& path, int depth) {
-    if (object.is_dataset()) VisitDataset(object, path);
+  // `entry` is the NXentry around the object.
+  void Visit(const Object& object, const std::string& path, std::string entry, int depth) {
+    if (object.is_dataset()) VisitDataset(object, path, entry);
     if (!object.is_group() || !seen_.insert(ObjectIdentity::Of(object)).second) return;
     const absl::StatusOr<std::vector<Link>> links = ListLinks(object);
     if (depth > kMaxDepth || !links.ok()) {
       broken_.push_back({path + "/", links.ok() ? "nested too deeply" : Text(links.status())});
       return;
     }
-    const bool series = wanted_.data_series && VisitSeries(object, path, DataLinks(*links));
+    std::string signal;
+    bool series = false;
+    if (wanted_.frames) {
+      if (entry.empty() && ReadText(object, "@NX_class", nullptr) == "NXentry") entry = path;
+      signal = ReadText(object, "@signal", nullptr);
+      series = VisitSeries(object, path, entry, DataLinks(*links));
+    }
     for (const Link& link : *links) {
       if (series && IsDataLinkName(link.name)) continue;
       const std::string child_path = absl::StrCat(path, "/", link.name);
       if (const absl::StatusOr<Object> child = Follow(object, link.name); child.ok()) {
-        Visit(*child, child_path, depth + 1);
-      } else if (!IsOther(child_path)) {
-        broken_.push_back({child_path, Text(child.status())});
+        if (link.name == signal) signals_.insert(ObjectIdentity::Of(*child));
+        Visit(*child, child_path, entry, depth + 1);
+      } else if (!IsOther(child_path, {})) {
+        broken_.push_back({.path = child_path,
+                           .description = Text(child.status()),
+                           .signal = link.name == signal});
       }
     }
   }
 
   absl::StatusOr<std::string> Result(const Object& start) {
+    // One name that tells is enough, whatever other links lead to it.
+    std::erase_if(best_,
+                  [this](const Candidate& found) { return others_.contains(found.identity); });
+    for (Candidate& found : best_) found.signal = found.signal || signals_.contains(found.identity);
+    if (best_.size() > 1 && wanted_.narrow) wanted_.narrow(best_);
     if (best_.size() > 1) DropSources(start);
-    if (best_.size() == 1 && best_score_ > 1) {
-      // Beside a stack of frames, these lead to the tables of a detector or to a motor.
-      std::erase_if(broken_, [entry = EntryOf(best_[0].path)](const Candidate& link) {
-        return !entry.empty() && EntryOf(link.path) == entry &&
-               !LastName(link.path).starts_with("data");
+    if (best_.size() == 1 && wanted_.frames && (best_[0].stack || best_[0].signal)) {
+      // Beside the frames, these lead to the tables of a detector or to a motor.
+      std::erase_if(broken_, [this, entry = EntryOf(best_[0].path)](const Candidate& link) {
+        const bool may_be_frames =
+            LastName(link.path).starts_with("data") ||
+            (link.signal && !best_[0].signal && LastName(best_[0].path) != "data");
+        return !entry.empty() && EntryOf(link.path) == entry && !may_be_frames;
       });
     }
     if (!broken_.empty()) {
@@ -87,14 +99,14 @@ class Search {
     if (other_.empty())
       return absl::NotFoundError("no dataset has the shape of the " + wanted_.noun);
     return absl::NotFoundError(absl::StrCat("it holds no ", wanted_.noun, ", but only ", other_,
-                                            "; name that if you mean it"));
+                                            "; name that as FILE::DATASET if you mean it"));
   }
 
  private:
   static std::string Text(const absl::Status& status) { return std::string(status.message()); }
 
-  bool IsOther(const std::string& path) const {
-    return std::ranges::count(wanted_.other_names, LastName(path)) > 0;
+  bool IsOther(const std::string& path, const Dimensions& dimensions) const {
+    return wanted_.is_other && wanted_.is_other(path.substr(start_), dimensions);
   }
 
   int Score(const Object& object) const {
@@ -108,24 +120,35 @@ class Search {
     if (score == best_score_) best_.push_back(std::move(candidate));
   }
 
-  void VisitDataset(const Object& dataset, const std::string& path) {
+  void VisitDataset(const Object& dataset, const std::string& path, const std::string& entry) {
     const int score = Score(dataset);
     if (score == 0) return;
     const ObjectIdentity identity = ObjectIdentity::Of(dataset);
-    if (IsOther(path)) {
+    const Dimensions dimensions = DimensionsOf(dataset.id());
+    if (IsOther(path, dimensions)) {
       other_ = path;
+      others_.insert(identity);
     } else if (seen_.insert(identity).second) {
-      Offer(score, {path, ToString(DimensionsOf(dataset.id())), identity});
+      Candidate found{path, ToString(dimensions), identity, dimensions, dimensions.size() > 2};
+      if (wanted_.frames) {
+        found.signal = ReadText(dataset, "@signal", nullptr) == "1" ||
+                       ReadNumber(dataset, "@signal", nullptr) == 1;
+        found.spectrum = ReadText(dataset, "@interpretation", nullptr) == "spectrum";
+        found.entry = entry;
+      }
+      Offer(score, std::move(found));
     }
   }
 
   // Returns whether the links are accounted for.
-  bool VisitSeries(const Object& group, const std::string& path,
+  bool VisitSeries(const Object& group, const std::string& path, const std::string& entry,
                    const std::vector<std::string>& links) {
     if (links.empty()) return false;
     // A virtual dataset over the same files also says which of their frames belong to the scan.
     if (const auto data = Follow(group, "data");
         data.ok() && Score(*data) > 0 && IsVirtual(*data)) {
+      if (ReadText(group, "@NX_class", nullptr) == "NXdata")
+        signals_.insert(ObjectIdentity::Of(*data));
       return true;
     }
     Candidate series{path.empty() ? "/" : path,
@@ -135,9 +158,19 @@ class Search {
       if (!member.ok()) continue;
       if (Score(*member) == 0) return false;
       series.identity = ObjectIdentity::Of(*member);
+      series.dimensions = DimensionsOf(member->id());
       linked_.insert(series.identity);
       break;
     }
+    if (IsOther(path + "/data", {})) {
+      other_ = series.path;
+      return true;
+    }
+    // A master's NXdata holds nothing else, and often names no signal.
+    series.signal = ReadText(group, "@NX_class", nullptr) == "NXdata" ||
+                    ReadText(group, "@signal", nullptr).starts_with("data");
+    series.stack = true;
+    series.entry = entry;
     series_.insert(series.path);
     Offer(wanted_.score({2, 2, 2}), std::move(series));
     return true;
@@ -172,7 +205,10 @@ class Search {
   }
 
   const Wanted& wanted_;
+  const size_t start_;  // The length of the path of the group that was named.
   std::set<ObjectIdentity> seen_;
+  std::set<ObjectIdentity> signals_;
+  std::set<ObjectIdentity> others_;
   std::set<ObjectIdentity> linked_;
   std::set<std::string> series_;
   int best_score_ = 0;
@@ -191,8 +227,8 @@ absl::StatusOr<Found> FindDataset(const Location& location, const Wanted& wanted
               .object = std::move(named)};
   if (!found.object.is_group()) return found;
 
-  Search search(wanted);
-  search.Visit(found.object, found.location.dataset, 0);
+  Search search(wanted, found.location.dataset);
+  search.Visit(found.object, found.location.dataset, "", 0);
   absl::StatusOr<std::string> result = search.Result(root);
   POWDERD_RETURN_IF_ERROR(Annotate(result.status(), found.location.ToString()));
   found.location.dataset = *std::move(result);

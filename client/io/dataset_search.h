@@ -12,13 +12,30 @@
 
 namespace powderd::io {
 
+// A dataset or a series that could be meant.
+struct Candidate {
+  std::string path;
+  std::string description;
+  // For a series, these are of the first dataset that is there, or else empty.
+  ObjectIdentity identity{};
+  Dimensions dimensions{};
+  bool stack = false;  // It has more than two axes.
+  // These are filled in only for frames.
+  bool signal = false;    // Of an NXdata.
+  bool spectrum = false;  // By its `interpretation`.
+  std::string entry{};    // The NXentry that it is in, if any.
+};
+
 struct Wanted {
   std::string noun;  // "scan".
   // 0 for a shape that does not fit. Only the datasets with the highest score count.
   std::function<int(const Dimensions&)> score;
-  // Datasets of these names are something else, and are not taken even if there is no other.
-  std::vector<std::string> other_names{};
-  bool data_series = false;  // A group of links to data files (data_series.h) will do too.
+  // Whether a dataset is something else, and is not taken even if there is no other. Its path
+  // starts below the group that the user named. The dimensions are empty if they are not known.
+  std::function<bool(const std::string&, const Dimensions&)> is_other{};
+  // Removes the less likely of several candidates.
+  std::function<void(std::vector<Candidate>&)> narrow{};
+  bool frames = false;  // A group of links to data files (data_series.h) will do too.
 };
 
 struct Found {

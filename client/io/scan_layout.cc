@@ -8,11 +8,11 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "client/io/data_series.h"
-#include "client/io/dataset_search.h"
-#include "client/io/small_values.h"
-#include "client/io/surroundings.h"
-#include "client/io/virtual_array.h"
+#include "client/io/file_sequence.h"
+#include "client/io/image_key.h"
+#include "client/io/scan_choice.h"
+#include "client/io/scan_images.h"
+#include "client/io/scan_mesh.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
@@ -20,13 +20,6 @@ namespace {
 
 constexpr uint64_t kMaxPixels = uint64_t{1} << 30;
 constexpr uint64_t kMaxFrames = uint64_t{1} << 32;
-
-// A stack of frames goes before a lone image, which beside it is a mask or a flat.
-int ScanScore(const Dimensions& dimensions) {
-  const size_t rank = dimensions.size();
-  if (rank < 2 || dimensions[rank - 1] < 2 || dimensions[rank - 2] < 2) return 0;
-  return rank == 2 ? 1 : 2;
-}
 
 // Types that the daemon lacks become float32, as every pixel does in pyFAI.
 NumberType SentType(NumberType stored) {
@@ -75,47 +68,29 @@ class Builder {
   Builder(const ScanRequest& request, Catalog& catalog) : request_(request), catalog_(catalog) {}
 
   absl::Status Add(const Location& location) {
-    const Wanted wanted{.noun = "scan",
-                        .score = ScanScore,
-                        .other_names = {"pixel_mask", "mask", "flatfield", "trimbit"},
-                        .data_series = true};
-    POWDERD_ASSIGN_OR_RETURN(Found found, FindDataset(location, wanted, catalog_.files()));
+    POWDERD_ASSIGN_OR_RETURN(const Found found,
+                             FindScan(location, request_.shape, catalog_.files()));
     layout_.locations.push_back(found.location);
     const Surroundings around(found, catalog_.files());
-    NoteRepeat(found);
-    std::vector<SeriesMember> members;
-    if (found.object.is_group()) {
-      POWDERD_ASSIGN_OR_RETURN(members, OpenDataSeries(found.object, around.AnnouncedImages(),
-                                                       catalog_, layout_.remarks));
-      if (!announced_shape_) announced_shape_ = around.AnnouncedShape();
-    } else {
-      NoteGap(found);
-      POWDERD_ASSIGN_OR_RETURN(Array* const array, catalog_.Add(std::move(found.object)));
-      const Dimensions& dimensions = array->dimensions();
-      members.push_back({array, dimensions.size() > 2 ? dimensions[0] : 1});
-      if (const auto* const growing = dynamic_cast<const VirtualArray*>(array)) {
-        // A row each, so that the scan does not pass for complete.
-        for (Array* const lost : growing->lost_ends()) members.push_back({lost, 1});
-      }
-      named_.push_back(array);
+    if (request_.locations.size() > 1)
+      POWDERD_RETURN_IF_ERROR(modules_.Add(found.location, around));
+    POWDERD_ASSIGN_OR_RETURN(std::vector<Stretch> stretches,
+                             OpenImages(found, around, catalog_, layout_.remarks));
+    const Array& first = *stretches.front().array;
+    if (found.object.is_dataset()) named_.push_back(&first);
+    if (found.object.is_group() && !announced_shape_) announced_shape_ = around.AnnouncedShape();
+    const std::vector<std::string> names = around.ChannelNames();
+    POWDERD_ASSIGN_OR_RETURN(const Channels channels, Inspect(stretches, names));
+    if (!Continues(found, stretches)) layout_.structure.files.push_back(0);
+    POWDERD_ASSIGN_OR_RETURN(const uint64_t images, AddParts(stretches, channels));
+    if (layout_.locations.size() == 1) {
+      const Dimensions& dimensions = first.dimensions();
+      const bool meshed = channels.all && names.empty() && found.object.is_dataset();
+      layout_.structure.mesh = ReadMesh(
+          found, meshed ? Dimensions(dimensions.begin(), dimensions.end() - 2) : Dimensions(),
+          layout_.frames, catalog_.files());
     }
-    POWDERD_ASSIGN_OR_RETURN(const Channels channels, Inspect(members, around.ChannelNames()));
-    uint64_t images = 0;
-    for (const SeriesMember& member : members) {
-      const uint64_t frames = Volume({member.images, channels.all ? channels.count : 1});
-      if (frames > kMaxFrames - layout_.frames) {
-        return absl::InvalidArgumentError(location.file + " announces more than 2^32 frames");
-      }
-      layout_.parts.push_back({.first = layout_.frames,
-                               .array = member.array,
-                               .offset = channels.chosen,
-                               .step = channels.all ? 1 : channels.count,
-                               .location = layout_.locations.size() - 1,
-                               .first_image = images,
-                               .channels = channels.count});
-      images += member.images;
-      layout_.frames += frames;
-    }
+    layout_.image_keys.push_back(ReadImageKeys(found, around, images, catalog_.files()));
     around.AddMetadata(found, {.images = images, .channels = channels.count}, layout_.metadata);
     return absl::OkStatus();
   }
@@ -127,6 +102,7 @@ class Builder {
           array->location().ToString() +
           " holds frames of another of the files, so they would count twice; name only the master");
     }
+    POWDERD_RETURN_IF_ERROR(CheckRepeats());
     if (shaped_ == nullptr) {
       if (!announced_shape_ || announced_shape_->pixels() > kMaxPixels) return NoDataError();
       layout_.shape = *announced_shape_;
@@ -147,30 +123,76 @@ class Builder {
     return absl::NotFoundError(text);
   }
 
-  // A wildcard may take in a link such as latest.h5.
-  void NoteRepeat(const Found& found) {
-    const auto [first, is_new] =
-        names_.emplace(ObjectIdentity::Of(found.object), found.location.file);
-    if (is_new || std::exchange(repeats_, true)) return;
-    layout_.remarks.push_back(absl::StrCat("warning: ", first->second, " and ", found.location.file,
-                                           " are the same frames, which so count twice"));
-  }
-
-  // A wildcard leaves out an absent data file without a word.
-  void NoteGap(const Found& found) {
-    const auto low = ReadCount(found.object, "@image_nr_low", catalog_.files());
-    if (low && last_image_ && *low - 1 > *last_image_) {
-      layout_.remarks.push_back(absl::StrCat(
-          "warning: images ", *last_image_ + 1, " to ", *low - 1, ", before ", found.location.file,
-          ", are in none of the files and get no rows; name the master to keep them"));
+  // Returns the images that have a place in the file.
+  absl::StatusOr<uint64_t> AddParts(const std::vector<Stretch>& stretches, Channels channels) {
+    uint64_t images = 0;
+    for (const Stretch& stretch : stretches) {
+      const uint64_t frames = Volume({stretch.images, channels.all ? channels.count : 1});
+      if (frames > kMaxFrames - layout_.frames) {
+        return absl::InvalidArgumentError(layout_.locations.back().file +
+                                          " announces more than 2^32 frames");
+      }
+      layout_.parts.push_back({.first = layout_.frames,
+                               .array = stretch.array,
+                               .offset = stretch.first * channels.count + channels.chosen,
+                               .step = channels.all ? 1 : channels.count,
+                               .location = layout_.locations.size() - 1,
+                               .first_image = images - stretch.first,
+                               .channels = channels.count,
+                               .placed = stretch.placed});
+      if (stretch.placed) images += stretch.images;
+      layout_.frames += frames;
+      layout_.structure.files.back() += frames;
     }
-    last_image_ = ReadCount(found.object, "@image_nr_high", catalog_.files());
+    return images;
   }
 
-  absl::StatusOr<Channels> Inspect(const std::vector<SeriesMember>& members,
+  // Whether this is the next data file of the series before. A wildcard leaves out an absent one
+  // without a word, so its images are put in front of `stretches`.
+  bool Continues(const Found& found, std::vector<Stretch>& stretches) {
+    const std::optional<NamedDataFile> earlier = std::exchange(last_file_, std::nullopt);
+    if (found.object.is_group()) return false;
+    last_file_ = {.file = found.location.file, .numbers = ImageNumbers::Of(found.object)};
+    for (const Stretch& stretch : stretches) last_file_->rows += stretch.images;
+    const auto between = earlier ? ImagesBetween(*earlier, *last_file_) : std::nullopt;
+    if (between > 0) {
+      Array* const absent = catalog_.AddAbsent(
+          found.location, absl::StrCat("the images between ", earlier->file, " and ",
+                                       found.location.file, " are in none of the files"));
+      stretches.insert(stretches.begin(), {.array = absent, .images = *between, .placed = false});
+    }
+    return between.has_value();
+  }
+
+  // A wildcard may take in a link such as latest.h5, or two masters of the same data files.
+  absl::Status CheckRepeats() {
+    std::map<std::pair<ObjectIdentity, uint64_t>, size_t> owners;
+    bool warned = false;
+    for (const ScanLayout::Part& part : layout_.parts) {
+      const FramePlace place = LocateIn(*part.array, part.offset);
+      if (!place.array->problem().ok()) continue;
+      const size_t owner =
+          owners.try_emplace({catalog_.IdentityOf(place.array), place.frame}, part.location)
+              .first->second;
+      if (owner == part.location) continue;
+      const Location& a = layout_.locations[owner];
+      const Location& b = layout_.locations[part.location];
+      if (a != b) {
+        return absl::InvalidArgumentError(
+            absl::StrCat(a.ToString(), " and ", b.ToString(),
+                         " are the same frames, which would count twice; name only one of them"));
+      }
+      if (!std::exchange(warned, true)) {
+        layout_.remarks.push_back("warning: " + a.file + " is named again, so it counts again");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Channels> Inspect(const std::vector<Stretch>& members,
                                    const std::vector<std::string>& names) {
     std::optional<Channels> first;
-    for (const SeriesMember& member : members) {
+    for (const Stretch& member : members) {
       if (!member.array->problem().ok()) continue;
       POWDERD_RETURN_IF_ERROR(CheckFrames(*member.array));
       POWDERD_ASSIGN_OR_RETURN(const Channels channels,
@@ -219,9 +241,8 @@ class Builder {
   const Array* shaped_ = nullptr;    // The first that gave the shape, and the type.
   const Array* typed_ = nullptr;
   std::optional<client::Shape> announced_shape_;
-  std::map<ObjectIdentity, std::string> names_;
-  std::optional<uint32_t> last_image_;  // Of the file before, by Dectris's numbers.
-  bool repeats_ = false;
+  ModuleCheck modules_;
+  std::optional<NamedDataFile> last_file_;
 };
 
 }  // namespace
@@ -246,6 +267,7 @@ FramePlace ScanLayout::Locate(uint64_t frame) const {
 
 std::optional<FrameOrigin> ScanLayout::Origin(uint64_t frame) const {
   const Part& part = std::ranges::upper_bound(parts, frame, {}, &Part::first)[-1];
+  if (!part.placed) return std::nullopt;
   const uint64_t stored = part.offset + (frame - part.first) * part.step;
   return FrameOrigin{.location = part.location,
                      .image = part.first_image + stored / part.channels,

@@ -21,6 +21,7 @@ struct ScanLayout {
     size_t location = 0;
     uint64_t first_image = 0;  // Of `array`, in that location.
     uint64_t channels = 1;     // Of each image, chosen or not.
+    bool placed = true;        // As in Stretch.
   };
 
   std::vector<Location> locations;
@@ -29,6 +30,8 @@ struct ScanLayout {
   client::Shape shape;
   NumberType type;  // One that the daemon has.
   ScanMetadata metadata;
+  ScanStructure structure;
+  std::vector<std::vector<uint8_t>> image_keys;  // ReadImageKeys() of each location.
   std::vector<std::string> remarks;
 
   // Adds the scan's datasets to `catalog`, which must outlive the layout.

@@ -9,6 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/cpp/buffer_pool.h"
 #include "client/io/catalog.h"
+#include "client/io/image_key.h"
+#include "client/io/pixel_markers.h"
 #include "client/io/scan_layout.h"
 #include "client/io/scan_survey.h"
 #include "kernels/base/status_macros.h"
@@ -62,6 +64,7 @@ class BlockCache {
       MakeRoom((end - image) * frame_bytes_);
       const client::Buffer pixels = pool_.Allocate((end - image) * frame_bytes_);
       const absl::Status status = array.ReadFrames(box, type_, pixels.bytes.data());
+      if (status.ok()) KeepMarkers(array.value_type().value_or(type_), type_, pixels.bytes);
       block = blocks_.insert(blocks_.end(), {&array, frame % channels, image, end, pixels, status});
     }
     POWDERD_RETURN_IF_ERROR(block->status);
@@ -184,7 +187,7 @@ class Hdf5ScanReader final : public ScanReader {
         layout_(std::move(layout)),
         selection_(selection),
         files_(catalog_->files()->begin(), catalog_->files()->end()),
-        survey_(Survey(layout_, selection_, *catalog_)),
+        survey_(Survey(layout_, selection_)),
         blocks_(layout_.type, layout_.shape) {
     survey_.remarks.insert(survey_.remarks.begin(), layout_.remarks.begin(), layout_.remarks.end());
   }
@@ -196,6 +199,7 @@ class Hdf5ScanReader final : public ScanReader {
   client::PixelType pixel_type() const override { return PixelTypeOf(layout_.type); }
   uint64_t total_frames() const override { return layout_.frames; }
   const FrameSelection& selection() const override { return selection_; }
+  const ScanStructure& structure() const override { return layout_.structure; }
   std::optional<FrameOrigin> Origin(uint64_t frame) const override { return layout_.Origin(frame); }
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
   const std::vector<uint8_t>& gaps() const override { return survey_.gaps; }
@@ -267,9 +271,10 @@ class Hdf5ScanReader final : public ScanReader {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& request) {
-  auto catalog = std::make_unique<Catalog>();
+  auto catalog = std::make_unique<Catalog>(Catalog::kFrames);
   POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(request, *catalog));
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(layout.frames));
+  POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
   return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection);
 }
 

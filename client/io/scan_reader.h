@@ -31,6 +31,14 @@ struct FrameOrigin {
   uint64_t channel = 0;  // Among the frames of that image.
 };
 
+// What the files say about how the frames lie.
+struct ScanStructure {
+  // The frames of each file or master. The data files of one series count as one.
+  std::vector<uint64_t> files{};
+  // The axes of a recorded mesh, slowest first; none has length 1. Empty, or at least two.
+  std::vector<uint64_t> mesh{};
+};
+
 struct StoredFrame {
   // kMissing if the frame was never stored, and kBadChunk if it cannot be read. There are no bytes
   // then, and `problem` says why.
@@ -80,6 +88,7 @@ class ScanReader {
   virtual uint64_t total_frames() const = 0;
   virtual const FrameSelection& selection() const = 0;
   uint64_t frames() const { return selection().count; }
+  virtual const ScanStructure& structure() const = 0;
 
   // Of a frame of the whole scan. Empty for one that was announced, but has no place in a file.
   virtual std::optional<FrameOrigin> Origin(uint64_t frame) const = 0;

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "absl/strings/str_cat.h"
-#include "client/io/virtual_array.h"
+#include "client/io/stored_array.h"
 
 namespace powderd::io {
 namespace {
@@ -68,8 +68,7 @@ void AddLostSources(const Array& array, std::set<const Array*>& seen,
 
 }  // namespace
 
-ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection,
-                  const Catalog& catalog) {
+ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection) {
   ScanSurvey survey;
   std::set<const Array*> seen;
   std::string decoded;
@@ -78,9 +77,8 @@ ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection,
     if (use.lost > 0) survey.remarks.push_back(DescribeLoss(use));
     if (use.frames == 0) continue;
     const auto* const stored = dynamic_cast<const StoredArray*>(use.array);
-    const char* const reason = stored != nullptr
-                                   ? stored->WhyDecoded(layout.type)
-                                   : "its frames are not whole, unconverted frames of its sources";
+    const char* const reason = stored != nullptr ? stored->WhyDecoded(layout.type)
+                                                 : "its frames are not whole frames of its sources";
     if (reason == nullptr) continue;
     if (decoded.empty()) {
       decoded = absl::StrCat("note: ", use.array->location().ToString(),
@@ -101,14 +99,6 @@ ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection,
   }
   if (more_decoded > 0) absl::StrAppend(&decoded, "; so are ", more_decoded, " more datasets");
   if (!decoded.empty()) survey.remarks.push_back(decoded);
-  for (const std::unique_ptr<Array>& array : catalog.arrays()) {
-    const auto* const mixed = dynamic_cast<const VirtualArray*>(array.get());
-    if (mixed == nullptr || !mixed->mixes_types()) continue;
-    survey.remarks.push_back(absl::StrCat(
-        "warning: the sources of ", mixed->location().ToString(), " differ in type and become ",
-        mixed->value_type()->ToString(), ", so values that marked invalid pixels may now count"));
-    break;
-  }
   return survey;
 }
 

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "client/io/catalog.h"
 #include "client/io/frame_range.h"
 #include "client/io/scan_layout.h"
 
@@ -17,7 +16,6 @@ struct ScanSurvey {
 };
 
 // Follows each selected frame to its dataset. It reads neither pixels nor chunk indexes.
-ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection,
-                  const Catalog& catalog);
+ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection);
 
 }  // namespace powderd::io

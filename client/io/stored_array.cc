@@ -97,7 +97,17 @@ absl::Status StoredArray::EnsureOpen() {
   return absl::OkStatus();
 }
 
+absl::Status StoredArray::CheckWritten(uint64_t frame) const {
+  const auto next = std::ranges::upper_bound(unwritten_, frame, {}, &FrameInterval::end);
+  if (next == unwritten_.end() || frame < next->first) return absl::OkStatus();
+  return absl::NotFoundError(location().file + ": it was never written, and holds the fill value");
+}
+
+FramePlace StoredArray::Locate(uint64_t frame) { return {this, frame, CheckWritten(frame)}; }
+
 absl::Status StoredArray::Read(const Box& box, NumberType type, void* values) {
+  // The frames after the first are read ahead, and located when their turn comes.
+  POWDERD_RETURN_IF_ERROR(CheckWritten(FrameAt(box.start, dimensions())));
   const Hdf5Lock lock;
   POWDERD_RETURN_IF_ERROR(EnsureOpen());
   const absl::Status status = dataset_->Read(box, type, values);

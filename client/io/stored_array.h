@@ -9,12 +9,14 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/io/array.h"
 #include "client/io/dataset.h"
 #include "client/io/own_filters.h"
+#include "client/io/virtual_mapping.h"
 
 namespace powderd::io {
 
@@ -47,8 +49,13 @@ class StoredArray final : public Array {
  public:
   StoredArray(Location location, Dataset dataset, OpenFiles& open_files);
 
+  FramePlace Locate(uint64_t frame) override;
   absl::Status Read(const Box& box, NumberType type, void* values) override;
   uint64_t block_length() const override;
+
+  const Storage& storage() const { return storage_; }
+  // Makes these frames missing, though HDF5 has room for them. They are in order.
+  void set_unwritten(std::vector<FrameInterval> frames) { unwritten_ = std::move(frames); }
 
   // Null if chunks can go to the daemon as they are, as frames of `type`. Otherwise the reason.
   const char* WhyDecoded(NumberType type) const;
@@ -72,6 +79,7 @@ class StoredArray final : public Array {
   static constexpr uint64_t kPageChunks = 256;
 
   absl::Status EnsureOpen();
+  absl::Status CheckWritten(uint64_t frame) const;
   const IndexEntry& Entry(uint64_t chunk);
   Dimensions ChunkStart(uint64_t chunk) const;
   std::optional<size_t> HashWitness(const Dataset& dataset) const;
@@ -82,6 +90,7 @@ class StoredArray final : public Array {
   std::optional<ChunkCodec> codec_;  // Empty if the daemon cannot decode the chunks.
   Dimensions grid_;                  // Chunks along each axis.
   std::unordered_map<uint64_t, std::vector<IndexEntry>> index_;  // By page.
+  std::vector<FrameInterval> unwritten_;
   // The file as it was first seen, and some of its pixels, by which to know it once it has grown.
   struct stat file_ = {};
   FileSpan witness_;

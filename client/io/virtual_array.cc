@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/io/pixel_markers.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
@@ -74,6 +75,7 @@ absl::StatusOr<std::vector<uint8_t>> Gather(const VirtualArray::Source& source, 
   }
   std::vector<uint8_t> boxed(Volume(box->count) * type.bytes);
   POWDERD_RETURN_IF_ERROR(array.Read(*box, type, boxed.data()));
+  KeepMarkers(array.value_type().value_or(type), type, boxed);
   const size_t bytes = H5Sget_select_npoints(part) * type.bytes;
   if (bytes == boxed.size()) return boxed;
   std::vector<uint8_t> values(bytes);
@@ -103,7 +105,7 @@ FrameInterval FramesOf(const Box& box, const Dimensions& dimensions) {
 
 VirtualArray::VirtualArray(const Object& dataset, std::vector<Source> sources)
     : Array(dataset.location, DimensionsOf(dataset.id())), sources_(std::move(sources)) {
-  ChooseValueType(*NumberTypeOf(dataset.id()));
+  ChooseValueType();
   bool any_whole = false;
   for (uint32_t source = 0; source < sources_.size(); ++source) {
     if (H5Sget_select_npoints(sources_[source].mapping.target.id()) <= 0) {
@@ -123,15 +125,13 @@ VirtualArray::VirtualArray(const Object& dataset, std::vector<Source> sources)
   }
 }
 
-void VirtualArray::ChooseValueType(NumberType declared) {
+void VirtualArray::ChooseValueType() {
   std::optional<NumberType> common;
   for (const Source& source : sources_) {
     const std::optional<NumberType>& type = source.array->value_type();
-    if (!type) continue;
-    mixes_types_ = mixes_types_ || (common && common != type);
-    common = CommonType(common.value_or(*type), *type);
+    if (type) common = CommonType(common.value_or(*type), *type);
   }
-  if (common) set_value_type(declared.Holds(*common) ? *common : declared);
+  if (common) set_value_type(*common);
 }
 
 bool VirtualArray::AddWholeFrames(uint32_t source) {
@@ -141,10 +141,7 @@ bool VirtualArray::AddWholeFrames(uint32_t source) {
   std::optional<std::vector<FrameInterval>> origins = {{{.first = 0, .end = UINT64_MAX}}};
   if (array->problem().ok()) {
     const Dimensions& shape = array->dimensions();
-    // HDF5 clips what the virtual dataset's type cannot hold.
-    const bool clipped = array->value_type() && !value_type()->Holds(*array->value_type());
-    if (clipped || shape.size() < 2 ||
-        !std::equal(shape.end() - 2, shape.end(), dimensions().end() - 2)) {
+    if (shape.size() < 2 || !std::equal(shape.end() - 2, shape.end(), dimensions().end() - 2)) {
       return false;
     }
     if (mapping.source.valid()) origins = WholeFrames(mapping.source.id(), shape);

@@ -11,6 +11,7 @@ namespace powderd::io {
 
 // A frame that is one whole frame of a source is located there. Any other, such as one of several
 // modules, is put together from the sources' pixels. Where mappings overlap, the last one counts.
+// Its own type plays no part, since HDF5 would clip the pixels to it.
 class VirtualArray final : public Array {
  public:
   struct Source {
@@ -27,8 +28,6 @@ class VirtualArray final : public Array {
   std::vector<Array*> sources() const override;
   std::vector<uint8_t> gaps() const override { return gaps_; }
 
-  // True if the sources have several types, so that some are converted to value_type().
-  bool mixes_types() const { return mixes_types_; }
   // The lost sources with which it would have grown. Nothing tells by how much.
   const std::vector<Array*>& lost_ends() const { return lost_ends_; }
 
@@ -42,7 +41,7 @@ class VirtualArray final : public Array {
     bool whole = false;
   };
 
-  void ChooseValueType(NumberType declared);
+  void ChooseValueType();
   bool AddWholeFrames(uint32_t source);
   void FindGaps();
   template <typename Visit>
@@ -54,7 +53,6 @@ class VirtualArray final : public Array {
   std::vector<Extent> extents_;  // By first frame.
   std::vector<uint8_t> gaps_;
   double fill_ = 0;
-  bool mixes_types_ = false;
 };
 
 }  // namespace powderd::io

@@ -17,15 +17,6 @@ def test_several_files_in_natural_order_with_few_descriptors(pixel_job):
     ]
 
 
-def test_a_wildcard_that_skips_or_repeats_a_file_is_pointed_out(pixel_job):
-    job, frames = pixel_job, draw(8)
-    first, second, _, last = write_master(job.scan, frames, [2, 2, 3, 1])
-    assert job.expect(frames[:4], second, scan=first) == ""
-    assert "images 5 to 7" in job.expect(frames[[0, 1, 2, 3, 7]], second, last, scan=first)
-    (link := job.folder / "latest.h5").symlink_to(last)
-    assert "count twice" in job.expect(frames[[7, 7]], link, scan=last)
-
-
 def test_files_that_do_not_go_together(job):
     write_data(job.scan, draw(1))
     write_data(job.folder / "shape.h5", draw(1, shape=(23, 19)))

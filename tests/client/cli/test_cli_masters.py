@@ -58,11 +58,11 @@ def test_data_files_that_are_short_cut_or_no_files(pixel_job):
     assert job.expect(frames, "--frames", "6:9", numbers=[6, 7, 8]) == ""
 
 
-def test_an_aborted_series_is_pointed_out(pixel_job):
+def test_an_aborted_series_keeps_its_rows(pixel_job):
     job, frames = pixel_job, draw(6)
     files = write_master(job.scan, frames, [3, 3])
     write_data(files[1], frames[3:4], first=3)
-    assert "announces 6 frames, but its data files hold 4" in job.expect(frames[:4])
+    assert "announces 6 frames, but holds 4" in job.expect(frames, missing=[4, 5])
     with h5py.File(files[1], "a") as file:
         file[DATA].attrs["image_nr_high"] = 6
     assert files[1].name in job.expect(frames, missing=[4, 5])

@@ -66,23 +66,44 @@ def test_a_bliss_dataset(pixel_job):
     job.expect(frames + 1, scan="scan.h5::/sample_1.1/measurement/eiger")
 
 
-@pytest.mark.parametrize(
-    ("stored", "declared", "decoded"),
-    [(["u2", "u2"], "i8", False), (["u4", "u4"], "u1", True), (["u1", "i2"], "f8", True)],
-)
-def test_a_virtual_dataset_of_another_type_gives_h5pys_pixels(pixel_job, stored, declared, decoded):
-    job, frames = pixel_job, draw(4, int) * 7 - 50
+def write_alternating(job, sources, declared):
+    """A virtual dataset that takes its frames from two sources in turn."""
     with create(job.scan) as file:
         parts = []
-        for number, dtype in enumerate(stored):
-            write_data(job.folder / f"{number}.h5", frames[number::2].astype(dtype))
+        for number, frames in enumerate(sources):
+            write_data(job.folder / f"{number}.h5", frames)
             link = f"/entry/data/data_00000{number + 1}"
             file[link] = h5py.ExternalLink(f"{number}.h5", DATA)
-            parts.append((np.s_[number::2], ".", link, (2, *SHAPE)))
-        write_virtual(file, frames.shape, declared, parts)
-    with h5py.File(job.scan) as file:
-        stderr = job.expect(file[DATA][()])
-    assert (DECODED in stderr, "differ in type" in stderr) == (decoded, len(set(stored)) > 1)
+            parts.append((np.s_[number::2], ".", link, frames.shape))
+        write_virtual(file, (2 * len(frames), *SHAPE), declared, parts)
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared", "decoded"),
+    [(["u2", "u2"], "i8", False), (["u4", "u4"], "u1", False), (["u2", "i4"], "f8", True)],
+)
+def test_a_virtual_dataset_of_another_type_gives_its_sources(pixel_job, stored, declared, decoded):
+    job, frames = pixel_job, draw(4, int) * 7
+    write_alternating(job, [frames[n::2].astype(t) for n, t in enumerate(stored)], declared)
+    assert (DECODED in job.expect(frames)) == decoded
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(("narrow", "wide"), [("u2", "u4"), ("u1", "u2"), ("i1", "u2")])
+def test_markers_stay_markers_in_a_wider_type(job, narrow, wide, nested):
+    frames = draw(1, narrow)
+    marked = np.zeros(SHAPE, bool)
+    marked[3, 4:6] = True
+    frames[0, 3, 4:6] = np.iinfo(narrow).max, np.iinfo(narrow).min or np.iinfo(narrow).max
+    write_alternating(job, [frames, draw(1, wide)], "i8")
+    if nested:
+        inner = job.scan.rename(job.folder / "inner.h5")
+        with create(job.scan) as file:
+            halves = np.s_[:, :8], np.s_[:, 8:]
+            parts = [(half, inner.name, DATA, (2, *SHAPE), half) for half in halves]
+            write_virtual(file, (2, *SHAPE), "i8", parts)
+    job.run("--sums", "--max-valid", 1000)
+    job.assert_matches(0, job.pyfai(frames[0], mask=marked))
 
 
 def test_virtual_frames_with_no_source_are_missing(pixel_job):
