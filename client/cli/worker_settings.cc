@@ -33,7 +33,9 @@ constexpr const char* kGeometryKeys[] = {
     "pixel2",   "pixelsize1",   "pixelsize2", "shape",       "detector_config"};
 
 // pyFAI writes any of these for a setting that is not used.
-bool IsUnset(const Json& value) { return value.empty() || value == ""; }
+bool IsUnset(const Json& value) {
+  return value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty();
+}
 
 bool IsOff(const Json& value) { return value == false || value == 0; }
 
