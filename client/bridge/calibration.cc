@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/worker_settings.h"
 #include "client/io/number_type.h"
 #include "client/job/flat_field.h"
 #include "kernels/base/status_macros.h"
@@ -67,6 +68,7 @@ absl::Status Calibration::Check() {
   POWDERD_ASSIGN_OR_RETURN(cli::GeometryFiles files, cli::ReadGeometryFiles(options_));
   std::vector<std::string> warnings;
   POWDERD_RETURN_IF_ERROR(Annotate(ParsePoni(files.poni, warnings).status(), options_.poni));
+  first_poni_ = files.poni;
   last_good_ = std::make_shared<const cli::GeometryFiles>(std::move(files));
   return FindRadialUnit(options_.source.unit).status();
 }
@@ -74,6 +76,10 @@ absl::Status Calibration::Check() {
 absl::StatusOr<Calibrated> Calibration::Build(const cli::GeometryFiles& given, client::Shape frames,
                                               const dectris::Start& start, Masks masks) {
   Calibrated built;
+  if (given.poni != first_poni_ && !cli::SameWorkerSettings(first_poni_, given.poni)) {
+    built.doubts.push_back("the settings in " + options_.poni +
+                           " have changed, and apply only once the bridge is started again");
+  }
   cli::GeometryFiles files = given;
   if (masks == Masks::kThoseThatFit) {
     std::optional<client::Image<uint8_t>> sum;

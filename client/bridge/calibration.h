@@ -42,6 +42,7 @@ class Calibration {
   const cli::IntegrateOptions& options_;
   Link& link_;
   Metrics& metrics_;
+  std::string first_poni_;  // The text whose worker settings are in the options.
   std::shared_ptr<const cli::GeometryFiles> last_good_;
 };
 

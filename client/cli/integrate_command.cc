@@ -166,8 +166,7 @@ Command AddIntegrateCommand(CLI::App& app) {
   AddFlags(*parser, *options);
   parser->footer(
       "Masks, darks, flats and absorption factors are HDF5 (FILE or FILE::DATASET), EDF, TIFF,\n"
-      "NumPy or Fit2D. '--mask scan' is the pixel_mask in the scan's own file, which applies with\n"
-      "the module gaps if no mask is given.\n"
+      "NumPy or Fit2D.\n"
       "Exit codes: 0 all good, 1 failure, 2 usage, 3 some frames failed or are missing.");
   const auto run = [parser, options] {
     const absl::Status status = Complete(*parser, *options);

@@ -20,9 +20,6 @@ inline constexpr char kDetectorMask[] = "detector";
 // And the one for the mask that the scan's file or the stream has.
 inline constexpr char kScanMask[] = "scan";
 
-// The unit that TOPAS and GSAS-II assume of a text file.
-inline constexpr char kTextUnit[] = "2th_deg";
-
 // The words for each enum, on the command line and in result files, in the order of its values.
 inline constexpr std::array kSplitNames = {"no", "bbox", "full"};
 inline constexpr std::array kErrorModelNames = {"none", "poisson", "poisson-counts"};

@@ -30,6 +30,10 @@ class Encoded {
   }
   void Set(const int64_t& value) { SetNumbers(H5T_NATIVE_INT64, &value); }
   void Set(const double& value) { SetNumbers(H5T_NATIVE_DOUBLE, &value); }
+  void Set(const std::vector<int64_t>& values) {
+    SetNumbers(H5T_NATIVE_INT64, values.data());
+    SetLength(values.size());
+  }
   void Set(const std::vector<double>& values) {
     SetNumbers(H5T_NATIVE_DOUBLE, values.data());
     SetLength(values.size());

@@ -196,6 +196,11 @@ class Structure {
     file_.AddField(group + "/date",
                    absl::FormatTime("%Y-%m-%dT%H:%M:%S%Ez", absl::Now(), absl::UTCTimeZone()));
     file_.AddField(group + "/reference", "powderd, following the conventions of pyFAI");
+    std::vector<int64_t> unreached;
+    for (size_t bin = 0; bin < geometry.unreached.size(); ++bin) {
+      if (geometry.unreached[bin]) unreached.push_back(static_cast<int64_t>(bin));
+    }
+    if (!unreached.empty()) file_.AddField(group + "/unreached_bins", unreached);
     file_.AddGroup(group + "/input", "NXparameters");
     file_.AddField(group + "/input/geometry", geometry.name);
     file_.AddField(group + "/input/masked_pixels", static_cast<int64_t>(geometry.masked_pixels));

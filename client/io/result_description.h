@@ -13,8 +13,8 @@
 
 namespace powderd::io {
 
-using Value =
-    std::variant<bool, int64_t, double, std::string, std::vector<double>, std::vector<std::string>>;
+using Value = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>,
+                           std::vector<double>, std::vector<std::string>>;
 
 // A mesh scan, with one row of results for each point.
 struct MapShape {

@@ -128,8 +128,7 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
   }
   POWDERD_RETURN_IF_ERROR(CheckWavelength(source.wavelength));
   if (source.wavelength) poni.wavelength = source.wavelength;
-  POWDERD_ASSIGN_OR_RETURN(const BinningOptions options,
-                           ReadBinningOptions(source, poni, warnings));
+  POWDERD_ASSIGN_OR_RETURN(const BinningOptions options, ReadBinningOptions(source, poni));
   const std::vector<ImageSize> images = ImageSizes(request);
   POWDERD_ASSIGN_OR_RETURN(
       const Detector detector,

@@ -227,8 +227,11 @@ absl::StatusOr<const DetectorModel*> FindDetectorModel(absl::string_view name) {
   if (canonical == "nexusdetector" || canonical.ends_with(".h5") || canonical.ends_with(".nxs")) {
     return NeedsPyfai("the detector ", Quoted(name), " is described by a NeXus file");
   }
-  return NeedsPyfai("the detector ", Quoted(name),
-                    " is unknown (a plain grid is named \"Detector\" and needs its pixel size)");
+  return absl::UnimplementedError(
+      absl::StrCat("the detector ", Quoted(name),
+                   " is unknown; for a plain grid, name it \"Detector\" and give its pixel1 and "
+                   "pixel2, and for a "
+                   "class of your own pass pyFAI's integrator to `client.register(ai)` in Python"));
 }
 
 }  // namespace powderd

@@ -81,7 +81,12 @@ absl::StatusOr<std::optional<FrameShape>> Pair(const PoniFields& fields, absl::s
 absl::StatusOr<double> Version(const PoniFields& fields) {
   POWDERD_ASSIGN_OR_RETURN(const std::optional<double> stated, Length(fields, "poni_version"));
   const double version = stated.value_or(1);
-  if (version > 3) return NeedsPyfai("poni_version ", version, " is newer than 3");
+  if (version > 3) {
+    return absl::UnimplementedError(
+        absl::StrCat("poni_version ", version,
+                     " is newer than 3; load it with the pyFAI that wrote it, and pass that "
+                     "integrator to `client.register(ai)` in Python"));
+  }
   if (fields.contains("parallax")) return 3;
   return fields.contains("detector_config") ? std::max(version, 2.0) : version;
 }

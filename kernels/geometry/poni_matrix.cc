@@ -167,8 +167,7 @@ absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions, const Bin
 
 }  // namespace
 
-absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni,
-                                                  std::vector<std::string>& /*warnings*/) {
+absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni) {
   POWDERD_ASSIGN_OR_RETURN(const RadialUnit unit, FindRadialUnit(source.unit));
   if (unit.needs_wavelength() && !poni.wavelength) {
     return Invalid("PONI: the unit ", unit.name,

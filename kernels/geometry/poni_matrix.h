@@ -27,8 +27,7 @@ struct BinningOptions {
   std::optional<Range> azimuth_range;  // In degrees.
 };
 
-absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni,
-                                                  std::vector<std::string>& warnings);
+absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni);
 
 // Sets the axes and the matrix of `geometry`, whose mask is final. Automatic ranges cover the
 // pixels that `range_mask` leaves, since in pyFAI a bad flat or dark does not move the axes.

@@ -33,9 +33,11 @@ def _flattened(result: Result) -> Result:
         return replace(result, outputs={"intensity": result.intensity})
     values = result.intensity
     known = np.isfinite(values) & (result.outputs.get("count", 1) != 0)
+    if result.unreached is not None:
+        known &= ~result.unreached
     with np.errstate(invalid="ignore"):
         mean = np.where(known, values, 0).sum(1) / known.sum(1)
-    return replace(result, azimuthal=None, outputs={"intensity": mean})
+    return replace(result, azimuthal=None, unreached=None, outputs={"intensity": mean})
 
 
 class LiveView:

@@ -124,7 +124,12 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
     data = group["data"]
     angstrom = float(group["instrument/monochromator/wavelength"][()])
     is_map = "map_rows" in settings and not len(pending)
+    unreached = None
+    if "reduction/unreached_bins" in group:
+        unreached = np.zeros(data["I"].shape[1:], bool)
+        unreached.flat[group["reduction/unreached_bins"][()]] = True
     return StoredResult(
+        unreached=unreached,
         radial=data["radial_axis"][()],
         unit=data["radial_axis"].attrs["pyfai_unit"],
         azimuthal=data["azimuthal_axis"][()] if "azimuthal_axis" in data else None,

@@ -119,7 +119,7 @@ def _choose_bins(result: "Result", radial_range: tuple[float, float] | None) -> 
 def _values(result: "Result", rows: int | slice, bins: slice) -> NDArray[np.float64]:
     """The intensity, with NaN where a bin is known to have no pixel."""
     values = np.array(result.intensity[rows, ..., bins], dtype=np.float64)
-    if (unreached := getattr(result, "unreached", None)) is not None:
+    if (unreached := result.unreached) is not None:
         values[..., unreached[..., bins]] = np.nan
     if "count" in result.outputs:
         values[result.count[rows, ..., bins] == 0] = np.nan

@@ -127,9 +127,7 @@ class Calibration:
             normalization *= ai.solidAngleArray(shape).astype(np.float32)
         if recipe.polarization is not None:
             normalization *= ai.polarization(shape, recipe.polarization)
-        matrix = build_matrix(ai, recipe, self._unit, mask, self._warnings)
-        if not len(matrix.data):
-            raise InvalidInputError("no unmasked pixel lies within the ranges")
+        matrix = build_matrix(ai, recipe, self._unit, mask)
         provenance = message(
             "Provenance",
             detector=type(ai.detector).__name__,

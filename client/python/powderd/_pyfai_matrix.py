@@ -91,7 +91,7 @@ def _sector(degrees: Interval) -> Interval:
 
 
 def build_matrix(
-    ai: Any, recipe: Binning, unit: Any, mask: NDArray[np.bool_], _warnings: object = None
+    ai: Any, recipe: Binning, unit: Any, mask: NDArray[np.bool_]
 ) -> Matrix:
     """The matrix of what lies within the recipe's ranges, which must hold an unmasked pixel."""
     return _Builder(ai, recipe, unit, mask).build()
