@@ -92,7 +92,7 @@ void Series::OpenFile(const job::PixelRule& rule) {
   if (std::exchange(has_file_, true)) return;
   const BridgeOptions& options = context_.options;
   const dectris::Start& header = start_.message;
-  Note("series ", header.series.number, ": ", rule.Summary(calibrated_.inputs.masks));
+  Note("series ", header.series.number, ": ", rule.Summary(calibrated_.inputs.MaskNames()));
   const client::StreamOptions stream = StreamOptions(rule);
   io::ResultDescription description =
       cli::DescribeResult(options.integration, calibrated_.geometries->list, stream);

@@ -31,6 +31,12 @@ std::string AbsoluteName(const std::string& name) {
   return location.ToString();
 }
 
+std::vector<std::string> GeometryInputs::MaskNames() const {
+  std::vector<std::string> names = masks;
+  if (!source.text.empty() && !source.mask_only) names.emplace_back(kDetectorMask);
+  return names;
+}
+
 absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options) {
   GeometryFiles read;
   if (!options.poni.empty()) {
@@ -62,7 +68,6 @@ absl::StatusOr<GeometryInputs> FitGeometry(const IntegrateOptions& options, Geom
   inputs.source.text = std::move(files.poni);
   inputs.source.shape = frames;
   inputs.source.mask_only = !options.Applies(kDetectorMask);
-  if (!options.poni.empty() && !inputs.source.mask_only) inputs.masks.emplace_back(kDetectorMask);
   for (const auto& [name, mask] : files.masks) {
     POWDERD_RETURN_IF_ERROR(CheckShape("mask", name, mask.shape, frames));
     job::AddMask(mask, inputs.maps.mask);

@@ -30,7 +30,10 @@ absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options)
 struct GeometryInputs {
   client::PoniSource source;
   client::PixelMaps maps;  // With a registered geometry, only a mask, which the stream takes along.
-  std::vector<std::string> masks;  // As a result file names them.
+  std::vector<std::string> masks;  // Those in `maps`.
+
+  // All masks that apply, as a result file names them.
+  std::vector<std::string> MaskNames() const;
 };
 
 // Checks each image against the shape of the frames. `own_flat` is the detector's, if it is at

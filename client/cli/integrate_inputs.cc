@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const io::Location& location,
 void AddRemarks(IntegrateInputs& inputs) {
   inputs.remarks = inputs.scan->remarks();
   const job::ScanPixels& pixels = *inputs.pixels;
-  std::string line = "note: " + inputs.rule.Summary(inputs.geometry.masks);
+  std::string line = "note: " + inputs.rule.Summary(inputs.geometry.MaskNames());
   if (!pixels.why_decoded().empty()) {
     absl::StrAppend(&line, "; frames are converted here, which is slower, because ",
                     pixels.why_decoded());

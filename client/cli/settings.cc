@@ -49,7 +49,7 @@ SettingList Settings(const IntegrateOptions& options, const GeometryInputs& inpu
                      const job::PixelRule& rule) {
   SettingList list;
   if (!options.poni.empty()) AddGeometry(list, options, inputs);
-  if (!inputs.masks.empty()) list.emplace_back("mask", inputs.masks);
+  if (auto masks = inputs.MaskNames(); !masks.empty()) list.emplace_back("mask", std::move(masks));
   if (options.mask_only) list.emplace_back("mask_only", true);
   rule.Record(list);
   const client::StreamOptions& stream = options.stream;

@@ -96,12 +96,8 @@ ChannelFields ReadChannel(const Places& places, uint64_t channel) {
   ValueLimits& limits = fields.limits;
   limits.min_valid = places.Number("underload_value", channel);
   limits.max_valid = places.Limit("saturation_value", channel);
-  // The first Eigers give only the cutoff. Later ones may call the value above it, which they write
-  // for a saturated pixel, their saturation_value.
-  if (const std::optional<double> cutoff = places.Limit(kCutoff, channel);
-      cutoff && limits.max_valid.value_or(*cutoff + 1) == *cutoff + 1) {
-    limits.max_valid = cutoff;
-  }
+  // The first Eigers give it only under this name.
+  if (!limits.max_valid) limits.max_valid = places.Limit(kCutoff, channel);
   if (const std::optional<double> error = places.Number("error_value", channel)) {
     limits.markers.push_back(*error);
   }

@@ -71,8 +71,10 @@ class Sample {
       const bool stray = count == 1 && value != std::floor(value);
       return !stray && (2 * CountNextAbove(value) < count || Clustered(value));
     }
-    // What moves is noise, unless it plainly stands apart from the values above it.
-    return KeepsItsPlaces(value) || count >= 2 * CountNextAbove(value) + 5;
+    // What moves is noise, unless it stands apart from the values above it, or is a patch of the
+    // values that a counting detector writes.
+    return KeepsItsPlaces(value) || count >= 2 * CountNextAbove(value) + 5 ||
+           ((value == -1 || value == -2) && Clustered(value));
   }
 
  private:

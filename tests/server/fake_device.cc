@@ -18,24 +18,26 @@ namespace {
 constexpr std::chrono::minutes kPatience{1};
 
 struct FakeIntegrator final : Integrator {
-  FakeIntegrator(const FakeDevice& device, size_t bins, size_t outputs)
-      : device(device), bins(bins), outputs(outputs) {}
+  FakeIntegrator(const FakeDevice& device, size_t bins, size_t pixels, size_t outputs)
+      : device(device), bins(bins), pixels(pixels), outputs(outputs) {}
 
   const FakeDevice& device;
   size_t bins;
+  size_t pixels;
   size_t outputs;
 };
 
 class FakeGeometry final : public ResidentGeometry {
  public:
-  FakeGeometry(FakeDevice& device, size_t bins) : device_(device), bins_(bins) {}
+  FakeGeometry(FakeDevice& device, const Geometry& geometry)
+      : device_(device), bins_(geometry.bins()), pixels_(geometry.shape.pixels()) {}
 
   absl::StatusOr<std::shared_ptr<const Integrator>> Prepare(
       const IntegrationOptions& options) override {
     device_.prepare_gate.Pass();
     POWDERD_RETURN_IF_ERROR(device_.on_prepare());
     if (options.error_model != ErrorModel::kNone) table_bytes_ = FakeDevice::kVarianceBytes;
-    return std::make_shared<FakeIntegrator>(device_, bins_, options.outputs.size());
+    return std::make_shared<FakeIntegrator>(device_, bins_, pixels_, options.outputs.size());
   }
 
   uint64_t bytes() const override { return FakeDevice::kGeometryBytes + table_bytes_; }
@@ -43,6 +45,7 @@ class FakeGeometry final : public ResidentGeometry {
  private:
   FakeDevice& device_;
   size_t bins_;
+  size_t pixels_;
   std::atomic<uint64_t> table_bytes_ = 0;
 };
 
@@ -56,11 +59,12 @@ class FakeSlot final : public Slot {
     POWDERD_RETURN_IF_ERROR(device_.on_run(chunks));
     statuses_.clear();
     invalid_.clear();
+    const size_t pixels = static_cast<const FakeIntegrator&>(*integrators.front()).pixels;
     for (const Chunk& chunk : chunks) {
       const uint8_t byte = chunk.pieces[0][0];
       statuses_.push_back(byte == kBadByte ? absl::InvalidArgumentError("damaged")
                                            : absl::OkStatus());
-      invalid_.push_back(byte == kBadByte ? 0 : byte);
+      invalid_.push_back(byte == kBadByte ? 0 : byte % pixels);
     }
     arrays_.clear();
     BatchView view{.frames = statuses_, .patterns = {}};
@@ -74,8 +78,9 @@ class FakeSlot final : public Slot {
         array.reserve(chunks.size() * integrator.bins);
         for (size_t i = 0; i < chunks.size(); ++i) {
           array.insert(array.end(), integrator.bins,
-                       statuses_[i].ok() ? static_cast<float>(invalid_[i] * chunks[i].monitor + k)
-                                         : std::numeric_limits<float>::quiet_NaN());
+                       statuses_[i].ok()
+                           ? static_cast<float>(chunks[i].pieces[0][0] * chunks[i].monitor + k)
+                           : std::numeric_limits<float>::quiet_NaN());
         }
         patterns.arrays.emplace_back(reinterpret_cast<const uint8_t*>(array.data()),
                                      array.size() * sizeof(float));
@@ -131,7 +136,7 @@ absl::StatusOr<std::shared_ptr<ResidentGeometry>> FakeDevice::MakeResident(
     std::shared_ptr<const ExactGeometry> geometry) {
   resident_gate.Pass();
   POWDERD_RETURN_IF_ERROR(on_resident());
-  return std::make_shared<FakeGeometry>(*this, geometry->geometry().bins());
+  return std::make_shared<FakeGeometry>(*this, geometry->geometry());
 }
 
 absl::StatusOr<std::unique_ptr<Slot>> FakeDevice::NewSlot() {

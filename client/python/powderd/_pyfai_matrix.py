@@ -90,9 +90,7 @@ def _sector(degrees: Interval) -> Interval:
     return math.radians(low), math.radians(high if high > low else high + 360)
 
 
-def build_matrix(
-    ai: Any, recipe: Binning, unit: Any, mask: NDArray[np.bool_]
-) -> Matrix:
+def build_matrix(ai: Any, recipe: Binning, unit: Any, mask: NDArray[np.bool_]) -> Matrix:
     """The matrix of what lies within the recipe's ranges, which must hold an unmasked pixel."""
     return _Builder(ai, recipe, unit, mask).build()
 

@@ -131,11 +131,11 @@ def test_edits_apply_from_the_next_series(start_bridge, detector, poni, tmp_path
         assert bridge.metric("stale_calibration") == 1
         path.write_bytes(good[path])
 
-    # A series that the files do not fit costs no other.
+    # A series that the mask does not fit goes without it, and costs no other.
     detector.send(*whole(Version2(5), random_frames(2, shape=(8, 8))), *whole(Version2(6), FRAMES))
     *_, misfit, mended = bridge.reports(6)
-    assert misfit.counts == (2, 0, 2, 0, 0)
-    assert "is 37 x 51 but frames are 8 x 8" in misfit.file
+    assert misfit.counts == (2, 2, 0, 0, 0)
+    assert b"is 37 x 51 but frames are 8 x 8" in misfit.read("reduction/input/doubt")
     assert mended.counts == (8, 8, 0, 0, 0)
     assert bridge.metric("stale_calibration") == 0
 

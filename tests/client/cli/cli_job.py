@@ -24,6 +24,12 @@ def random_frames(count=3, dtype=np.uint16, shape=SHAPE, seed=0):
     return np.random.default_rng(seed).poisson(6, (count, *shape)).astype(dtype)
 
 
+def remarks(done):
+    """What a run printed to stderr, beside the line with its pixel rule."""
+    lines = done.stderr.splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith("powder: note: invalid pixels:"))
+
+
 class Job:
     def __init__(self, powder, address, folder):
         self._powder = powder

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import scipy.sparse
-from cli_job import Job
+from cli_job import Job, remarks
 
 BINS = 4096
 
@@ -27,7 +27,7 @@ class PixelJob(Job):
         self.client = client
 
     def expect(self, frames, *flags, missing=(), failed=(), numbers=None, **options):
-        """Checks that the scan gives `frames`, or those with the `numbers`. Returns stderr."""
+        """Checks that the scan gives `frames`, or those with the `numbers`. Returns its remarks."""
         shape = frames.shape[1:]
         matrix = probe(math.prod(shape))
         geometry = self.client.register_matrix(matrix, shape=shape)
@@ -40,7 +40,7 @@ class PixelJob(Job):
         for number, bad, signal in zip(numbers, status, self["sums/signal"], strict=True):
             expected = np.nan if bad else matrix @ frames[number].ravel().astype(np.float64)
             np.testing.assert_array_equal(signal, expected, err_msg=f"frame {number}")
-        return done.stderr
+        return remarks(done)
 
     def expect_image(self, path, image, as_mask=False):
         """Checks that the file holds `image`, by the name of a geometry: that is a digest."""

@@ -18,7 +18,7 @@ def plot(file, path, signal):
 
 def chosen(job):
     job.run("--bins", 10)
-    (scan,) = job["reduction/input/scans"]
+    (scan,) = job["reduction/input/scans"].ravel()
     with h5py.File(job.scan) as file:
         return file[scan.decode().split("::")[1]][()]
 

@@ -126,7 +126,7 @@ def test_a_mask_from_dioptas_is_turned_over(job):
     [
         ({"underload_value": 15}, lambda x: x >= 15),
         ({"saturation_value": 25}, lambda x: x <= 25),
-        ({"saturation_value": 26, f"detectorSpecific/{CUTOFF}": 25}, lambda x: x <= 25),
+        ({f"detectorSpecific/{CUTOFF}": 25}, lambda x: x <= 25),
         ({f"detectorSpecific/detectorModule_000/{CUTOFF}": 25}, lambda x: x <= 25),
         ({"error_value": 21}, lambda x: x != 21),
         ({"bit_depth_image": 8}, lambda x: x != 255),
@@ -241,11 +241,11 @@ def test_the_rule_is_recorded_and_summed_up_in_one_line(job):
     mask = f"{job.scan}::/{DETECTOR}/pixel_mask"
     assert job.run().stderr == (
         "powder: note: invalid pixels: 4294967294, 4294967295, values above 900; "
-        f"masks: detector, {mask}\n"
+        f"masks: {mask}, detector\n"
     )
     settings = powderd.load(job.out).settings
     assert settings["markers"] == [2**32 - 2, 2**32 - 1]
-    assert (settings["max_valid"], settings["mask"]) == (900, ["detector", mask])
+    assert (settings["max_valid"], settings["mask"]) == (900, [mask, "detector"])
 
 
 def test_masks_and_a_monitor_skip_the_frames_that_the_file_lacks(job):

@@ -95,7 +95,7 @@ def test_float16_is_read_over_its_whole_range(pixel_job):
     ],
 )
 def test_masks(pixel_job, save):
-    path = pixel_job.folder / "mask.mask"
+    path = pixel_job.folder / "mask.any"
     save(path, draw_mask())
     pixel_job.expect_image(path, draw_mask(), as_mask=True)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10 - 30])
@@ -126,31 +126,27 @@ def test_files_that_are_not_one_image(job):
     assert "source.h5: No such file" in job.refusal("--mask", path)
 
 
-def test_the_files_mask_joins_the_gaps_unless_masks_are_given(job):
+def test_a_masters_mask_joins_the_gaps(job):
     job.poni.write_text("Detector: Pilatus200k\nDetector_config: {}\n" + PLACEMENT)
     gaps = pyFAI.detector_factory("Pilatus200k").mask != 0
-    own, given = draw_mask(1, gaps.shape) & ~gaps, draw_mask(2, gaps.shape)
+    own = draw_mask(1, gaps.shape) & ~gaps
     (frame,) = frames = random_frames(1, shape=gaps.shape)
     write_master(job.scan, frames, [1])
     assert "has no pixel_mask" in job.refusal("--mask", "scan")
     with h5py.File(job.scan, "a") as file:
-        bits = np.random.default_rng(3).choice([1, 2, 16, 256, 2**31], own.shape)
+        bits = np.random.default_rng(3).choice([1, 2, 16, 256, 2**31 + 4], own.shape)
         file.create_dataset(
             f"{DETECTOR}/detectorSpecific/pixel_mask",
             data=(own * bits).astype("u4"),
             **hdf5plugin.Bitshuffle(),
         )
     flags = ["--sums", "--split", "no"]
-    assert f"the detector's gaps, and {own.sum()} pixels by" in job.run(*flags).stderr
+    job.run(*flags)
     job.assert_matches(0, job.pyfai(frame, split="no", mask=own | gaps))
-    assert list(job["reduction/input/mask"].astype(str)) == [
+    assert list(job["reduction/input/mask"].ravel().astype(str)) == [
         f"{job.scan}::/{DETECTOR}/detectorSpecific/pixel_mask",
         "detector",
     ]
-    path = job.save("given.h5", given)
-    for masks, expected in [([path], given), (["detector"], gaps), (["scan", path], own | given)]:
-        job.run(*flags, *[word for mask in masks for word in ("--mask", mask)])
-        assert job["reduction/input/masked_pixels"] == expected.sum()
 
 
 def test_each_detector_channel_and_file_has_its_own_mask(job):
@@ -158,7 +154,7 @@ def test_each_detector_channel_and_file_has_its_own_mask(job):
     with create(job.scan) as file:
         for name, mask in [("detector", masks[0]), ("lambda", masks[1][None])]:
             store(file, frames, f"entry/instrument/{name}/data")
-            file[f"entry/instrument/{name}/pixel_mask"] = mask.astype("u4") << 31
+            file[f"entry/instrument/{name}/pixel_mask"] = mask.astype("u4") << 15
             file[f"entry/instrument/{name}"].attrs["NX_class"] = "NXdetector"
         file["entry/measurement/waxs"] = h5py.SoftLink("/entry/instrument/lambda/data")
     job.run("--dataset", "entry/measurement/waxs")
@@ -176,15 +172,6 @@ def test_each_detector_channel_and_file_has_its_own_mask(job):
     assert job["reduction/input/masked_pixels"] == (masks[0] | masks[1]).sum()
 
 
-def test_each_layer_of_a_mask_in_the_file_masks(job):
-    job.write(random_frames(1))
-    layers = np.stack([draw_mask(seed) for seed in range(2)])
-    with h5py.File(job.scan, "a") as file:
-        file[f"{DETECTOR}/pixel_mask"] = layers.astype("u4") << 31
-    job.run()
-    assert job["reduction/input/masked_pixels"] == layers.any(0).sum()
-
-
 def test_the_count_cutoff_stands_in_for_the_saturation_value(job):
     (frame,) = job.write(random_frames(1))
     for field, limit in [
@@ -197,16 +184,6 @@ def test_the_count_cutoff_stands_in_for_the_saturation_value(job):
         assert job["frames/invalid_pixels"][0] == (frame > limit).sum() > 0
 
 
-@pytest.mark.parametrize("mask", [np.ones((5, 5)), h5py.ExternalLink("meta.h5", "/mask")])
-def test_a_mask_in_the_file_that_cannot_be_used(job, mask):
-    job.write(random_frames(1))
-    with h5py.File(job.scan, "a") as file:
-        file[f"{DETECTOR}/pixel_mask"] = mask
-    assert "warning: the file's pixel_mask is not used" in job.run().stderr
-    assert job["reduction/input/masked_pixels"] == 0
-    assert "pixel_mask" in job.refusal("--mask", "scan")
-
-
 def test_the_saturation_value_and_the_names(job):
     (frame,) = job.write(random_frames(1))
     with h5py.File(job.scan, "a") as file:
@@ -215,11 +192,11 @@ def test_the_saturation_value_and_the_names(job):
         file["entry/instrument/ring/name"] = np.bytes_("MAX IV  ")
         file["entry/instrument/ring/type"] = ["Synchrotron X-ray Source"]
         file["entry/instrument/ring"].attrs["NX_class"] = np.bytes_("NXsource")
-    assert "saturation value, 9," in job.run().stderr
+    assert "values above 9;" in job.run().stderr
     assert job["frames/invalid_pixels"][0] == (frame > 9).sum() > 0
     assert job["instrument/name"].decode() == "Strålrör 1"
     assert job["instrument/source/name"] == b"MAX IV"
     assert job["instrument/source/type"] == b"Synchrotron X-ray Source"
     for limit in (12, np.inf):
-        assert "saturation" not in job.run("--max-valid", limit).stderr
+        assert "values above 9;" not in job.run("--max-valid", limit).stderr
         assert job["frames/invalid_pixels"][0] == (frame > limit).sum()

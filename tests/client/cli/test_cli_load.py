@@ -182,7 +182,8 @@ def test_a_cake_and_a_map(job):
     np.testing.assert_array_equal(cake.images[0].get_array(), result.intensity[3])
     assert cake.get_title() == "Frame 5"
     means = draw(result, radial_range=result.radial[[4, 6]]).images[0].get_array()
-    np.testing.assert_allclose(means, result.as_map()[..., 4:7].mean((2, 3)), rtol=1e-6)
+    reached = np.where(result.unreached, np.nan, result.as_map())
+    np.testing.assert_allclose(means, np.nanmean(reached[..., 4:7], (2, 3)), rtol=1e-6)
 
 
 def test_a_plot_of_one_bin_spans_that_bin(job, cpu_client):

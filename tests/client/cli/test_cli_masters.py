@@ -89,6 +89,6 @@ def test_a_file_that_describes_the_scan_is_an_input(job, field):
     content = (meta := job.save("meta.h5", 1000)).read_bytes()
     with h5py.File(job.scan, "a") as file:
         file[f"entry/instrument/{field}"] = h5py.ExternalLink(meta.name, "/data")
-    flags = ["--poni", job.poni, "--mask", "detector", "--server", job.address, "--force"]
+    flags = ["--poni", job.poni, "--mask-only", "--server", job.address, "--force"]
     assert "never replaced" in job.bare(job.scan, *flags, "-o", meta, check=1).stderr
     assert meta.read_bytes() == content

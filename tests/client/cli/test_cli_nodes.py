@@ -9,7 +9,7 @@ import threading
 
 import numpy as np
 import pytest
-from cli_job import Job, random_frames
+from cli_job import Job, random_frames, remarks
 
 from support.daemon import PATIENCE
 
@@ -191,5 +191,5 @@ def test_bench_measures_only_the_client_over_several_nodes(powder, job, pair):
 def test_a_private_daemon_does_not_repeat_a_refusal(job):
     job.write(random_frames())
     words = [job.scan, "--poni", job.poni, "-o", job.out, "--devices", "cpu", "--unit", "furlong"]
-    (line,) = job.bare(*words, check=1).stderr.splitlines()
+    (line,) = remarks(job.bare(*words, check=1)).splitlines()
     assert "furlong" in line

@@ -70,25 +70,26 @@ def test_invalid_pixels_move_from_frame_to_frame(device_job):
     job.run("--sums", "--bins", 50)
     job.assert_matches(1, job.pyfai(frames[1], 50))
     assert list(job["frames/invalid_pixels"]) == [7, 4]
-    assert (job["reduction/input/dummy"], job["reduction/input/delta_dummy"]) == (-2, 1.5)
+    assert job["reduction/input/negative_values"] == b"markers"
 
-    job.run("--sums", "--bins", 50, "--dummy", -1, "--max-valid", 1000)
-    job.assert_matches(1, job.pyfai(np.where(frames[1] > 1000, -1, frames[1]), 50, dummy=-1))
-    assert list(job["frames/invalid_pixels"]) == [7, 1]
+    job.run("--sums", "--bins", 50, "--dummy", 1000, "--max-valid", 1000, "--min-valid=-1")
+    invalid = (frames[1] >= 1000) | (frames[1] < -1)
+    job.assert_matches(1, job.pyfai(np.where(invalid, -5, frames[1]), 50, dummy=-5))
+    assert list(job["frames/invalid_pixels"]) == [0, 6]
 
     job.run("--sums", "--bins", 50, "--no-dummy")
     job.assert_matches(0, job.pyfai(frames[0], 50, dummy=12345))
 
 
-def test_a_mask_replaces_the_detectors_unless_that_is_added(job):
+def test_masks_add_to_each_other_and_to_the_detectors(job):
     job.poni.write_text(PILATUS)
     (frame,) = job.write(random_frames(1, shape=PILATUS_SHAPE))
     first, second, gap = np.zeros((3, *PILATUS_SHAPE), bool)
     first[:50], second[:, :80], gap[195:212] = True, True, True
     flags = ["--sums", "--bins", 50, "--mask", job.save("1.h5", first)]
-    assert "gap" in job.run(*flags).stderr
+    job.run(*flags, "--mask-only")
     job.assert_matches(0, job.pyfai(frame, 50, mask=first))
-    assert job.run(*flags, "--mask", "detector", "--mask", job.save("2.h5", second)).stderr == ""
+    job.run(*flags, "--mask", job.save("2.h5", second))
     job.assert_matches(0, job.pyfai(frame, 50, mask=first | second | gap))
 
 

@@ -49,6 +49,7 @@ def test_the_layout_of_format_version_1(job):
             "data/I_errors": ("float32", *cakes),
             "data/radial_axis": ("float64", 10),
             "data/azimuthal_axis": ("float64", 4),
+            "reduction/unreached_bins": ("int64", (job["sums/count"][0] == 0).sum()),
             "sums": "NXcollection",
             "sums/signal": ("float64", *cakes),
             "sums/normalization": ("float64", *cakes),

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli_job import SHAPE, random_frames
+from cli_job import SHAPE, random_frames, remarks
 
 from support.daemon import PATIENCE, wait_for
 
@@ -103,7 +103,7 @@ def test_the_private_daemon_ignores_what_is_meant_for_a_service(job):
     absent = str(job.folder / "absent")
     meant = {"POWDERD_CONFIG": absent, "POWDERD_LOG_FORMAT": "xml", "NOTIFY_SOCKET": absent}
     done = job.bare(*BASE.split(), "--devices", "cpu", env={**os.environ, **meant})
-    assert (list(job["frames/status"]), done.stderr) == ([0, 0, 0], "")
+    assert (list(job["frames/status"]), remarks(done)) == ([0, 0, 0], "")
 
 
 def test_a_daemon_that_cannot_start_or_be_reached(job, sockets):
@@ -184,7 +184,7 @@ def test_progress_shows_only_on_a_terminal(job, bin_dir):
     os.close(theirs)
     assert re.search(r"\r.*\d of 3 frames \(\d+ %\)", os.read(ours, 4096).decode())
     os.close(ours)
-    assert job.run().stderr == ""
+    assert remarks(job.run()) == ""
 
 
 def test_status(job, powder, start_daemon):

@@ -33,7 +33,7 @@ def test_powders_match_pyfai(device_job, data_dir, name):
 def test_frames_give_h5pys_pixels(device_pixel_job, data_dir, name):
     scan = data_dir / "frames" / name
     with h5py.File(scan) as file:
-        assert device_pixel_job.expect(file["entry/data/data"][()], scan=scan) == ""
+        assert device_pixel_job.expect(file["entry/data/data"][()], "--no-dummy", scan=scan) == ""
 
 
 @pytest.mark.parametrize("name", ["hdfgroup_bshuf_uncompressed.h5", "hdfgroup_lz4_block3.h5"])
@@ -107,4 +107,5 @@ def test_images_give_fabios_pixels(pixel_job, data_dir, name):
             image = file[paths[-1]][()]
     else:
         image = fabio.open(data_dir / name).data
+    image = image[::-1] if name.endswith(".mask") else image
     pixel_job.expect_image(data_dir / name, image, as_mask=name.startswith("masks"))

@@ -218,7 +218,7 @@ def test_other_settings_or_inputs_are_refused_by_name(run):
         ("--dummy 7", "dummy was"),
         ("--no-dummy", "no_dummy was"),
         ("--max-valid 9", "max_valid was"),
-        ("--empty 1e-30", "empty was 0 and is now 1e-30"),
+        ("--empty 1e-30", "empty was not given and is now 1e-30"),
         ("--float-type float64", "float_type was"),
         ("--error-model poisson", "error_model was"),
         ("--frames 1:", "frames was"),

@@ -136,7 +136,7 @@ def test_modules_and_the_gap_between_them(job):
         ]
         write_virtual(file, frames.shape, "u2", parts)
     stderr = job.run("--sums", check=3).stderr
-    assert "masking the 46 pixels to which the virtual dataset maps no source" in stderr
+    assert "masks: 46 pixels to which the virtual dataset maps no source" in stderr
     assert list(job["frames/status"]) == [0, 2, 0, 2, 2]
     gap = np.zeros(SHAPE, bool)
     gap[8:10] = True

@@ -51,6 +51,8 @@ def assert_as_in_pyfai(job, **changes):
     np.testing.assert_allclose(found.radial, expected.radial, 1e-6)
     assert found.intensity[0].shape == expected.intensity.shape
     filled = expected.count > 1e-3
+    if worker.radial_range:
+        filled[..., [0, -1]] = False  # pyFAI adds what lies beyond the range to these.
     np.testing.assert_allclose(found.intensity[0][filled], expected.intensity[filled], 1e-4)
     assert hasattr(found, "sigma") == (expected.sigma is not None)
     if expected.sigma is not None:

@@ -86,7 +86,7 @@ TEST_F(DaemonTest, ManagesGeometries) {
   EXPECT_EQ(cake.shape, (Shape{195, 487}));
   EXPECT_EQ(cake.bins(), 120);
   EXPECT_EQ(cake.radial.unit, "2th_deg");
-  EXPECT_EQ(cake.dummy, (Dummy{-2, 1.5}));
+  EXPECT_TRUE(cake.negative_markers);
   EXPECT_EQ(cake.provenance.wavelength, 1e-10);
   const std::string name = client_->RegisterMatrix(SmallMatrix()).value().geometry.name;
   EXPECT_THAT(client_->GetGeometry(name).value().radial.centers, ElementsAre(10, 20, 30));

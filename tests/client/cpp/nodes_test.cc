@@ -103,6 +103,7 @@ class NodesTest : public ::testing::Test {
   StreamOptions options_{.pixel_type = PixelType::kUint8,
                          .outputs = {Quantity::kSumSignal},
                          .float_type = FloatType::kFloat64,
+                         .no_dummy = true,
                          .on_node = log_.Handler()};
   std::mt19937 random_{1};
   uint64_t sent_ = 0;

@@ -50,7 +50,8 @@ TEST_P(DeviceTest, BatchSizeAndPiecesChangeNoBit) {
 TEST_P(TargetTest, TheSamePixelsInAnyTypeOrEncodingGiveTheSameBits) {
   Geometry geometry = RandomGeometry(random_, kPixels, 200);
   geometry.dummy.reset();
-  const auto pixels = RandomPixels(random_, kPixels, kType);
+  auto pixels = RandomPixels(random_, kPixels, kType);
+  std::ranges::replace(pixels, 65535, 65534);  // A marker in only one of the types.
   const Answer expected = RunOnCpu(geometry, AllOutputs(kType), {Compress(pixels, kType)})[0];
   for (const PixelType type : {kType, PixelType::kUint32, PixelType::kInt32}) {
     const std::vector frames = {Compress(pixels, type), Compress(pixels, type, 64),

@@ -146,6 +146,7 @@ void PrintTo(const Answer& answer, std::ostream* out) {
 
 IntegrationOptions AllOutputs(PixelType type) {
   IntegrationOptions options = SignalOnly(type);
+  options.no_dummy = false;
   options.outputs.resize(kQuantities);
   for (size_t i = 0; i < kQuantities; ++i) options.outputs[i] = static_cast<Quantity>(i);
   options.error_model = ErrorModel::kPoisson;
@@ -155,6 +156,7 @@ IntegrationOptions AllOutputs(PixelType type) {
 IntegrationOptions SignalOnly(PixelType type) {
   IntegrationOptions options;
   options.pixel_type = type;
+  options.no_dummy = true;
   options.outputs = {Quantity::kSumSignal};
   options.float_type = FloatType::kFloat64;
   return options;

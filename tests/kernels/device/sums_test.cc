@@ -93,10 +93,8 @@ TEST_P(TargetTest, SaturatedFramesDoNotOverflowALongRow) {
                                                 {PixelType::kUint32, 4294967295},
                                                 {PixelType::kInt32, -2147483648}};
   for (const auto& [type, value] : cases) {
-    IntegrationOptions options = SignalOnly(type);
-    options.no_dummy = true;
     const auto answers =
-        Integrate(geometry, options, {Compress(std::vector(kPixels, value), type)});
+        Integrate(geometry, SignalOnly(type), {Compress(std::vector(kPixels, value), type)});
     EXPECT_DOUBLE_EQ(answers[0].Doubles(0)[0], value * kPixels * kWeight);
   }
 }
@@ -128,7 +126,7 @@ TEST_P(DeviceTest, AWhollyInvalidBinIsExactlyEmpty) {
 }
 
 // The windows are those that pyFAI 2026.9 drops for an Eiger.
-TEST_P(DeviceTest, ADetectorsDummyWrapsIntoThePixelType) {
+TEST_P(DeviceTest, AMatrixsDummyWrapsIntoThePixelType) {
   struct Case {
     PixelType type;
     std::vector<double> pixels;  // Only the first and the last are valid.
@@ -141,7 +139,9 @@ TEST_P(DeviceTest, ADetectorsDummyWrapsIntoThePixelType) {
         Case{PixelType::kFloat32, {-3.75, -3.5, -0.5, -0.25}}}) {
     Geometry geometry = PlainGeometry(4, 4);
     geometry.dummy = Dummy{-2, 1.5};
-    const Answer answer = Integrate(geometry, SignalOnly(type), {Compress(pixels, type)})[0];
+    IntegrationOptions options = SignalOnly(type);
+    options.no_dummy = false;
+    const Answer answer = Integrate(geometry, options, {Compress(pixels, type)})[0];
     EXPECT_EQ(answer.Doubles(0), (std::vector{pixels[0], 0.0, 0.0, pixels[3]}));
     EXPECT_EQ(answer.invalid_pixels, 2U);
   }

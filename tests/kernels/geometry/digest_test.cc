@@ -13,7 +13,8 @@ TEST(DigestTest, ANameFollowsFromWhatWasBuiltAndNotFromHow) {
   upload.shape = geometry.shape;
   upload.normalization = Image<float>{geometry.shape, geometry.normalization};
   upload.source = MatrixSource{geometry.matrix,         10, {}, "q_nm^-1",
-                               geometry.radial.centers, {}, {}, geometry.provenance};
+                               geometry.radial.centers, {}, {}, geometry.negative_markers,
+                               geometry.provenance};
   const std::string name = GeometryName(geometry);
   EXPECT_EQ(GeometryName(Build(upload).geometry), name);
   EXPECT_EQ(name.size(), 32);

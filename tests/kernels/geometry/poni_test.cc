@@ -36,8 +36,7 @@ TEST(PoniTest, ReadsEachValue) {
   EXPECT_EQ(poni.detector.pixel2, std::nullopt);
   EXPECT_EQ(poni.detector.max_shape, (FrameShape{5, 6}));
   EXPECT_EQ(poni.detector.module_size, (FrameShape{3, 4}));
-  EXPECT_TRUE(poni.detector.mirror_rows);
-  EXPECT_FALSE(poni.detector.mirror_columns);
+  EXPECT_EQ(poni.detector.orientation, 2U);
 }
 
 TEST(PoniTest, ReadsTheWaysThatPeopleSaveIt) {
@@ -135,7 +134,9 @@ TEST(PoniTest, PointsToPyfaiForWhatItCannotBuild) {
       {PoniText("Pilatus1M", R"({"x_offset_file": "x.cbf"})"), "x_offset_file"},
       {PoniText("Pilatus1M", R"({"y_offset_file": "y.cbf"})"), "y_offset_file"},
       {PoniText("Eiger4M", sensor) + "parallax: TRUE\n", "parallax"},
-      {R"({"dist": 1, "parallax": 1, "detector": "Eiger4M", "detector_config": )" + sensor + "}",
+      {R"({"dist": 1, "poni1": 0, "poni2": 0, "parallax": 1, "detector": "Eiger4M", )"
+       R"("detector_config": )" +
+           sensor + "}",
        "parallax"},
       {PoniText("ImXPadS140", "{}"), "not a uniform grid"},
       {PoniText("NexusDetector", R"({"filename": "d.h5"})"), "NeXus"},
@@ -146,7 +147,11 @@ TEST(PoniTest, PointsToPyfaiForWhatItCannotBuild) {
     SCOPED_TRACE(text);
     EXPECT_TRUE(Refuses(PoniRequest(text), cause, kUnimplemented));
     EXPECT_TRUE(Refuses(PoniRequest(text), "`client.register(ai)`", kUnimplemented));
-    EXPECT_TRUE(Refuses(PoniRequest(text), "`python -m powderd register`", kUnimplemented));
+    // That command loads the file with the pyFAI that is installed.
+    const bool loads = cause != "poni_version 3.1" && !cause.ends_with("is unknown");
+    EXPECT_EQ(static_cast<bool>(
+                  Refuses(PoniRequest(text), "`python -m powderd register`", kUnimplemented)),
+              loads);
   }
 }
 
@@ -155,12 +160,16 @@ TEST(PoniTest, WarnsOfWhatPyfaiPassesOverInSilence) {
       {Edited("Rot1:", "Rot1 ="), "no Rot1"},
       {Edited("}", ", \"orientaton\": 2}"), "\"orientaton\""},
       {Edited("}", ", \"module_size\": [2, 2]}"), "\"module_size\""},
-      {PoniText() + "Orientation: 2\n", "orientation counts only in Detector_config"},
       {PoniText() + "PixelSize2: 2e-4\n", "PixelSize2"},
       {PoniText() + "Parallax: True\n", "names no sensor"},
-      {PoniText() + "Parallax: yes\n", "takes for False"},
   };
   for (const auto& [text, warning] : cases) EXPECT_TRUE(Warns(PoniRequest(text), warning)) << text;
+}
+
+TEST(PoniTest, RefusesWhatPyfaiWouldSilentlyGetWrong) {
+  EXPECT_TRUE(Refuses(PoniRequest(Edited("Poni2:", "Poni2 =")), "Poni2 is missing"));
+  EXPECT_TRUE(Refuses(PoniRequest(PoniText() + "Orientation: 2\n"), "inside Detector_config"));
+  EXPECT_TRUE(Refuses(PoniRequest(PoniText() + "Parallax: yes\n"), "True or False"));
 }
 
 TEST(PoniTest, DamagedTextGivesAPrintableErrorOrASoundGeometry) {
@@ -169,7 +178,7 @@ TEST(PoniTest, DamagedTextGivesAPrintableErrorOrASoundGeometry) {
   const char* const units[] = {"q_A^-1", "2th_deg", "r_mm", "d_A", "d*2_A^-2"};
   std::mt19937 random(1);
   int built_count = 0;
-  for (int round = 0; round < 4000; ++round) {
+  for (int round = 0; round < 6000; ++round) {
     std::string text =
         round % 2 == 0 ? PoniText()
                        : PoniText("PilatusCdTe", R"({"pixel1": 0.000172, "max_shape": [20, 30], )"

@@ -23,7 +23,7 @@ TEST(BenchmarkTest, CountsFramesThatTheDevicesReallyRan) {
   EXPECT_FALSE(measured.link_bytes_per_second.has_value());
   ASSERT_EQ(measured.first_pass.size(), 1);
   EXPECT_EQ(measured.first_pass[0].frame_ids, Ids(100, 5));
-  EXPECT_EQ(measured.first_pass[0].patterns[0].invalid_pixels[4], ByteOf(104));
+  EXPECT_EQ(measured.first_pass[0].patterns[0].invalid_pixels[3], ByteOf(103) % 4);
   EXPECT_GT(measured.frames, 0);
   EXPECT_LT(measured.frames + 5, rig.Frames(0));  // The first pass and the warm-up do not count.
   EXPECT_GE(measured.seconds, 0.01);

@@ -73,7 +73,7 @@ void SendAndCheck(Rig& rig, const std::string& wide, unsigned seed) {
       } else {
         ASSERT_EQ(Row(results, 0, 0, i), std::vector<float>(Rig::kBins, 2 * ByteOf(id)));
         ASSERT_EQ(Row(results, 1, 1, i), std::vector<float>(9, 2 * ByteOf(id) + 1));
-        ASSERT_EQ(results.patterns[1].invalid_pixels[i], ByteOf(id));
+        ASSERT_EQ(results.patterns[1].invalid_pixels[i], ByteOf(id) % 4);
       }
     }
     ASSERT_TRUE(error == results.errors.end());
