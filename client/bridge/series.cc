@@ -140,7 +140,8 @@ void Series::Settle() {
       if (pixels.ok()) frames.push_back(*std::move(pixels));
     }
     const bool marks = calibrated_.geometries->list.front().negative_markers;
-    const absl::Status status = cli::JudgeFirstFrames(calibrated_.inputs, frames, marks, rule);
+    const absl::Status status =
+        cli::JudgeFirstFrames(calibrated_.inputs, frames, frames.size(), marks, rule);
     if (!status.ok()) Doubt(std::string(status.message()));
   }
   rule_ = rule;

@@ -105,7 +105,7 @@ bool WantsFirstFrames(const GeometryInputs& inputs, const job::PixelRule& rule) 
 }
 
 absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job::Pixels> frames,
-                              bool geometry_marks, job::PixelRule& rule) {
+                              size_t first, bool geometry_marks, job::PixelRule& rule) {
   const auto read = ReadDetector(inputs.source.text, inputs.source.shape);
   std::optional<client::Image<uint8_t>> mask = inputs.maps.mask;
   if (read && inputs.source.shape && !inputs.source.mask_only) {
@@ -114,7 +114,7 @@ absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job:
   const std::span<const uint8_t> masked =
       mask ? std::span<const uint8_t>(mask->pixels) : std::span<const uint8_t>();
   if (rule.needs_frames()) {
-    rule.Decide(frames, masked,
+    rule.Decide(frames.first(first), masked,
                 read ? read->second.model->family->negative_markers : geometry_marks);
   }
   if (!read || !LacksOrientation(inputs, read)) return absl::OkStatus();

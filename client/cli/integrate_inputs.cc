@@ -103,27 +103,46 @@ absl::Status CheckGeometry(const IntegrateOptions& options, const io::ScanReader
   return job::CheckReadout(scan, read->first, read->second);
 }
 
-// Of the whole scan, so that a frame's pattern does not depend on what else is selected.
-std::vector<job::Pixels> FirstFrames(const IntegrateInputs& inputs) {
+// Adds up to `wanted` frames from number `first` on. Blank ones say nothing.
+void ReadFrames(const IntegrateInputs& inputs, uint64_t first, size_t wanted,
+                std::vector<job::Pixels>& frames) {
   constexpr uint64_t kMostTried = 1 << 16;
   constexpr int kMostUseless = 16;
   io::ScanReader& scan = *inputs.scan;
-  std::vector<job::Pixels> frames;
+  const uint64_t end = std::min(scan.total_frames(), first + kMostTried);
   int useless = 0;
-  for (uint64_t number = 0; number < std::min(scan.total_frames(), kMostTried); ++number) {
+  for (uint64_t number = first; number < end && wanted > 0 && useless < kMostUseless; ++number) {
     const io::StoredFrame frame = scan.ReadNumber(number);
     if (frame.status != client::FrameStatus::kGood) continue;
     absl::StatusOr<job::Pixels> pixels = inputs.pixels->Stored(inputs.rule, number, frame);
-    // Frames from before the shutter opened say nothing.
     const auto counts = [](float value) { return std::abs(value) > 0; };
     if (pixels.ok() && std::ranges::any_of(*pixels, counts)) {
       frames.push_back(*std::move(pixels));
+      --wanted;
     } else {
       ++useless;
     }
-    if (frames.size() == job::FramesToJudge(scan.shape()) || useless == kMostUseless) break;
   }
-  return frames;
+}
+
+// By the whole scan, so that a frame's pattern does not depend on what else is selected.
+absl::Status JudgeScan(Geometries registered, IntegrateInputs& inputs) {
+  std::vector<job::Pixels> frames;
+  if (inputs.rule.may_have_summed_markers()) {
+    ReadFrames(inputs, 0, 1, frames);
+    if (!frames.empty()) inputs.rule.FindSummedMarkers(frames.front());
+    frames.clear();
+  }
+  if (!WantsFirstFrames(inputs.geometry, inputs.rule)) return absl::OkStatus();
+  ReadFrames(inputs, 0, job::FramesToJudge(inputs.scan->shape()), frames);
+  const size_t first = frames.size();
+  // For the orientation, in case the shutter opened late.
+  const uint64_t total = inputs.scan->total_frames();
+  for (const uint64_t number : {total / 2, total - 1}) {
+    if (number >= first) ReadFrames(inputs, number, 1, frames);
+  }
+  const bool marks = std::ranges::any_of(registered, &client::Geometry::negative_markers);
+  return JudgeFirstFrames(inputs.geometry, frames, first, marks, inputs.rule);
 }
 
 // A monitor that was stored with the frames lacks the same ones.
@@ -143,7 +162,7 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const io::Location& location,
   return monitor;
 }
 
-void AddRemarks(IntegrateInputs& inputs) {
+void AddRemarks(const std::optional<io::Flat>& own_flat, IntegrateInputs& inputs) {
   inputs.remarks = inputs.scan->remarks();
   const job::ScanPixels& pixels = *inputs.pixels;
   std::string line = "note: " + inputs.rule.Summary(inputs.geometry.MaskNames());
@@ -152,6 +171,11 @@ void AddRemarks(IntegrateInputs& inputs) {
                     pixels.why_decoded());
   }
   inputs.remarks.push_back(std::move(line));
+  const std::optional<io::Location>& flat = pixels.fields().flat;
+  if (own_flat && flat && !inputs.geometry.maps.flat && job::Corrects(own_flat->image)) {
+    inputs.remarks.push_back("note: the detector's flat field was switched off; --flat " +
+                             flat->ToString() + " applies it");
+  }
 }
 
 }  // namespace
@@ -177,16 +201,12 @@ absl::StatusOr<IntegrateInputs> ReadInputs(const IntegrateOptions& options, Geom
                          .geometry = std::move(geometry),
                          .rule = std::move(rule),
                          .files = std::move(files)};
-  if (WantsFirstFrames(inputs.geometry, inputs.rule)) {
-    const bool marks = std::ranges::any_of(registered, &client::Geometry::negative_markers);
-    POWDERD_RETURN_IF_ERROR(
-        JudgeFirstFrames(inputs.geometry, FirstFrames(inputs), marks, inputs.rule));
-  }
+  POWDERD_RETURN_IF_ERROR(JudgeScan(registered, inputs));
   if (!options.monitor.empty()) {
     POWDERD_ASSIGN_OR_RETURN(inputs.monitor, ReadMonitor(io::Location::Parse(options.monitor),
                                                          *inputs.scan, inputs.files));
   }
-  AddRemarks(inputs);
+  AddRemarks(own_flat, inputs);
   return inputs;
 }
 

@@ -27,6 +27,7 @@ add_library(
   npy.cc
   number_type.cc
   nxazint.cc
+  origins.cc
   output_files.cc
   own_filters.cc
   pending_file.cc

@@ -13,8 +13,9 @@ namespace powderd::io {
 namespace {
 
 // Each word also stands for its plural.
-constexpr std::string_view kRoles[] = {"dark", "flat",     "white", "background", "bkg",     "bkgd",
-                                       "bg",   "pedestal", "mask",  "trimbit",    "badpixel"};
+constexpr std::string_view kRoles[] = {"dark", "flat",    "white",    "background",
+                                       "bkg",  "bkgd",    "bg",       "pedestal",
+                                       "mask", "trimbit", "badpixel", "bright"};
 // Words that add nothing to a role, as in `data_dark` and `flatfield`.
 constexpr std::string_view kFillers[] = {
     "data", "image", "img",    "frame", "field", "current", "pixel", "map",     "stack", "raw",

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <initializer_list>
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "client/io/image_reader.h"
+#include "client/io/origins.h"
 #include "client/io/readings.h"
 #include "client/io/small_values.h"
 
@@ -155,7 +158,8 @@ void ReadDetector(const Object& detector, const std::vector<std::string>& names,
        {std::pair("countrate_correction_lookup_table", "countrate_correction_applied"),
         {"angular_calibration", "angular_calibration_applied"}}) {
     if (Has(detector, table) && shared.Flag({applied}) == false) {
-      fields.pending_corrections.push_back(Member(detector, table, files));
+      fields.obstacles.push_back("the detector has not applied " +
+                                 Member(detector, table, files).ToString());
     }
   }
   const std::vector<double> modes =
@@ -164,7 +168,9 @@ void ReadDetector(const Object& detector, const std::vector<std::string>& names,
   constexpr std::array kColorModes = {"Bayer",  "RGB1",   "RGB2",  "RGB3",
                                       "YUV444", "YUV422", "YUV411"};
   if (mode >= 1 && mode <= kColorModes.size()) {
-    fields.color_mode = kColorModes[static_cast<size_t>(mode) - 1];
+    fields.obstacles.push_back(absl::StrCat(detector.location.file,
+                                            " holds colour images, of the ColorMode ",
+                                            kColorModes[static_cast<size_t>(mode) - 1]));
   }
 }
 
@@ -186,27 +192,40 @@ void ReadScaling(const Surroundings& around, const Found& scan, FileSet* files,
     find(*detector, "data_offset", fields.offset);
     find(*detector, "data_scaling_factor", fields.scale);
   }
+  // Conventions differ on the order of an offset and a scale that are attributes.
+  for (const auto& [name, neutral] : {std::pair("@scaling_factor", 1),
+                                      {"@scale_factor", 1},
+                                      {"@scaling", 1},
+                                      {"@add_offset", 0}}) {
+    if (ReadNumber(scan.object, name, files).value_or(neutral) == neutral) continue;
+    fields.obstacles.push_back(absl::StrCat(scan.location.ToString(), " has the attribute ", name));
+  }
+  if (!ReadText(scan.object, "@transform", files).empty()) {
+    fields.obstacles.push_back(scan.location.ToString() + " has the attribute @transform");
+  }
 }
 
 Readout ReadReadout(const Surroundings& around, const Found& scan, FileSet* files) {
-  const auto exceeds = [files](const Object& object, const std::string& path, double usual) {
-    return std::ranges::any_of(ReadNumbers(object, path, files, kMaxReadings),
-                               [usual](double value) { return value > usual; });
+  const auto largest = [files](const Object& object, const std::string& path) {
+    const std::vector<double> values = ReadNumbers(object, path, files, kMaxReadings);
+    return values.empty() ? 0 : std::ranges::max(values);
   };
-  Readout readout{.binned = exceeds(scan.object, "@NDArrayDimBinning", 1),
-                  .cropped = exceeds(scan.object, "@NDArrayDimOffset", 0)};
+  Readout readout;
+  const auto add = [&](const Object& object, const std::string& binning, const std::string& start) {
+    readout.binning = std::max(readout.binning, largest(object, binning));
+    readout.cropped = readout.cropped || largest(object, start) > 0;
+  };
+  add(scan.object, "@NDArrayDimBinning", "@NDArrayDimOffset");
   for (const auto* place : {&around.instrument(), &around.detector()}) {
     const std::optional<Object> group = *place ? GroupAt(**place, "NDAttributes") : std::nullopt;
     if (!group) continue;
-    readout.binned |= exceeds(*group, "BinX", 1) || exceeds(*group, "BinY", 1);
-    readout.cropped |= exceeds(*group, "MinX", 0) || exceeds(*group, "MinY", 0);
+    add(*group, "BinX", "MinX");
+    add(*group, "BinY", "MinY");
   }
   if (const std::optional<Object>& detector = around.detector()) {
-    // These two are Lima's.
-    for (const std::string axis : {"x", "y"}) {
-      readout.binned |= exceeds(*detector, "image_operation/binning/" + axis, 1);
-      readout.cropped |=
-          exceeds(*detector, "image_operation/region_of_interest/" + axis + "start", 0);
+    if (const std::optional<Object> lima = GroupAt(*detector, "image_operation")) {
+      add(*lima, "binning/x", "region_of_interest/xstart");
+      add(*lima, "binning/y", "region_of_interest/ystart");
     }
     const std::string region = ReadText(*detector, "detectorSpecific/roi_mode", files);
     readout.cropped |= !region.empty() && region != "disabled";
@@ -216,16 +235,40 @@ Readout ReadReadout(const Surroundings& around, const Found& scan, FileSet* file
   return readout;
 }
 
-}  // namespace
+bool Varies(const Readings& readings) {
+  return std::ranges::adjacent_find(readings.values, std::not_equal_to<>()) !=
+         readings.values.end();
+}
 
-FileFields ReadFileFields(const Surroundings& around, const Found& scan, StackSize size,
-                          FileSet* files) {
+// Follows NXtransformations from the detector, and keeps the first of each kind that varies.
+void ReadMotion(const Object& detector, FileSet* files, FileFields& fields) {
+  constexpr int kLongestChain = 16;
+  std::string base = detector.location.dataset;
+  std::string next = ReadText(detector, "depends_on", files);
+  for (int i = 0; i < kLongestChain && !next.empty() && next != "."; ++i) {
+    const std::string path = next.starts_with('/') ? next : absl::StrCat(base, "/", next);
+    base = path.substr(0, path.rfind('/'));
+    const std::string name = path.substr(base.size() + 1);
+    const std::optional<Object> group = GroupAt(detector, base + "/", files);
+    const absl::StatusOr<Object> axis = Follow(detector, path, files);
+    if (!group || !axis.ok()) return;
+    const bool turns = ReadText(*axis, "@transformation_type", files) == "rotation";
+    Readings readings = (turns ? ReadAngles : ReadPositions)(*group, name, files);
+    Readings& kept = turns ? fields.angle : fields.shift;
+    if (Varies(readings) && !Varies(kept)) kept = std::move(readings);
+    next = ReadText(*axis, "@depends_on", files);
+  }
+}
+
+FileFields ReadOwnFields(const Surroundings& around, const Found& scan, StackSize size,
+                         FileSet* files) {
   FileFields fields{.size = size, .channels = {{}}, .readout = ReadReadout(around, scan, files)};
   ReadScaling(around, scan, files, fields);
   if (const std::optional<Object>& detector = around.detector()) {
     ReadDetector(*detector, around.ChannelNames(), files, fields);
     fields.distance = ReadLengths(*detector, "distance", files);
-    fields.polar_angle = ReadAngles(*detector, "polar_angle", files);
+    fields.angle = ReadAngles(*detector, "polar_angle", files);
+    ReadMotion(*detector, files, fields);
   }
   if (const std::optional<Object> monochromator = around.Monochromator()) {
     fields.monochromator = ReadWavelengths(*monochromator, "", files);
@@ -236,6 +279,55 @@ FileFields ReadFileFields(const Surroundings& around, const Found& scan, StackSi
       !Has(*beam, "incident_energy_weights")) {
     fields.beam = ReadWavelengths(*beam, "incident_", files);
   }
+  const std::optional<Object>& detector = around.detector();
+  fields.beam.setting = fields.distance.setting = detector && Has(*detector, "detectorSpecific");
+  return fields;
+}
+
+// Takes what `fields` lacks from another description of the same pixels.
+void Inherit(const FileFields& other, bool with_masks, FileFields& fields) {
+  if (fields.channels.size() < other.channels.size()) {
+    fields.channels.resize(other.channels.size(), ChannelFields(fields.channels.front()));
+  }
+  const auto fill = [](auto& own, const auto& theirs) {
+    if (!own) own = theirs;
+  };
+  for (size_t i = 0; i < fields.channels.size(); ++i) {
+    ChannelFields& own = fields.channels[i];
+    const ChannelFields& theirs = other.Channel(i);
+    if (!own.limits.max_valid) fields.modules = other.modules;
+    fill(own.limits.min_valid, theirs.limits.min_valid);
+    fill(own.limits.max_valid, theirs.limits.max_valid);
+    if (own.limits.markers.empty()) own.limits.markers = theirs.limits.markers;
+    fill(own.flat, theirs.flat);
+    fill(own.flat_applied, theirs.flat_applied);
+    if (with_masks) own.masks.insert(own.masks.end(), theirs.masks.begin(), theirs.masks.end());
+  }
+  fill(fields.offset, other.offset);
+  fill(fields.scale, other.scale);
+  if (fields.obstacles.empty()) fields.obstacles = other.obstacles;
+  fill(fields.readout.pixel1, other.readout.pixel1);
+  fill(fields.readout.pixel2, other.readout.pixel2);
+  fields.readout.binning = std::max(fields.readout.binning, other.readout.binning);
+  fields.readout.cropped = fields.readout.cropped || other.readout.cropped;
+}
+
+bool HasMasks(const FileFields& fields) {
+  return std::ranges::any_of(fields.channels, [](const auto& one) { return !one.masks.empty(); });
+}
+
+}  // namespace
+
+FileFields ReadFileFields(const Surroundings& around, const Found& scan, StackSize size,
+                          FileSet* files) {
+  FileFields fields = ReadOwnFields(around, scan, size, files);
+  const bool with_masks = !HasMasks(fields);
+  ForEachOrigin(scan, files, [&](const Found& origin) {
+    const FileFields other = ReadOwnFields(Surroundings(origin, files), origin, size, files);
+    Inherit(other, with_masks, fields);
+    // Thousands of sources are alike, but for their masks.
+    return with_masks && HasMasks(other);
+  });
   return fields;
 }
 

@@ -7,7 +7,8 @@
 
 namespace powderd::io {
 
-// Reads the small fields, and notes where the large ones are. `files` is as for Follow().
+// Reads the small fields, and notes where the large ones are. What the scan's own file lacks comes
+// from the files that its frames came from. `files` is as for Follow().
 FileFields ReadFileFields(const Surroundings& around, const Found& scan, StackSize size,
                           FileSet* files);
 

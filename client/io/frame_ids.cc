@@ -14,6 +14,8 @@ constexpr uint64_t kMaxIds = uint64_t{1} << 27;
 constexpr int64_t kMaxDroppedInARow = 100;
 // Threads swap frames that are close to each other.
 constexpr int64_t kMaxLateness = 64;
+// A first id that is further ahead is left over from the acquisition before.
+constexpr int64_t kMaxFirstLateness = 4;
 // A usual step of more than this many of the smallest is a limit on the rate of saving.
 constexpr int64_t kMaxUsualStep = 4;
 
@@ -24,7 +26,7 @@ std::vector<int64_t> ReadIds(const Frames& dataset, uint64_t frames, FileSet* fi
        ReadNearby(dataset,
                   {"NDAttributes/NDArrayUniqueId", "instrument/NDAttributes/NDArrayUniqueId",
                    "instrument/detector/NDAttributes/NDArrayUniqueId", "defaults/NDArrayUniqueId",
-                   "NDArrayUniqueId"},
+                   "NDArrayUniqueId", "sequence_number", "instrument/detector/sequence_number"},
                   files, kMaxIds)) {
     if (!std::isfinite(id) || std::abs(id) > 0x1p53) return {};
     ids.push_back(static_cast<int64_t>(id));
@@ -50,7 +52,7 @@ std::vector<Step> FindSteps(const std::vector<int64_t>& ids) {
     const bool unwritten = place > 0 && ids[place] == 0;
     for (; !unwritten && at < ids.size(); ++at) {
       const bool restarts = ids[at] == 0 || ids[at] < *count.rbegin() - kMaxLateness ||
-                            (count.size() > 1 && ids[at] < *count.begin());
+                            ids[at] < *count.begin() - (count.size() > 1 ? 0 : kMaxFirstLateness);
       if (restarts || !count.insert(ids[at]).second) break;
     }
     for (auto low = count.begin(), high = std::next(low); high != count.end(); low = high++) {

@@ -1,4 +1,4 @@
-// The number that areaDetector gives each frame, NDArrayUniqueId.
+// The number that a detector gives each frame: NDArrayUniqueId, or NXdetector's sequence_number.
 #pragma once
 
 #include <cstdint>

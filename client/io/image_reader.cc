@@ -6,12 +6,14 @@
 #include <span>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/io/catalog.h"
 #include "client/io/dataset_search.h"
 #include "client/io/file_driver.h"
 #include "client/io/image_formats.h"
+#include "client/io/small_values.h"
 #include "client/io/surroundings.h"
 #include "kernels/base/status_macros.h"
 
@@ -103,7 +105,7 @@ std::string LastName(const Location& location) {
   return location.dataset.substr(location.dataset.rfind('/') + 1);
 }
 
-// Whether the dataset is in the group detectorSpecific, beside it, or in a channel beside it.
+// Whether the dataset is in such a detector's group, or in one below that.
 bool IsOfDectris(const Location& location) {
   const Hdf5Lock lock;
   const absl::StatusOr<Object> root = OpenObject({.file = location.file});
@@ -111,6 +113,11 @@ bool IsOfDectris(const Location& location) {
   for (int up = 0; root.ok() && up < 2 && !group.empty(); ++up) {
     group.erase(std::min(group.rfind('/'), group.size()));
     if (GroupAt(*root, group + "/detectorSpecific")) return true;
+    const std::string name =
+        absl::AsciiStrToLower(ReadText(*root, group + "/description", nullptr));
+    for (const char* word : {"dectris", "eiger", "pilatus"}) {
+      if (absl::StrContains(name, word)) return true;
+    }
   }
   return false;
 }

@@ -68,7 +68,7 @@ Readings Read(const Object& group, const std::string& name, FileSet* files,
 Readings ReadList(const Object& group, const std::string& name, FileSet* files,
                   std::span<const Unit> units) {
   const absl::StatusOr<Object> field = Follow(group, name, files);
-  if (!field.ok() || !field->is_dataset() || DimensionsOf(field->id()).size() != 1) return {};
+  if (!field.ok() || !field->is_dataset() || DimensionsOf(field->id()).size() > 1) return {};
   return Read(group, name, files, units, [](double /*value*/) { return 1.0; });
 }
 
@@ -101,6 +101,10 @@ Readings ReadLengths(const Object& group, const std::string& name, FileSet* file
 
 Readings ReadAngles(const Object& group, const std::string& name, FileSet* files) {
   return ReadList(group, name, files, kAngles);
+}
+
+Readings ReadPositions(const Object& group, const std::string& name, FileSet* files) {
+  return ReadList(group, name, files, kLengths);
 }
 
 std::optional<double> ReadPixelSize(const Object& group, const std::string& name, FileSet* files) {

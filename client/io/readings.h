@@ -16,9 +16,11 @@ inline constexpr uint64_t kMaxReadings = uint64_t{1} << 27;
 // From the field PREFIXwavelength, or else PREFIXenergy.
 Readings ReadWavelengths(const Object& group, const std::string& prefix, FileSet* files);
 
-// These two take only a list of values. With no unit, they are in metres and degrees.
+// These three take only one value or a list, and a length is positive. With no unit, they are in
+// metres and degrees.
 Readings ReadLengths(const Object& group, const std::string& name, FileSet* files);
 Readings ReadAngles(const Object& group, const std::string& name, FileSet* files);
+Readings ReadPositions(const Object& group, const std::string& name, FileSet* files);
 
 std::optional<double> ReadPixelSize(const Object& group, const std::string& name, FileSet* files);
 

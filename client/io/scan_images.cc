@@ -38,8 +38,9 @@ std::vector<Stretch> SplitAtDroppedFrames(const Found& scan, Array& array, Catal
     for (const DroppedFrames& gap :
          FindDroppedFrames(ReadFrameIds(scan, images, catalog.files()))) {
       if (dropped == nullptr) {
-        dropped = catalog.AddAbsent(scan.location,
-                                    scan.location.file + " has gaps in its NDArrayUniqueId");
+        dropped = catalog.AddAbsent(
+            scan.location,
+            scan.location.file + " has gaps in its NDArrayUniqueId or sequence_number");
       }
       stretches.push_back({.array = &array, .images = gap.before - first, .first = first});
       stretches.push_back({.array = dropped, .images = gap.count, .placed = false});

@@ -45,7 +45,7 @@ struct ChannelFields {
 struct Readout {
   std::optional<double> pixel1{};  // In metres, from row to row.
   std::optional<double> pixel2{};
-  bool binned = false;
+  double binning = 1;  // The larger of the two.
   bool cropped = false;
 };
 
@@ -53,6 +53,7 @@ struct Readout {
 struct Readings {
   Location location{};
   std::vector<double> values{};  // In metres or degrees.
+  bool setting = false;          // A single value is only what the detector was last told.
 };
 
 // What one file says of its frames.
@@ -63,13 +64,13 @@ struct FileFields {
   // A pixel's value is (stored + offset) x scale. Each may be given by frame, and by pixel.
   std::optional<Location> offset{};
   std::optional<Location> scale{};
-  std::vector<Location> pending_corrections{};  // Tables that the detector has not applied.
-  std::string color_mode{};                     // areaDetector's, unless it is Mono.
+  std::vector<std::string> obstacles{};  // What changes the values, and cannot be applied.
   Readout readout{};
   Readings monochromator{};  // The wavelength.
-  Readings beam{};           // Likewise. It may be no more than a setting of the detector.
+  Readings beam{};           // Likewise.
   Readings distance{};
-  Readings polar_angle{};
+  Readings angle{};  // The polar angle, or a rotation that the detector depends on.
+  Readings shift{};  // A translation that it depends on.
 
   const ChannelFields& Channel(uint64_t channel) const {
     return channels[channels.size() > 1 ? channel : 0];

@@ -17,6 +17,8 @@ constexpr size_t kCountedValues = 64;
 // Noise could fill a shorter line.
 constexpr size_t kShortestGap = 16;
 
+constexpr float kSpread = 0.25F;
+
 using Frames = std::vector<const Pixels*>;
 
 // A copy of a frame says nothing about what moves.
@@ -38,7 +40,9 @@ std::vector<uint8_t> FindGaps(const Frames& frames, client::Shape shape) {
     for (const Pixels* frame : frames) {
       const float marker = (*frame)[first];
       for (size_t i = 0; i < length; ++i) {
-        if (marker >= 0 || (*frame)[first + i * step] != marker) return;
+        // A flat field spreads a marker by a few per cent.
+        const float value = (*frame)[first + i * step];
+        if (!(std::abs(value - marker) < -kSpread * marker)) return;
       }
     }
     for (size_t i = 0; i < length; ++i) gaps[first + i * step] = 1;
@@ -59,7 +63,14 @@ class Sample {
   }
 
   uint64_t negatives() const { return negatives_; }
-  uint64_t size() const { return size_; }
+
+  // Whether they are bad pixels rather than noise, in frames whose gaps are marked.
+  bool AreBadPixels() const {
+    const bool rare = 1000 * negatives_ <= size_;
+    if (frames_.size() == 1) return rare;
+    return KeepTheirPlaces([](float value) { return value < 0; }) ||
+           (rare && KeepTheirPlaces([](float value) { return value < 0 && value > -1.5F; }));
+  }
 
   bool AreMarkers() const {
     if (!few_values_ || 2 * negatives_ > size_) return false;
@@ -73,7 +84,8 @@ class Sample {
     }
     // What moves is noise, unless it stands apart from the values above it, or is a patch of the
     // values that a counting detector writes.
-    return KeepsItsPlaces(value) || count >= 2 * CountNextAbove(value) + 5 ||
+    return KeepTheirPlaces([value](float other) { return other == value; }) ||
+           count >= 2 * CountNextAbove(value) + 5 ||
            ((value == -1 || value == -2) && Clustered(value));
   }
 
@@ -109,9 +121,10 @@ class Sample {
     negatives_ += negatives;
   }
 
-  bool KeepsItsPlaces(float value) const {
+  template <typename Chosen>
+  bool KeepTheirPlaces(Chosen chosen) const {
     return Count([&](const Pixels& frame, size_t i) {
-             return frame[i] == value && std::ranges::any_of(frames_, [i](const Pixels* other) {
+             return chosen(frame[i]) && std::ranges::any_of(frames_, [i](const Pixels* other) {
                       return (*other)[i] >= 0;
                     });
            }) == 0;
@@ -163,8 +176,7 @@ NegativeValues JudgeNegativeValues(std::span<const Pixels> frames, client::Shape
   std::vector<uint8_t> left_out = gaps;
   std::ranges::transform(mask, gaps, left_out.begin(), std::bit_or<>());
   const Sample open(distinct, shape, std::move(left_out));
-  // Beside marked gaps, one pixel in a thousand is a bad one rather than noise.
-  bool markers = gap_pixels > 0 && 1000 * open.negatives() <= open.size();
+  bool markers = gap_pixels > 0 && open.AreBadPixels();
   if (!markers) {
     markers = open.negatives() > 0 ? open.AreMarkers() : Sample(distinct, shape, gaps).AreMarkers();
   }

@@ -16,8 +16,8 @@ struct NegativeValues {
   enum Kind : uint8_t { kAbsent, kMarkers, kData };
 
   Kind kind = kAbsent;
-  // Among data: empty, or 1 for each pixel of a row or column that holds one negative value in
-  // every frame, as the gaps between modules do.
+  // Among data: empty, or 1 for each pixel of a row or column that holds about one negative value
+  // in every frame, as the gaps between modules do.
   std::vector<uint8_t> gaps{};
 };
 

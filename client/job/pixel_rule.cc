@@ -71,6 +71,35 @@ void PixelRule::Decide(std::span<const Pixels> first_frames, std::span<const uin
   if (!found.gaps.empty()) gaps_ = std::make_shared<std::vector<uint8_t>>(std::move(found.gaps));
 }
 
+bool PixelRule::may_have_summed_markers() const {
+  return PixelBytes(type_) == 4 && !no_dummy_ && !given_max_;
+}
+
+void PixelRule::FindSummedMarkers(const Pixels& frame) {
+  // Sums of 32-bit markers lie above this, also where they have wrapped round.
+  constexpr double kNearTop = 0x1p32 - 0x1p17;
+  constexpr size_t kShortestGap = 16;
+  bool tried = false;
+  const auto try_line = [&](size_t first, size_t step, size_t length) {
+    const float value = frame[first];
+    const bool suspect = value > kNearTop || (value > 0 && std::fmod(value, 65535.0F) == 0);
+    if (!suspect || length < kShortestGap) return;
+    for (size_t i = 0; i < length; ++i) {
+      if (frame[first + i * step] != value) return;
+    }
+    // Gaps are a small part of a frame.
+    const double limit = std::min(value - 1.0, kNearTop);
+    const auto above = std::ranges::count_if(frame, [limit](float other) { return other > limit; });
+    if (2 * static_cast<size_t>(above) < frame.size()) below_summed_markers_ = limit;
+    tried = true;
+  };
+  for (size_t row = 0; !tried && row < shape_.rows; ++row)
+    try_line(row * shape_.columns, 1, shape_.columns);
+  for (size_t column = 0; !tried && column < shape_.columns; ++column) {
+    try_line(column, shape_.columns, shape_.rows);
+  }
+}
+
 PixelRule PixelRule::With(io::ValueLimits detector) const {
   PixelRule other = *this;
   other.detector_ = std::move(detector);
@@ -90,7 +119,9 @@ std::optional<double> PixelRule::min_valid() const {
 }
 
 std::optional<double> PixelRule::max_valid() const {
-  return given_max_ ? given_max_ : detector_.max_valid;
+  const std::optional<double> most = given_max_ ? given_max_ : detector_.max_valid;
+  if (!below_summed_markers_) return most;
+  return std::min(most.value_or(kInfinity), *below_summed_markers_);
 }
 
 std::vector<double> PixelRule::invalid_values() const {

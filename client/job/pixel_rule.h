@@ -40,6 +40,11 @@ class PixelRule {
   void Decide(std::span<const Pixels> first_frames, std::span<const uint8_t> mask,
               bool known_to_mark);
 
+  // Whether frames of this type can be sums of frames whose markers were summed too.
+  bool may_have_summed_markers() const;
+  // Finds those by the rows and columns that they fill, and makes them invalid.
+  void FindSummedMarkers(const Pixels& frame);
+
   // The same rule for frames of which the detector says something else.
   PixelRule With(io::ValueLimits detector) const;
   // And for frames of another type.
@@ -74,6 +79,7 @@ class PixelRule {
   client::PixelType type_;
   client::Shape shape_;
   io::ValueLimits detector_;
+  std::optional<double> below_summed_markers_;
   std::optional<NegativeValues::Kind> negatives_;  // Once decided.
   std::shared_ptr<const std::vector<uint8_t>> gaps_;
 };

@@ -16,6 +16,7 @@ constexpr double kWavelengthMismatch = 0.02;
 // Readings scatter by less, and a thousandth moves a ring by about one bin.
 constexpr double kDrift = 1e-3;
 constexpr double kAngleDrift = 0.02;  // In degrees.
+constexpr double kShiftDrift = 1e-4;  // In metres: about a pixel.
 
 struct Spread {
   double low = std::numeric_limits<double>::infinity();
@@ -31,7 +32,8 @@ struct Spread {
   }
 };
 
-enum class Take : uint8_t { kAll, kByImage };
+// kMeasured leaves out a detector's settings, and lists that are not by frame.
+enum class Take : uint8_t { kAll, kMeasured };
 
 // Over the selected frames.
 Spread SpreadOf(const io::ScanReader& scan, io::Readings io::FileFields::* quantity, Take take) {
@@ -44,12 +46,13 @@ Spread SpreadOf(const io::ScanReader& scan, io::Readings io::FileFields::* quant
     const std::optional<io::FrameOrigin> origin = scan.Origin(scan.selection()[place]);
     if (!origin) continue;
     const io::StackSize size = files[origin->location].size;
-    const auto& [location, values] = files[origin->location].*quantity;
+    const auto& [location, values, setting] = files[origin->location].*quantity;
     if (values.size() > 1 && values.size() == size.images) {
       spread.Add(values[origin->image]);
     } else if (values.size() > 1 && values.size() == size.images * size.channels) {
       spread.Add(values[origin->image * size.channels + origin->channel]);
-    } else if (take == Take::kAll && !seen[origin->location]) {
+    } else if ((take == Take::kAll || (values.size() == 1 && !setting)) &&
+               !seen[origin->location]) {
       for (const double value : values) spread.Add(value);
     }
     seen[origin->location] = true;
@@ -70,7 +73,9 @@ absl::Status CheckSteady(const Spread& wavelengths) {
 }
 
 // A file's pixel size may be stale or in the wrong unit, so only what a binning explains counts.
-bool Differs(std::optional<double> file, double poni) {
+// Under a binning, some writers give the size of the sensor's pixels.
+bool Differs(std::optional<double> file, double binning, double poni) {
+  if (file && std::abs(*file * binning / poni - 1) < 0.03) return false;
   const double ratio = std::max(file.value_or(poni) / poni, poni / file.value_or(poni));
   return ratio > 1.9 && ratio < 16.5 && std::abs(ratio / std::round(ratio) - 1) < 0.03;
 }
@@ -80,8 +85,8 @@ bool Differs(std::optional<double> file, double poni) {
 absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength) {
   const Spread monochromator = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
   POWDERD_RETURN_IF_ERROR(CheckSteady(monochromator));
-  // A single value there is often the detector's own setting, which may be stale.
-  POWDERD_RETURN_IF_ERROR(CheckSteady(SpreadOf(scan, &io::FileFields::beam, Take::kByImage)));
+  // Its value is often stale, but a change is a change.
+  POWDERD_RETURN_IF_ERROR(CheckSteady(SpreadOf(scan, &io::FileFields::beam, Take::kMeasured)));
   if (!wavelength || monochromator.empty() ||
       std::abs(*wavelength / monochromator.middle() - 1) <= kWavelengthMismatch) {
     return absl::OkStatus();
@@ -94,7 +99,7 @@ absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> w
 
 absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan) {
   Spread spread = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
-  const Spread beam = SpreadOf(scan, &io::FileFields::beam, Take::kByImage);
+  const Spread beam = SpreadOf(scan, &io::FileFields::beam, Take::kMeasured);
   POWDERD_RETURN_IF_ERROR(CheckSteady(beam));
   if (spread.empty()) spread = SpreadOf(scan, &io::FileFields::beam, Take::kAll);
   POWDERD_RETURN_IF_ERROR(CheckSteady(spread));
@@ -105,13 +110,17 @@ absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan) {
 }
 
 absl::Status CheckStandsStill(const io::ScanReader& scan) {
-  const Spread distance = SpreadOf(scan, &io::FileFields::distance, Take::kByImage);
-  const Spread angle = SpreadOf(scan, &io::FileFields::polar_angle, Take::kByImage);
-  if (!distance.varies() && angle.high - angle.low <= kAngleDrift) return absl::OkStatus();
-  const Spread& moved = distance.varies() ? distance : angle;
+  const Spread distance = SpreadOf(scan, &io::FileFields::distance, Take::kMeasured);
+  const Spread angle = SpreadOf(scan, &io::FileFields::angle, Take::kMeasured);
+  const Spread shift = SpreadOf(scan, &io::FileFields::shift, Take::kMeasured);
+  const bool turns = angle.high - angle.low > kAngleDrift;
+  if (!turns && !distance.varies() && shift.high - shift.low <= kShiftDrift)
+    return absl::OkStatus();
+  const Spread& along = distance.varies() ? distance : shift;
+  const Spread& moved = turns ? angle : along;
   return absl::FailedPreconditionError(absl::StrCat(
       "the detector moves along the scan, from ", moved.low, " to ", moved.high,
-      distance.varies() ? " m (" : " degrees (", moved.field,
+      turns ? " degrees (" : " m (", moved.field,
       "), so no one geometry fits; select the --frames of one position, or give --as-stored"));
 }
 
@@ -121,13 +130,14 @@ absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const De
   for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
     const io::Readout& readout = scan.metadata().files[i].readout;
     std::string what;
-    if (Differs(readout.pixel1, pixel1) || Differs(readout.pixel2, pixel2)) {
+    if (Differs(readout.pixel1, readout.binning, pixel1) ||
+        Differs(readout.pixel2, readout.binning, pixel2)) {
       what = absl::StrFormat("has a pixel size of %g x %g um, where the PONI's is %g x %g um",
                              1e6 * readout.pixel1.value_or(pixel1),
                              1e6 * readout.pixel2.value_or(pixel2), 1e6 * pixel1, 1e6 * pixel2);
     } else if (readout.cropped) {
       what = "holds a cropped region of the detector";
-    } else if (readout.binned && !readout.pixel1 && !readout.pixel2) {
+    } else if (readout.binning > 1 && !readout.pixel1 && !readout.pixel2) {
       what = "holds binned frames";
     } else {
       continue;

@@ -114,15 +114,10 @@ absl::Status ScanPixels::AddFile(size_t location, const std::vector<uint64_t>& c
   const io::FileFields& file = scan_.metadata().files[location];
   const std::string& name = scan_.locations()[location].file;
   if (!choices_.as_stored) {
-    if (!file.color_mode.empty()) {
+    if (!file.obstacles.empty()) {
       return absl::FailedPreconditionError(
-          absl::StrCat(name, " holds colour images (its ColorMode is ", file.color_mode,
-                       "); record in Mono, or give --as-stored to take the values for counts"));
-    }
-    if (!file.pending_corrections.empty()) {
-      return absl::FailedPreconditionError(
-          "the detector has not applied " + file.pending_corrections.front().ToString() +
-          ", and powder cannot; give --as-stored to integrate without that correction");
+          file.obstacles.front() +
+          ", which powder cannot make up for; --as-stored takes the values for counts as they are");
     }
     POWDERD_RETURN_IF_ERROR(AddScaling(location, files));
   }
@@ -153,7 +148,13 @@ absl::Status ScanPixels::AddMasks(size_t location, const std::vector<uint64_t>& 
   const auto pixels_of = [](const std::optional<client::Image<uint8_t>>& mask) {
     return mask ? std::span(mask->pixels) : std::span<const uint8_t>();
   };
-  const size_t listed = masks_.size();
+  // The data files of one master share its mask.
+  if (!named && location > 0 && !needs_[location - 1].masks && !masks_.empty() &&
+      file.channels[0].masks == scan_.metadata().files[location - 1].channels[0].masks &&
+      scan_.metadata().files[location - 1].channels.size() == 1) {
+    return absl::OkStatus();
+  }
+  std::set<std::string> listed;
   std::optional<client::Image<uint8_t>> common;
   bool steady = true;
   for (size_t i = 0; i < (named ? channels.size() : 1); ++i) {
@@ -166,11 +167,11 @@ absl::Status ScanPixels::AddMasks(size_t location, const std::vector<uint64_t>& 
                      : field.status();
       if (!added.ok()) {
         return Unusable(mask, added.status(),
-                        "--mask-only leaves the file's masks out, and --mask detector then keeps "
-                        "the module gaps of a --poni");
+                        "--mask-only leaves the file's masks out, and --mask FILE or --mask "
+                        "detector then adds others");
       }
       steady = steady && *added;
-      if (std::ranges::count(std::span(masks_).subspan(listed), mask) == 0) masks_.push_back(mask);
+      if (listed.insert(mask.ToString()).second) masks_.push_back(mask);
     }
     steady = steady && (i == 0 || std::ranges::equal(pixels_of(sum), pixels_of(common)));
     common = std::move(sum);

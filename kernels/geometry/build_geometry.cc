@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <new>
 #include <numeric>
 #include <utility>
@@ -91,10 +92,20 @@ absl::StatusOr<std::vector<uint8_t>> ChooseMask(GeometryRequest& request, const 
   return mask;
 }
 
+// Of pixels of 16 bits or more, as a float.
+bool IsMarker(float value) {
+  return value == 32767 || value == -32768 || value == 65535 || std::abs(value) >= 0x1p31F;
+}
+
 // Applies the request's arrays together with `factors`, and checks that some pixel is left.
 absl::Status Correct(GeometryRequest& request, Factors factors, Geometry& geometry) {
-  // A flat made from a detector's frames inherits their negative markers. A factor of 0 masks.
-  if (request.flat) std::ranges::replace_if(request.flat->pixels, [](float f) { return f < 0; }, 0);
+  // A dark or a flat that was made from a detector's frames inherits their markers. NaN masks.
+  constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+  if (request.dark) std::ranges::replace_if(request.dark->pixels, IsMarker, kNan);
+  if (request.flat) {
+    std::ranges::replace_if(
+        request.flat->pixels, [](float f) { return f < 0 || IsMarker(f); }, kNan);
+  }
   for (auto* image : {&request.flat, &request.absorption, &request.normalization}) {
     if (*image) factors.push_back(std::move((*image)->pixels));
   }

@@ -34,6 +34,22 @@ def test_frames_that_fit_only_upside_down_are_refused(job, scale):
         assert job["reduction/input/orientation"] == orientation
 
 
+def test_a_shutter_that_opens_late_hides_no_orientation(job):
+    write(job.scan, np.concatenate([counts(12, mean=0.01), noisy_ring()]))
+    write_poni(job, centre=UPSIDE_DOWN)
+    assert "--orientation 2" in job.refusal()
+
+
+def test_files_of_different_wavelengths_are_refused_unless_those_are_settings(job):
+    write_poni(job)
+    files = [job.scan, job.folder / "scan2.h5"]
+    for fields, check in [({}, 1), ({"detectorSpecific/ntrigger": 1}, 0)]:
+        for path, wavelength in zip(files, [1, 1.3], strict=True):
+            beam = {"instrument/beam/incident_wavelength": (wavelength, "angstrom")}
+            write(path, noisy_ring(), beam, **fields)
+        assert ("from 1 to 1.3" in job.run(files[1], check=check).stderr) == bool(check)
+
+
 def test_a_stated_orientation_is_believed_and_the_flag_overrides_it(job):
     write(job.scan, noisy_ring())
     write_poni(job, centre=UPSIDE_DOWN, orientation=3)
@@ -157,9 +173,10 @@ def test_a_binned_or_cropped_readout_needs_a_poni_with_a_shape(job, fields, attr
     assert_allclose(job["data/I"][0], job.pyfai(counts()[0], 20).intensity, 1e-6)
 
 
-def test_a_poni_of_the_binned_pixels_passes(job):
+@pytest.mark.parametrize("size", [PIXEL, PIXEL / 2])
+def test_a_poni_of_the_binned_pixels_passes(job, size):
     write_poni(job)
-    write(job.scan, counts(), x_pixel_size=(PIXEL, "m"), y_pixel_size=(1e3 * PIXEL, "mm"))
+    write(job.scan, counts(), x_pixel_size=(size, "m"), y_pixel_size=(1e3 * size, "mm"))
     with h5py.File(job.scan, "a") as file:
         file["entry/data/data"].attrs.update(NDArrayDimBinning=[2, 2], NDArrayDimOffset=[0, 0])
     job.run("--bins", 20)

@@ -11,6 +11,7 @@ from nexus_scans import DETECTOR, PLAIN, SHAPE, assert_counted, counts, ring, wr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import powderd
+from support.scans import DATA, write_data, write_virtual
 
 CUTOFF = "countrate_correction_count_cutoff"
 
@@ -54,6 +55,29 @@ def test_the_files_mask_reaches_a_registered_geometry(device_job, client):
     assert_array_equal(job["frames/invalid_pixels"], (own & ~users).sum())
     job.run("--geometry", geometry.name, "--sums", "--mask-only")
     assert_counted(job, frames, ~users)
+
+
+@pytest.mark.parametrize("way", ["link", "virtual", "data file"])
+def test_the_fields_follow_the_frames_into_another_file(job, way):
+    frames, mask = counts(), random_mask(1)
+    write(origin := job.folder / "run_master.h5", frames, pixel_mask=mask * 1, saturation_value=25)
+    scan = job.scan
+    if way == "data file":
+        scan = write_data(job.folder / "run_data_000001.h5", frames)
+        with h5py.File(origin, "a") as file:
+            del file["entry/data/data"], file[DETECTOR]["data"]
+            file["entry/data/data_000001"] = h5py.ExternalLink(scan.name, DATA)
+    else:
+        with h5py.File(scan, "w") as file:
+            file.create_group("1.1/instrument/eiger").attrs["NX_class"] = "NXdetector"
+            name = "1.1/instrument/eiger/data"
+            if way == "link":
+                file[name] = h5py.ExternalLink(origin.name, DATA)
+            else:
+                parts = [(np.s_[:], origin.name, DATA, frames.shape)]
+                write_virtual(file, frames.shape, "u2", parts, name)
+    job.run(*PLAIN, scan=scan)
+    assert_counted(job, frames, ~mask & (frames <= 25))
 
 
 @pytest.mark.parametrize("dtype", ["u4", "i4", "i8"])
@@ -234,6 +258,40 @@ def test_a_dectris_flat_multiplies_and_only_once(job, given):
     np.save(other := job.folder / "other.npy", np.full(SHAPE, 2.0))
     job.run(*PLAIN, "--flat", other)
     assert_allclose(job["sums/normalization"], 2 * job["sums/count"])
+
+
+def test_a_detector_on_a_moving_arm_is_refused(job):
+    fields = {
+        "depends_on": "axes/z",
+        "axes/z": ([0.05], "m"),
+        "axes/arm": ([0, 0, 0.1, 0.1], "rad"),
+    }
+    write(job.scan, counts(), **fields)
+    with h5py.File(job.scan, "a") as file:
+        file[DETECTOR]["axes/z"].attrs.update(transformation_type="translation", depends_on="arm")
+        file[DETECTOR]["axes/arm"].attrs.update(transformation_type="rotation", depends_on=".")
+    assert "from 0 to 5.72958 degrees" in job.refusal()
+    job.run("--frames", "2:")
+
+
+def test_a_scale_as_an_attribute_is_refused(job):
+    write(job.scan, counts())
+    with h5py.File(job.scan, "a") as file:
+        file[DATA].attrs["scaling_factor"] = 0.2
+    assert "@scaling_factor" in job.refusal()
+
+
+@pytest.mark.parametrize(
+    ("field", "ids", "status"),
+    [
+        ("sequence_number", [1, 2, 4, 5], [0, 0, 2, 0, 0]),
+        ("NDAttributes/NDArrayUniqueId", [57, 1, 2, 3], [0, 0, 0, 0]),
+    ],
+)
+def test_a_sequence_number_counts_frames_and_a_stale_first_id_does_not(job, field, ids, status):
+    write(job.scan, counts(), **{field: ids})
+    job.run(check=3 if any(status) else 0)
+    assert list(job["frames/status"]) == status
 
 
 def test_the_rule_is_recorded_and_summed_up_in_one_line(job):

@@ -8,6 +8,7 @@ from nexus_scans import PLAIN, SHAPE, assert_counted, counts, write, write_poni
 import powderd
 
 PILATUS = (195, 487)
+FLAT = np.random.default_rng(0).normal(1, 0.02, SHAPE)
 
 
 def pilatus(count, mean=20, gaps=True, shape=SHAPE, seed=1):
@@ -42,6 +43,7 @@ MARKED = {
     "sums of any number": lambda n, **o: pilatus(n, **o).cumsum(0).astype("i4"),
     "as floats": lambda n, **o: pilatus(n, **o).astype("f4"),
     "scaled": lambda n, **o: pilatus(n, **o).astype("f4") / 8,
+    "flat-corrected": lambda n, **o: (pilatus(n, **o) * FLAT).astype("f4"),
     "copies": lambda n, **o: pilatus(1, **o).repeat(n, 0),
 }
 MEASURED = {
@@ -61,6 +63,7 @@ MEASURED = {
 @pytest.mark.parametrize("kind", [*MARKED, *MEASURED])
 def test_negative_values_are_markers_or_data_whatever_the_poni_says(job, kind, count):
     marked = kind in MARKED
+    count += kind == "flat-corrected"  # In a lone frame, its bad pixels could be noise.
     # Each kind with the name that suggests the other.
     write_poni(job, "Detector" if marked else "Pilatus100k")
     frames = (MARKED | MEASURED)[kind](count, shape=SHAPE if marked else PILATUS, seed=count)
@@ -80,6 +83,31 @@ def test_marked_gaps_among_noise_are_left_out_and_the_noise_counts(job):
     write(job.scan, frames)
     job.run(*PLAIN)
     assert_counted(job, frames, valid)
+
+
+@pytest.mark.parametrize(
+    ("stored", "marker", "summed"),
+    [("u4", 2**32 - 1, "u8"), ("u4", 2**32 - 2, "u4"), ("u2", 65535, "i4")],
+)
+def test_sums_of_markers_are_invalid(job, stored, marker, summed):
+    write_poni(job)
+    frames, valid = counts(20, stored), counts(1, seed=2)[0] < 32
+    valid[30:34] = False
+    frames[:, ~valid] = marker
+    write(job.scan, sums := frames.reshape(10, 2, *SHAPE).sum(0, dtype=summed))
+    job.run(*PLAIN)
+    assert_counted(job, sums, valid)
+
+
+@pytest.mark.parametrize("role", ["dark", "flat"])
+@pytest.mark.parametrize("dtype", ["u2", "u4"])
+def test_a_marker_in_a_correction_masks_its_pixel(job, role, dtype):
+    write_poni(job)
+    write(job.scan, frames := counts())
+    image = np.ones(SHAPE, dtype)
+    image[40, 40] = np.iinfo(dtype).max
+    job.run(*PLAIN, f"--{role}", job.save("image.h5", image))
+    assert_counted(job, frames - (1.0 if role == "dark" else 0), image == 1)
 
 
 def test_the_first_frames_decide_whatever_is_selected(job):
