@@ -12,7 +12,7 @@ from support.daemon import PATIENCE
 from support.scans import write_data
 
 SCRIPT = ROOT / "tests" / "bench" / "python_client.py"
-PONI = "PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.1\nWavelength: 1e-10\n"
+PONI = "PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.1\nPoni1: 0\nPoni2: 0\nWavelength: 1e-10\n"
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])

@@ -82,7 +82,7 @@ class Trial:
 
     def run(self, daemon, by_ring=False):
         """The answers, once the good frames among them are found to be right."""
-        settings = {"pixel_type": "PIXEL_TYPE_" + self.dtype.name.upper()}
+        settings = {"pixel_type": "PIXEL_TYPE_" + self.dtype.name.upper(), "no_dummy": True}
         settings["outputs"] = ["QUANTITY_SUM_SIGNAL", "QUANTITY_COUNT"]
         if self.dtype.kind == "f" or self.shape == SHAPES[1]:
             settings["outputs"].append("QUANTITY_SUM_VARIANCE")

@@ -41,6 +41,14 @@ def counts(shape, seed=0, dtype=np.uint16):
     return np.random.default_rng(seed).integers(2, 200, shape, dtype)
 
 
+def markers(frame):
+    """Where an integer frame has a value that is invalid with any detector."""
+    if frame.dtype.kind == "f":
+        return np.zeros(frame.shape, bool)
+    limits = np.iinfo(frame.dtype)
+    return np.isin(frame, [limits.max, limits.min or 2**32 - 2])
+
+
 def integrate(ai, frame, *, bins=1000, split="bbox", azimuth_bins=None, **options):
     """pyFAI's result. `options` have powderd's names where there are any, and else pyFAI's."""
     names = {"solid_angle": "correctSolidAngle", "polarization": "polarization_factor"}

@@ -45,6 +45,8 @@ def assert_integrates_alike(client, registered, name, config):
     assert geometry.masked_pixels == (0 if mask is None else np.count_nonzero(mask))
     frame = oracle.counts(geometry.shape, dtype=np.int16)
     frame.flat[::7] = -1
+    if "Jungfrau" in name:
+        options["dummy"] = np.nan  # pyFAI drops its negative values, which are data.
     oracle.assert_matches(geometry.integrate(frame), oracle.integrate(ai, frame, **options))
     return geometry
 
@@ -66,7 +68,7 @@ def test_every_name_gives_pyfais_class_and_shape(cpu_client):
 
 
 @each_grid
-def test_pixel_size_mask_and_dummy(cpu_client, registered, cls):
+def test_pixel_size_mask_and_markers(cpu_client, registered, cls):
     rows, columns = cls.MAX_SHAPE
     if cls is detectors.FReLoN:  # It takes no max_shape.
         configs = [{}]
@@ -76,9 +78,8 @@ def test_pixel_size_mask_and_dummy(cpu_client, registered, cls):
         configs = [{"max_shape": [rows, 4]}, {"max_shape": [2, columns]}]
     for config in configs:
         geometry = assert_integrates_alike(cpu_client, registered, cls.__name__, config)
-    is_lambda = cls.__name__.startswith("Lambda")
-    expected = (None, None) if is_lambda else (cls.DUMMY, cls.DELTA_DUMMY)
-    assert (geometry.dummy, geometry.delta_dummy) == expected
+    marks = cls.DUMMY == -2 and "Jungfrau" not in cls.__name__
+    assert (geometry.dummy, geometry.negative_markers) == (None, marks)
 
 
 @each_grid

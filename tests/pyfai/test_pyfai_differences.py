@@ -98,12 +98,10 @@ def test_a_flat_with_the_detectors_marks_masks_those_pixels(ours, dtype):
     oracle.assert_matches(result, pyfai(FRAME.astype(np.int32), text, flat=flat))
 
 
-def test_any_other_negative_flat_counts_with_a_warning(ours):
+def test_any_other_negative_flat_masks_too(ours):
     flat = np.ones(SHAPE, np.float32)
     flat[30, :3] = -2
-    with pytest.warns(powderd.GeometryWarning, match="flat is negative in 3 unmasked"):
-        result = ours(flat=flat)
-    oracle.assert_matches(result, pyfai(flat=flat))
+    oracle.assert_matches(ours(flat=flat), pyfai(np.where(flat < 0, np.nan, FRAME)))
 
 
 def test_an_empty_value_of_one_drops_nothing(ours):
@@ -194,13 +192,18 @@ def test_frames_of_another_detector_are_refused(cpu_client):
 
 
 @pytest.mark.parametrize(
-    ("switch", "has_sensor"), [("False", True), ("yes", True), ("False", False), ("True", False)]
+    ("switch", "has_sensor"), [("False", True), ("False", False), ("True", False)]
 )
 @pytest.mark.filterwarnings("ignore::powderd.GeometryWarning")
 def test_parallax_is_off_where_it_is_in_pyfai(ours, switch, has_sensor):
     sensor = {"sensor": {"material": "Si", "thickness": 450e-6}} if has_sensor else {}
     text = oracle.poni_text("Pilatus100k", {"max_shape": SHAPE} | sensor, parallax=switch)
     oracle.assert_matches(ours(text=text), pyfai(text=text))
+
+
+def test_a_parallax_that_pyfai_takes_for_off_is_refused(cpu_client):
+    with pytest.raises(powderd.InvalidInputError, match=r"Parallax.*yes"):
+        cpu_client.register(oracle.poni_text("Pilatus100k", parallax="yes"))
 
 
 def test_parallax_goes_by_way_of_pyfai(client, ours):

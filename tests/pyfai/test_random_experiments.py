@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pyfai_oracle as oracle
 import pytest
+from pyFAI.detectors import Eiger, Pilatus
 
 from support.chunks import encode
 
@@ -111,8 +112,9 @@ def draw_frames(rng, dtype, shape):
         frames *= rng.uniform(0.5, 1.5, frames.shape).astype(dtype)
         special = [-1, -2, -3.25, np.nan, 1e7]
     else:
-        # Negative numbers wrap to the sentinels of the unsigned types.
-        special = [-1, -2, -3, min(np.iinfo(dtype).max - 5, 2**24)]
+        # Negative numbers wrap to the top of the unsigned types. Valid pixels stay within 2^24,
+        # above which pyFAI rounds them.
+        special = [-1, -2, -2 if dtype == np.uint32 else -3, min(np.iinfo(dtype).max - 5, 2**24)]
     special = np.array([*special, 96, 99, 110, 111]).astype(dtype)
     chosen = rng.random(frames.shape) < 0.05
     frames[chosen] = rng.choice(special, np.count_nonzero(chosen))
@@ -141,21 +143,19 @@ def mend_full_cake(ai, recipe, shape):
 
 def ask_pyfai(ai, frame, recipe, options, monitor):
     """Returns pyFAI's result, and the frame with NaN for its invalid pixels."""
-    dummy, delta = options["dummy"], options["delta_dummy"]
-    window = ai.detector.get_dummies(frame) if dummy is None else (dummy, delta or 0)
-    values = frame.astype(np.float32)
+    invalid = oracle.markers(frame)
+    if isinstance(ai.detector, (Pilatus, Eiger)):
+        invalid |= (frame < 0) & (frame % 1 == 0)
+    if options["dummy"] is not None:
+        invalid |= np.abs(frame - np.float64(options["dummy"])) <= (options["delta_dummy"] or 0)
     if options["max_valid"] is not None:
-        # pyFAI has no such option, but it drops NaN.
-        values[frame > options["max_valid"]] = np.nan
-        frame, (dummy, delta) = values.copy(), window
+        invalid |= frame > options["max_valid"]
+    # pyFAI drops NaN, and a dummy of NaN turns the detector's off.
+    values = np.where(invalid, np.nan, frame).astype(np.float32)
     errors = {"error_model": options["error_model"]}
     if options["error_model"] == "poisson-counts":
         errors = {"variance": np.fmax(values, 0)}
-    result = integrate(
-        ai, frame, recipe, dummy=dummy, delta_dummy=delta, normalization_factor=monitor, **errors
-    )
-    if window[0] is not None:
-        values[np.abs(values - np.float32(window[0])) <= window[1]] = np.nan
+    result = integrate(ai, values, recipe, dummy=np.nan, normalization_factor=monitor, **errors)
     return result, values
 
 
@@ -178,11 +178,14 @@ def test_matches_pyfai(client, registered, seed):
     dtype = np.dtype(PIXEL_TYPES[seed % len(PIXEL_TYPES)])
     frames = draw_frames(rng, dtype, shape)
     ai.empty = options["empty"]
+    masking = {"mask": recipe["mask"], "mask_only": recipe["mask"] is not None and seed % 4 == 0}
+    if recipe["mask"] is not None and ai.detector.mask is not None and not masking["mask_only"]:
+        recipe["mask"] = recipe["mask"] | (ai.detector.mask != 0)  # In pyFAI, it replaces.
     has_sector = recipe["azimuth_range"] not in (None, (-180, 180))
     if (recipe["azimuth_bins"] or has_sector) and recipe["split"] == "full":
         mend_full_cake(ai, recipe, shape)
 
-    geometry = registered(client, text, **recipe)
+    geometry = registered(client, text, **recipe | masking)
     ours = geometry.integrate(pick(rng, encode, encode, list)(frames), dtype=dtype, **options)
 
     is_open = open_pixels(ai, recipe, shape)

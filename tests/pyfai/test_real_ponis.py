@@ -39,7 +39,11 @@ def pyfai_answer(name):
     ai = pyFAI.load(name)
     shape = ai.detector.shape or SHAPE_IF_NONE
     unit = "q_nm^-1" if ai.wavelength else "2th_deg"
-    return shape, unit, oracle.integrate(ai, make_frame(shape), unit=unit)
+    return (
+        shape,
+        unit,
+        oracle.integrate(ai, make_frame(shape), unit=unit, dummy=65535, delta_dummy=0.5),
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in REFUSED])
@@ -55,7 +59,7 @@ def test_gives_pyfais_result(data_dir, client, registered, monkeypatch, name):
     geometry = registered(client, source, shape=shape, unit=unit)
 
     assert geometry.warnings == ()
-    ours = geometry.integrate(encode([make_frame(shape)]), dtype=np.uint16)
+    ours = geometry.integrate(encode([make_frame(shape)]), dtype=np.uint16, empty=0)
     assert np.count_nonzero(theirs.count) > 500
     oracle.assert_matches(ours, theirs)
 

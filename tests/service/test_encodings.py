@@ -54,7 +54,8 @@ def pixels_of(client, daemon):
 
     def integrate(shape, dtype, chunks):
         geometry = client.register_matrix(scipy.sparse.identity(np.prod(shape)), shape=shape)
-        opening = rpc.opening(geometry, pixel_type=f"PIXEL_TYPE_{np.dtype(dtype).name.upper()}")
+        pixel_type = f"PIXEL_TYPE_{np.dtype(dtype).name.upper()}"
+        opening = rpc.opening(geometry, pixel_type=pixel_type, no_dummy=True)
         entries = [message("Chunk", frame_id=i, **fields) for i, fields in enumerate(chunks)]
         batch = message("IntegrateRequest", batch=message("ChunkBatch", chunks=entries))
         answers = rpc.integrate(channel, [opening, batch])

@@ -79,9 +79,7 @@ def test_an_incompressible_16m_frame_and_a_large_cake_fit_by_default(device, sta
     (chunk,) = encode(frame[np.newaxis])
     assert len(chunk) > frame.nbytes
     with powderd.Client(daemon.address) as client:
-        geometry = client.register(
-            poni("Eiger2_16M"), bins=3000, azimuth_bins=360, mask=np.zeros(frame.shape, np.uint8)
-        )
+        geometry = client.register(poni("Eiger2_16M"), bins=3000, azimuth_bins=360, mask_only=True)
         result = geometry.integrate([chunk], dtype="uint32", outputs=["sum_signal"])
     assert result.sum_signal.shape == (1, 360, 3000)
     assert result.sum_signal.sum() == pytest.approx(frame.sum(dtype=np.float64), rel=1e-5)

@@ -46,14 +46,14 @@ def sprinkled(rng, dtype, values):
     return frames
 
 
-# A Dectris detector's dummy of -2 +- 1.5: the values that it drops, and those next to them.
+# With a dummy of -2 +- 1.5: the values that are dropped, and those next to them.
 SENTINELS = {
     "uint8": ([253, 254, 255], [252]),
     "uint16": ([65533, 65534, 65535], [65532]),
     "uint32": ([2**32 - 128, 2**32 - 2, 2**32 - 1], [2**32 - 129]),
-    "int8": ([-3, -2, -1], [-4, 127]),
-    "int16": ([-3, -2, -1], [-4, 32767]),
-    "int32": ([-3, -2, -1], [-4, 2**31 - 1]),
+    "int8": ([-3, -2, -1, 127], [-4, 126]),
+    "int16": ([-3, -2, -1, 32767], [-4, 32766]),
+    "int32": ([-3, -2, -1, 2**31 - 1], [-4, 2**31 - 2]),
     "float32": ([-3.5, -2, -0.5], [-3.75, -0.25, 1e9]),
 }
 
@@ -82,17 +82,17 @@ def test_invalid_pixels_leave_every_sum_of_their_frame_only(client, dtype):
     [
         ({}, [65535]),
         ({"dummy": False}, []),
-        ({"dummy": 1000}, [1000]),
-        ({"dummy": 1000, "delta_dummy": 1}, [999, 1000, 1001]),
-        ({"dummy": 0}, [0]),
-        ({"dummy": 1, "delta_dummy": 0.5}, [1]),
-        ({"dummy": -2, "delta_dummy": 1.5}, []),
+        ({"dummy": 1000}, [1000, 65535]),
+        ({"dummy": 1000, "delta_dummy": 1}, [999, 1000, 1001, 65535]),
+        ({"dummy": 0}, [0, 65535]),
+        ({"dummy": 1, "delta_dummy": 0.5}, [1, 65535]),
+        ({"dummy": -2, "delta_dummy": 1.5}, [65535]),
         ({"max_valid": 1000}, [1001, 1002, 65535]),
         ({"max_valid": 1001.5, "dummy": 999}, [999, 1002, 65535]),
     ],
     ids=str,
 )
-def test_a_stream_overrides_the_invalid_pixels(client, options, dropped):
+def test_a_stream_adds_invalid_pixels_or_turns_them_off(client, options, dropped):
     rng = np.random.default_rng(2)
     frames = sprinkled(rng, "uint16", [998, 999, 1000, 1001, 1002, 65535])
     matrix = random_matrix(rng, SHAPE, 10)

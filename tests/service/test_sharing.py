@@ -56,7 +56,9 @@ def test_two_equal_queues_share_the_frames(device, shared_daemon):
 @pytest.mark.parametrize("dtype", INTEGER_TYPES)
 def test_the_same_bits_on_any_queues_and_in_any_batches(device, shared_daemon, dtype):
     rng, shape = np.random.default_rng(1), (90, 211)
-    chunks = encode(varied_frames(rng, shape, dtype)) * 3
+    frames = varied_frames(rng, shape, dtype)
+    chunks = encode(frames) * 3
+    all_markers = [frame.min() == frame.max() != 0 for frame in frames] * 3
     matrix = random_matrix(rng, shape, 25)
     matrix.data[::50] *= 1e-7  # These need a second limb.
     dark, flat = rng.uniform(0.1, 2, (2, *shape))
@@ -75,7 +77,7 @@ def test_the_same_bits_on_any_queues_and_in_any_batches(device, shared_daemon, d
             for size in (1, 2, 5, len(chunks)):
                 batches = [rpc.batch(chunks[i : i + size]) for i in range(0, len(chunks), size)]
                 answers = rpc.integrate(channel, [rpc.opening(geometry, **fields), *batches])
-                assert (len(answers.ids), answers.errors) == (len(chunks), {})
+                assert [i in answers.errors for i in range(len(answers.ids))] == all_markers
                 runs.append((devices, size, geometry.name, answers.outputs))
     assert [run[:2] for run in runs if run[2:] != runs[0][2:]] == []
 

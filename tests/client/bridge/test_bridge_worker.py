@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pyFAI
-from bridge_frames import SHAPE
+from bridge_frames import SHAPE, whole
 
 import powderd
 from support.dectris import Version2
@@ -32,6 +32,18 @@ def test_the_settings_apply_and_flags_win(start_bridge, detector, poni, tmp_path
     assert str(tmp_path / "mask.npy") in settings["mask"]
     # GSAS-II fails on a 1-D list that is as long as the series.
     assert bridge.reports()[0].read("reduction/input/mask").ndim == 2
+
+
+def test_settings_that_change_under_a_running_bridge_are_a_doubt(start_bridge, detector, poni):
+    save(poni, unit="r_mm")
+    bridge, frames = start_bridge(), np.ones((1, *SHAPE), "u2")
+    detector.send(*whole(Version2(1), frames))
+    bridge.reports(1)
+    save(poni, unit="2th_deg")
+    detector.send(*whole(Version2(2), frames))
+    before, after = (powderd.load(report.file).settings for report in bridge.reports(2))
+    assert "doubt" not in before
+    assert after["unit"] == "r_mm" and "have changed" in after["doubt"]
 
 
 def test_a_setting_that_cannot_be_applied_stops_it_at_once(powder, detector, poni, tmp_path):

@@ -125,7 +125,7 @@ def test_the_layout_of_format_version_1(job):
         "dummy": 3,
         "delta_dummy": 0,
         "max_valid": 50,
-        "empty": 0,
+        "markers": [65535],
         "error_model": "poisson",
         "merge": 2,
         "monitor": str(job.folder / "i0.h5"),

@@ -32,7 +32,7 @@ def test_every_real_file_gives_the_pixels_of_h5py(routed_client, data_dir):
         some = random_matrix(np.random.default_rng(0), (1, len(used)), 50).tocoo()
         matrix = scipy.sparse.csc_matrix((some.data, (some.row, used[some.col])), (50, pixels))
         geometry = routed_client.register_matrix(matrix, shape=scan.shape[1:])
-        result = geometry.integrate(scan)
+        result = geometry.integrate(scan, dummy=False)
         routed_client.delete_geometry(geometry)
         assert not result.errors, path
         assert_sums(result.sum_signal, matrix, frames)

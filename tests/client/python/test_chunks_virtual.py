@@ -66,7 +66,7 @@ def test_virtual_datasets_that_change_the_pixels_give_those_of_h5py(geometry, tm
         write_virtual(file, FRAMES.shape, "i8", modules, "modules", fill=-7)
         write_virtual(file, FRAMES.shape, "u2", [(np.s_[:], ".", "loop", FRAMES.shape)], "loop")
     with h5py.File(tmp_path / "a.h5") as file:
-        check(geometry.integrate(file["clipped"]), file["clipped"][()])
+        check(geometry.integrate(file["clipped"], dummy=False), file["clipped"][()])
         with pytest.warns(powderd.GeometryWarning, match="222 pixels"):
             scan = powderd.chunks(file["modules"])
         assert np.flatnonzero(scan.gaps.all(axis=0)).tolist() == list(range(25, 31))

@@ -53,7 +53,7 @@ def test_a_poni_by_path_or_by_content(cpu_client, tmp_path):
     geometry = forms[0]
     assert (geometry.shape, geometry.unit, len(geometry.radial)) == (SHAPE, "q_nm^-1", 50)
     assert (geometry.detector, geometry.wavelength) == ("Pilatus200k", 1e-10)
-    assert (geometry.dummy, geometry.delta_dummy) == (-2, 1.5)
+    assert (geometry.dummy, geometry.delta_dummy) == (None, None)
     assert (geometry.masked_pixels, geometry.warnings) == (GAP_PIXELS, ())
 
     with pytest.raises(FileNotFoundError):
@@ -62,15 +62,23 @@ def test_a_poni_by_path_or_by_content(cpu_client, tmp_path):
         cpu_client.register(tmp_path)
 
 
-def test_any_value_but_zero_masks_and_open_gaps_are_warned_of(cpu_client):
+def test_any_value_but_zero_masks_beside_the_detectors_mask(cpu_client):
     mask = np.zeros(SHAPE)
     mask[0, :4] = 256, 0.5, -1, 2**31
-    with pytest.warns(powderd.GeometryWarning, match="gaps") as caught:
-        geometry = cpu_client.register(PONI, mask=mask, bins=50)
+    for options, masked in [
+        ({}, 4 + GAP_PIXELS),
+        ({"add_detector_mask": True}, 4 + GAP_PIXELS),
+        ({"mask_only": True}, 4),
+        ({"add_detector_mask": False}, 4),
+    ]:
+        assert cpu_client.register(PONI, mask=mask, bins=50, **options).masked_pixels == masked
+
+
+def test_the_daemons_warnings_point_at_the_caller(cpu_client):
+    with pytest.warns(powderd.GeometryWarning, match="no Rot3") as caught:
+        geometry = cpu_client.register(PONI.replace("Rot3: 0\n", ""), bins=50)
     assert caught[0].filename == __file__
-    assert (geometry.masked_pixels, geometry.warnings) == (4, (str(caught[0].message),))
-    geometry = cpu_client.register(PONI, mask=mask, add_detector_mask=True, bins=50)
-    assert (geometry.masked_pixels, geometry.warnings) == (4 + GAP_PIXELS, ())
+    assert geometry.warnings == (str(caught[0].message),)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +105,8 @@ def test_mistakes_with_a_poni_are_named(cpu_client, options, failure, words):
 def test_a_spline_is_pointed_to_pyfai(cpu_client):
     with pytest.raises(powderd.UnsupportedError, match="python -m powderd register"):
         cpu_client.register(
-            "PixelSize1: 1e-4\nPixelSize2: 1e-4\nSplineFile: a.spline\nDistance: 1\n", unit="r_mm"
+            "PixelSize1: 1e-4\nPixelSize2: 1e-4\nSplineFile: a.spline\n"
+            + PONI[PONI.index("Dist") :]
         )
 
 

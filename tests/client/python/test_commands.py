@@ -123,6 +123,13 @@ def test_verify_agrees(run, flags):
     assert 0 < largest(printed) < 1e-6
 
 
+def test_verify_masks_the_markers_of_a_dark_and_a_flat(run):
+    with h5py.File("maps.h5", "a") as file:
+        file["dark"][50, :9], file["flat"][60, :3] = 65535, [-0.5, 65535, 2.0**32]
+    line = "verify scan.h5 --poni a.poni --bins 50 --dark maps.h5::dark --flat maps.h5::flat"
+    assert 0 < largest(run(line).out) < 1e-6
+
+
 def test_verify_fails_above_the_tolerance(run):
     assert "above 1e-12" in run("verify scan.h5 --poni a.poni --tolerance 1e-12", code=1).out
 

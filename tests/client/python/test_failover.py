@@ -106,6 +106,22 @@ def test_a_frame_that_kills_every_node_is_given_up(fakes, geometry):
     assert tries == [1] * MAX_TRIES
 
 
+def test_a_merged_row_that_dying_daemons_left_short_is_not_given(fakes, geometry):
+    def respond(opening, chunks, context):
+        for chunk in chunks:
+            if chunk.frame_id == 6:
+                context.abort(grpc.StatusCode.UNAVAILABLE, "the device failed")
+            yield answer(opening, [chunk])
+
+    for fake in fakes:
+        fake.respond = respond
+    rows = []
+    with pytest.raises(powderd.UnavailableError):
+        for batch in geometry.stream([b"a"] * 8, merge=4, **OPTIONS):
+            rows += batch.sum_signal[:, 0].tolist()
+    assert rows == [4]
+
+
 def test_a_node_that_keeps_failing_does_not_use_up_the_tries_of_a_frame(fakes, geometry):
     busy, failing = fakes
 

@@ -126,7 +126,9 @@ def test_an_integrator_is_built_by_the_daemon_only_if_nothing_is_lost(cpu_client
     geometry = cpu_client.register(ai, bins=40, polarization=0.9)
     assert routes[-1] == route
     assert not ai.engines
-    reference = ai.integrate1d(frame, 40, method=("bbox", "csc", "cython"), polarization_factor=0.9)
+    # pyFAI lets a dummy replace the detector's markers.
+    seen = np.where(frame == -2, ai.detector.dummy, frame) if kind == "own dummy" else frame
+    reference = ai.integrate1d(seen, 40, method=("bbox", "csc", "cython"), polarization_factor=0.9)
     assert_agrees(geometry.integrate(frame), reference)
 
 
@@ -149,8 +151,7 @@ def test_an_integrators_settings_as_one_line_of_json_are_a_poni(cpu_client):
 
 
 def test_a_detector_whose_mask_was_removed_has_none(cpu_client):
-    with pytest.warns(powderd.GeometryWarning, match="gaps"):
-        assert cpu_client.register(with_detector(mask=None), bins=5).masked_pixels == 0
+    assert cpu_client.register(with_detector(mask=None), bins=5).masked_pixels == 0
 
 
 @pytest.mark.parametrize("split", ["no", "bbox", "full"])
@@ -226,9 +227,12 @@ def test_zeros_on_a_lambda_are_counts(cpu_client, routes):
     assert routes == ["poni", "matrix"]
 
 
-def test_the_matrix_route_warns_and_refuses_as_the_daemon_does(cpu_client):
-    with pytest.warns(powderd.GeometryWarning, match="gaps"):
-        cpu_client.register(with_detector(dummy=3), bins=5, split="no", mask=np.zeros((407, 487)))
+def test_the_matrix_route_masks_and_refuses_as_the_daemon_does(cpu_client):
+    ai, mask = with_detector(dummy=3), np.zeros((407, 487))
+    mask[0, :4] = 1
+    for only, masked in [(False, 4 + 17 * 487), (True, 4)]:
+        geometry = cpu_client.register(ai, bins=5, split="no", mask=mask, mask_only=only)
+        assert geometry.masked_pixels == masked
     for options, words in [
         ({"mask": np.ones(SHAPE)}, "covers all"),
         ({"flat": np.ones(SHAPE[::-1])}, "70 x 48.*48 x 70"),

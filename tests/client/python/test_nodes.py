@@ -325,7 +325,7 @@ def test_localhost(cpu_daemon):
 
 def test_the_register_command_takes_several_servers(pair, sockets, cpu_daemon, tmp_path, capsys):
     poni = tmp_path / "a.poni"
-    poni.write_text("PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.1\n")
+    poni.write_text("PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.1\nPoni1: 0\nPoni2: 0\n")
     flags = ["register", "--poni", str(poni), "--shape", "20", "30", "--unit", "r_mm"]
     assert main([*flags, "--server", ",".join(sockets), "--server", cpu_daemon.address]) == 0
     name = capsys.readouterr().out.strip()

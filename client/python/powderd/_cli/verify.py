@@ -29,8 +29,12 @@ from .register import geometry_options, load_integrator, register
 _FLOAT_MARKERS = [2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64]
 
 
-def _is_negative_whole(values: NDArray[Any]) -> Any:
-    return (values < 0) & (values == np.floor(values))
+def _without_markers(correction: NDArray[Any] | None, lowest: float) -> NDArray[Any] | None:
+    """A dark or a flat with NaN where it masks its pixel."""
+    if correction is None:
+        return None
+    marked = np.isin(correction, [32767, -32768, 65535]) | (np.abs(correction) >= 2.0**31)
+    return np.where(marked | (correction < lowest), np.nan, correction)
 
 
 def _is_marker(pixels: NDArray[Any]) -> Any:
@@ -53,14 +57,12 @@ class _Reference:
         self._ai = ai = load_integrator(flags.poni)
         self._has_shape = ai.detector.shape is not None
         self._marks_by_sign = type(ai.detector).__name__.startswith(("Pilatus", "Eiger"))
-        self._dark = options["dark"]
+        self._dark = _without_markers(options["dark"], -np.inf)
         self._mask = np.zeros(shape, bool)
         for mask in (options["mask"], None if options.get("mask_only") else ai.detector.mask):
             if mask is not None:
                 self._mask |= mask != 0
-        flat = options["flat"]
-        if flat is not None and self._marks_by_sign:
-            flat = np.where(_is_negative_whole(flat), 0, flat)
+        flat = _without_markers(options["flat"], 0)
         # integrate2d takes no absorption, which works as a flat does.
         factors = [factor for factor in (flat, options["absorption"]) if factor is not None]
         self._flat = np.prod(factors, axis=0, dtype=np.float64) if factors else None
@@ -88,7 +90,7 @@ class _Reference:
         if not flags.no_dummy:
             invalid |= _is_marker(pixels)
             if self._marks_by_sign:
-                invalid |= _is_negative_whole(values)
+                invalid |= (values < 0) & (values == np.floor(values))
         if flags.dummy is not None:
             invalid |= np.abs(values - np.float32(flags.dummy)) <= (flags.delta_dummy or 0)
         if flags.max_valid is not None:
