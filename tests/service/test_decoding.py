@@ -18,7 +18,7 @@ def one_bin_a_pixel(client, shape):
 
 
 def assert_decodes(geometry, frames, chunks):
-    result = geometry.integrate(chunks, dtype=frames.dtype, outputs=["sum_signal"])
+    result = geometry.integrate(chunks, dtype=frames.dtype, dummy=False, outputs=["sum_signal"])
     assert result.errors == ()
     np.testing.assert_array_equal(result.sum_signal, frames.reshape(len(frames), -1))
 
@@ -52,7 +52,7 @@ def test_weighted_sums_of_mixed_encodings(client, dtype):
     matrix, frames = random_matrix(rng, shape, 33), varied_frames(rng, shape, dtype)
     ways = [encode(frames), encode(frames, 64), encode(frames, 1 << 16), frames]
     mixed = [way[i] for i in range(len(frames)) for way in ways]
-    result = client.register_matrix(matrix, shape=shape).integrate(mixed, dtype=dtype)
+    result = client.register_matrix(matrix, shape=shape).integrate(mixed, dtype=dtype, dummy=False)
     assert_sums(result.sum_signal, matrix, frames.repeat(len(ways), axis=0))
 
 
@@ -60,7 +60,9 @@ def test_a_bin_of_saturated_pixels_does_not_overflow(client):
     shape = (512, 512)
     geometry = client.register_matrix(scipy.sparse.csc_matrix(np.ones((1, 512**2))), shape=shape)
     for dtype, value in [("uint32", 2**32 - 1), ("int32", -(2**31)), ("uint16", 65535)]:
-        result = geometry.integrate(encode([np.full(shape, value, dtype)]), dtype=dtype)
+        result = geometry.integrate(
+            encode([np.full(shape, value, dtype)]), dtype=dtype, dummy=False
+        )
         assert result.sum_signal.item() == value * 512**2
         assert result.intensity.item() == value
 
@@ -171,7 +173,7 @@ def test_real_frames_give_the_sums_of_their_pixels(client, data_dir, name):
     columns = np.ones(pixels, np.float32), np.arange(pixels) % 997, np.arange(pixels + 1)
     matrix = scipy.sparse.csc_matrix(columns, shape=(997, pixels))
     geometry = client.register_matrix(matrix, shape=frames.shape[1:])
-    result = geometry.integrate(chunks, dtype=frames.dtype, max_valid=top - 1)
+    result = geometry.integrate(chunks, dtype=frames.dtype)
     client.delete_geometry(geometry)
 
     assert_sums(result.sum_signal, matrix, np.where(frames == top, 0, frames), tolerance=0)
