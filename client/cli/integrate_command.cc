@@ -90,7 +90,7 @@ absl::Status ChooseTextUnit(const FlagGiven& given, bool unit_chosen, IntegrateO
   if (unit_chosen) {
     POWDERD_RETURN_IF_ERROR(FindRadialUnit(unit).status());
     const absl::Status status = io::CheckUnit(options.output, unit);
-    if (status.ok()) return status;
+    if (status.ok()) return absl::OkStatus();
     return UsageError(absl::StrCat(status.message(), ", or give --unit ", assumed));
   }
   if (assumed.empty()) {

@@ -29,8 +29,8 @@ bool IsImage(const Dimensions& dimensions) {
 
 absl::StatusOr<Array*> OpenInput(const Location& location, const Wanted& wanted, Catalog& catalog,
                                  std::vector<std::string>* files) {
-  POWDERD_ASSIGN_OR_RETURN(Found found, FindDataset(location, wanted, catalog.files()));
-  absl::StatusOr<Array*> array = catalog.Add(std::move(found.object));
+  POWDERD_ASSIGN_OR_RETURN(const Found found, FindDataset(location, wanted, catalog.files()));
+  absl::StatusOr<Array*> array = catalog.Add(found.object);
   if (files != nullptr)
     files->insert(files->end(), catalog.files()->begin(), catalog.files()->end());
   return array;

@@ -73,11 +73,19 @@ absl::Status CheckSteady(const Spread& wavelengths) {
 }
 
 // A file's pixel size may be stale or in the wrong unit, so only what a binning explains counts.
-// Under a binning, some writers give the size of the sensor's pixels.
-bool Differs(std::optional<double> file, double binning, double poni) {
-  if (file && std::abs(*file * binning / poni - 1) < 0.03) return false;
+bool Differs(std::optional<double> file, double poni) {
   const double ratio = std::max(file.value_or(poni) / poni, poni / file.value_or(poni));
   return ratio > 1.9 && ratio < 16.5 && std::abs(ratio / std::round(ratio) - 1) < 0.03;
+}
+
+// Under a binning, writers give the size of the binned pixels or of the sensor's. So a PONI with
+// the file's size may be for either, and only one with the multiple is surely for the binned
+// frames.
+bool IsOfBinnedPixels(const io::Readout& readout, double pixel1, double pixel2) {
+  const auto fits = [&readout](std::optional<double> file, double poni) {
+    return file && std::abs(*file * readout.binning / poni - 1) < 0.03;
+  };
+  return fits(readout.pixel1, pixel1) && fits(readout.pixel2, pixel2);
 }
 
 }  // namespace
@@ -130,14 +138,14 @@ absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const De
   for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
     const io::Readout& readout = scan.metadata().files[i].readout;
     std::string what;
-    if (Differs(readout.pixel1, readout.binning, pixel1) ||
-        Differs(readout.pixel2, readout.binning, pixel2)) {
+    const bool fits = IsOfBinnedPixels(readout, pixel1, pixel2);
+    if (!fits && (Differs(readout.pixel1, pixel1) || Differs(readout.pixel2, pixel2))) {
       what = absl::StrFormat("has a pixel size of %g x %g um, where the PONI's is %g x %g um",
                              1e6 * readout.pixel1.value_or(pixel1),
                              1e6 * readout.pixel2.value_or(pixel2), 1e6 * pixel1, 1e6 * pixel2);
     } else if (readout.cropped) {
       what = "holds a cropped region of the detector";
-    } else if (readout.binning > 1 && !readout.pixel1 && !readout.pixel2) {
+    } else if (readout.binning > 1 && !fits) {
       what = "holds binned frames";
     } else {
       continue;

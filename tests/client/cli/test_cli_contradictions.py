@@ -156,6 +156,11 @@ def test_a_wavelength_that_changes_along_the_scan(job, field):
     [
         ({"x_pixel_size": (150, "um"), "y_pixel_size": (150e-6, "m")}, {}, "150 x 150 um"),
         ({}, {"NDArrayDimBinning": [2, 2]}, "binned"),
+        (
+            dict.fromkeys(["x_pixel_size", "y_pixel_size"], (PIXEL, "m")),
+            {"NDArrayDimBinning": [2, 2]},
+            "binned",
+        ),
         ({}, {"NDArrayDimOffset": [0, 16]}, "cropped"),
         ({"image_operation/binning/x": 2}, {}, "binned"),
     ],
@@ -173,9 +178,9 @@ def test_a_binned_or_cropped_readout_needs_a_poni_with_a_shape(job, fields, attr
     assert_allclose(job["data/I"][0], job.pyfai(counts()[0], 20).intensity, 1e-6)
 
 
-@pytest.mark.parametrize("size", [PIXEL, PIXEL / 2])
-def test_a_poni_of_the_binned_pixels_passes(job, size):
+def test_a_poni_of_the_sensors_pixels_times_the_binning_passes(job):
     write_poni(job)
+    size = PIXEL / 2
     write(job.scan, counts(), x_pixel_size=(size, "m"), y_pixel_size=(1e3 * size, "mm"))
     with h5py.File(job.scan, "a") as file:
         file["entry/data/data"].attrs.update(NDArrayDimBinning=[2, 2], NDArrayDimOffset=[0, 0])
