@@ -114,11 +114,11 @@ absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job:
   const std::span<const uint8_t> masked =
       mask ? std::span<const uint8_t>(mask->pixels) : std::span<const uint8_t>();
   if (rule.needs_frames()) {
-    rule.Decide(frames.first(first), masked,
+    rule.Decide(frames.first(first), frames.subspan(first), masked,
                 read ? read->second.model->family->negative_markers : geometry_marks);
   }
   if (!read || !LacksOrientation(inputs, read)) return absl::OkStatus();
-  return job::CheckOrientation(read->first, read->second, frames, masked);
+  return job::CheckOrientation(read->first, read->second, frames, masked, rule.counts_negatives());
 }
 
 }  // namespace powderd::cli

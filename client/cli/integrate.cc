@@ -34,6 +34,7 @@ struct Outcome {
   double seconds = 0;
   std::string devices{};
   std::string output{};
+  std::string warning{};
 };
 
 // Owns the writer, and leaves an unfinished result fit for --resume, also after Ctrl-C.
@@ -160,7 +161,8 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
                  .seconds = progress.seconds(),
                  .devices = news.most_in_use() > 1 ? absl::StrCat(news.most_in_use(), " nodes")
                                                    : DescribeDevices(info),
-                 .output = writer->name()};
+                 .output = writer->name(),
+                 .warning = writer->warning()};
 }
 
 absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
@@ -192,6 +194,7 @@ absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
 ExitCode Integrate(const IntegrateOptions& options) {
   const absl::StatusOr<Outcome> outcome = Run(options);
   if (!outcome.ok()) return Fail(outcome.status());
+  if (!outcome->warning.empty()) std::cerr << "powder: warning: " << outcome->warning << '\n';
   const io::FrameCounts& frames = outcome->frames;
   std::string count = absl::StrCat(frames.total(), frames.total() == 1 ? " frame" : " frames");
   if (frames.good < frames.total()) {

@@ -91,7 +91,7 @@ absl::Status CheckGeometry(const IntegrateOptions& options, const io::ScanReader
   }
   const auto check = [&](const std::string& unit, const std::optional<double>& wavelength) {
     const bool wanted = options.wavelength == WavelengthOf::kBoth && NeedsWavelength(unit);
-    return wanted ? job::CheckWavelength(scan, wavelength) : absl::OkStatus();
+    return wanted ? job::CheckWavelength(scan, wavelength, !registered.empty()) : absl::OkStatus();
   };
   for (const client::Geometry& geometry : registered) {
     POWDERD_RETURN_IF_ERROR(check(geometry.radial.unit, geometry.provenance.wavelength));
@@ -136,7 +136,7 @@ absl::Status JudgeScan(Geometries registered, IntegrateInputs& inputs) {
   if (!WantsFirstFrames(inputs.geometry, inputs.rule)) return absl::OkStatus();
   ReadFrames(inputs, 0, job::FramesToJudge(inputs.scan->shape()), frames);
   const size_t first = frames.size();
-  // For the orientation, in case the shutter opened late.
+  // In case the first ones show nothing, as when the shutter opened late.
   const uint64_t total = inputs.scan->total_frames();
   for (const uint64_t number : {total / 2, total - 1}) {
     if (number >= first) ReadFrames(inputs, number, 1, frames);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <string_view>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -15,6 +17,7 @@ namespace powderd::io {
 namespace {
 
 constexpr uint64_t kMaxAxes = 3;
+constexpr std::string_view kModuleWords[] = {"module", "agipd", "lpd", "dssc", "jngfr"};
 // A position that is read back from a motor wavers.
 constexpr double kTranslationTolerance = 1e-3;
 
@@ -48,6 +51,24 @@ std::optional<uint32_t> TakeModule(std::string& name) {
   parts.erase(parts.end() - 3, parts.end() - 1);
   name = absl::StrJoin(parts, "_");
   return module;
+}
+
+// The same for a word such as the AGIPD03 of the European XFEL, or the m02 of a Lambda.
+std::optional<uint32_t> TakeModuleWord(std::string& name, bool nexus) {
+  std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(name), absl::ByAnyChar("_-"));
+  for (std::string& word : words) {
+    const size_t digits = word.find_last_not_of("0123456789") + 1;
+    const std::string kind = word.substr(0, digits);
+    const bool is_module =
+        std::ranges::count(kModuleWords, kind) > 0 || (nexus && kind == "m" && word.size() == 3);
+    uint32_t module = 0;
+    if (!is_module || !absl::SimpleAtoi(word.substr(digits), &module)) continue;
+    word = kind;
+    name = absl::StrJoin(words, "_");
+    return module;
+  }
+  return std::nullopt;
 }
 
 std::vector<double> ModuleOrigins(const Object& detector) {
@@ -92,10 +113,11 @@ absl::Status ModuleCheck::Add(const Location& location, const Surroundings& arou
         Compare(origin_, {location, ModuleOrigins(*detector)}, "data_origin", 0));
   }
   std::string name = std::filesystem::path(location.file).stem();
-  const std::optional<uint32_t> module = TakeModule(name);
+  std::optional<uint32_t> module = TakeModule(name);
+  if (!module) module = TakeModuleWord(name, location.file.ends_with(".nxs"));
   if (!module) return absl::OkStatus();
   return Compare(by_name_[name], {location, {static_cast<double>(*module)}},
-                 "the number after _d in the name", 0);
+                 "the module's number in the name", 0);
 }
 
 std::optional<uint64_t> ImagesBetween(const NamedDataFile& earlier, const NamedDataFile& later) {

@@ -99,4 +99,23 @@ std::vector<DroppedFrames> FindDroppedFrames(const std::vector<int64_t>& ids) {
   return dropped;
 }
 
+std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files) {
+  std::vector<uint64_t> dropped(files.size());
+  std::vector<int64_t> all;
+  std::vector<uint64_t> starts;
+  bool runs_on = false;
+  for (const std::vector<int64_t>& ids : files) {
+    if (ids.empty()) return dropped;
+    runs_on = runs_on || (!all.empty() && ids.front() == all.back() + 1);
+    starts.push_back(all.size());
+    all.insert(all.end(), ids.begin(), ids.end());
+  }
+  if (!runs_on) return dropped;
+  for (const DroppedFrames& gap : FindDroppedFrames(all)) {
+    const auto start = std::ranges::lower_bound(starts, gap.before);
+    if (start != starts.end() && *start == gap.before) dropped[start - starts.begin()] = gap.count;
+  }
+  return dropped;
+}
+
 }  // namespace powderd::io

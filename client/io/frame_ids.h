@@ -22,4 +22,9 @@ struct DroppedFrames {
 // a counter that restarts or jumps far are no loss.
 std::vector<DroppedFrames> FindDroppedFrames(const std::vector<int64_t>& ids);
 
+// The frames that were lost before each of several files, given the ids of each. There are none
+// unless the count runs on without a gap from some file to the next, since files may be separate
+// acquisitions.
+std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files);
+
 }  // namespace powderd::io

@@ -35,6 +35,7 @@ class ResultSink {
 
   virtual FrameCounts resumed() const = 0;
   virtual std::string name() const = 0;
+  virtual std::string warning() const { return ""; }
   // May reorder `rows`.
   virtual absl::Status Write(std::span<RowView> rows) = 0;
   virtual absl::Status Commit(uint64_t frames) = 0;

@@ -56,6 +56,7 @@ class QueuedWriter final : public ResultWriter {
 
   FrameCounts resumed() const override { return resumed_; }
   std::string name() const override { return name_; }
+  std::string warning() const override { return sink_->warning(); }
 
   absl::Status Append(client::Results results, std::vector<FrameTimes> times) override {
     Batch batch{.results = std::move(results), .times = std::move(times)};

@@ -78,6 +78,8 @@ class ResultWriter {
   virtual FrameCounts resumed() const = 0;
   // The file or files that it makes, for the user.
   virtual std::string name() const = 0;
+  // After Commit(): what the format could not hold, if anything.
+  virtual std::string warning() const = 0;
 
   // Queues rows, waiting for room if need be. Their frame ids place them, so they may come in any
   // order, but for text; a row that comes again replaces the earlier one. With merging, a row's id

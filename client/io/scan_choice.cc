@@ -85,7 +85,15 @@ void Narrow(std::vector<Candidate>& candidates, const Dimensions& shape) {
   const Candidate largest = std::ranges::max(candidates, {}, size);
   Prefer(candidates, [&](const Candidate& candidate) { return !Accompanies(candidate, largest); });
   PreferSignals(candidates);
-  Prefer(candidates, [](const Candidate& candidate) { return candidate.stack; });
+  // A stack beside a lone image called `data` may be its darks or flats, under any name.
+  std::set<std::string> beside_stacks;
+  for (const Candidate& candidate : candidates) {
+    const std::string group = candidate.path.substr(0, candidate.path.rfind('/') + 1);
+    if (candidate.stack) beside_stacks.insert(group + "data");
+  }
+  Prefer(candidates, [&](const Candidate& candidate) {
+    return candidate.stack || beside_stacks.contains(candidate.path);
+  });
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/io/file_sequence.h"
+#include "client/io/frame_ids.h"
 #include "client/io/image_key.h"
 #include "client/io/scan_choice.h"
 #include "client/io/scan_images.h"
@@ -83,6 +84,11 @@ class Builder {
     POWDERD_ASSIGN_OR_RETURN(const Channels channels, Inspect(stretches, names));
     if (!Continues(found, stretches)) layout_.structure.files.push_back(0);
     POWDERD_ASSIGN_OR_RETURN(const uint64_t images, AddParts(stretches, channels));
+    if (request_.locations.size() > 2 && ids_.size() + 1 == layout_.locations.size() &&
+        found.object.is_dataset() && channels.count == 1) {
+      std::vector<int64_t> ids = ReadFrameIds(found, images, catalog_.files());
+      if (ids.size() == images) ids_.push_back(std::move(ids));
+    }
     if (layout_.locations.size() == 1) {
       const Dimensions& dimensions = first.dimensions();
       const bool meshed = channels.all && names.empty() && found.object.is_dataset();
@@ -103,6 +109,7 @@ class Builder {
           " holds frames of another of the files, so they would count twice; name only the master");
     }
     POWDERD_RETURN_IF_ERROR(CheckRepeats());
+    AddDroppedBetweenFiles();
     if (shaped_ == nullptr) {
       if (!announced_shape_ || announced_shape_->pixels() > kMaxPixels) return NoDataError();
       layout_.shape = *announced_shape_;
@@ -162,6 +169,31 @@ class Builder {
       stretches.insert(stretches.begin(), {.array = absent, .images = *between, .placed = false});
     }
     return between.has_value();
+  }
+
+  void AddDroppedBetweenFiles() {
+    std::vector<uint64_t>& files = layout_.structure.files;
+    if (ids_.size() != layout_.locations.size() || ids_.size() != files.size()) return;
+    std::vector<uint64_t> dropped = FindDroppedBetween(ids_);
+    std::vector<ScanLayout::Part> parts;
+    uint64_t added = 0;
+    for (ScanLayout::Part part : layout_.parts) {
+      if (const uint64_t count = std::exchange(dropped[part.location], 0); count > 0) {
+        const Location& location = layout_.locations[part.location];
+        Array* const absent = catalog_.AddAbsent(
+            location, "the NDArrayUniqueId or sequence_number has a gap before " + location.file);
+        parts.push_back({.first = part.first + added,
+                         .array = absent,
+                         .location = part.location,
+                         .placed = false});
+        files[part.location - 1] += count;
+        added += count;
+      }
+      part.first += added;
+      parts.push_back(part);
+    }
+    layout_.parts = std::move(parts);
+    layout_.frames += added;
   }
 
   // A wildcard may take in a link such as latest.h5, or two masters of the same data files.
@@ -243,6 +275,7 @@ class Builder {
   std::optional<client::Shape> announced_shape_;
   ModuleCheck modules_;
   std::optional<NamedDataFile> last_file_;
+  std::vector<std::vector<int64_t>> ids_;  // Of each file, up to the first that lacks some.
 };
 
 }  // namespace

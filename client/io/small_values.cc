@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 
 namespace powderd::io {
 namespace {
@@ -77,10 +78,8 @@ std::string ReadText(const Object& object, const std::string& path, FileSet* fil
 }
 
 std::optional<double> ReadNumber(const Object& object, const std::string& path, FileSet* files) {
-  const Holder holder(object, path, files);
-  double value = 0;
-  if (holder.count() == 1 && holder.Read(H5T_NATIVE_DOUBLE, &value)) return value;
-  return std::nullopt;
+  const std::vector<double> values = ReadNumbers(object, path, files, 1);
+  return values.empty() ? std::nullopt : std::optional(values.front());
 }
 
 std::vector<double> ReadNumbers(const Object& object, const std::string& path, FileSet* files,
@@ -88,7 +87,12 @@ std::vector<double> ReadNumbers(const Object& object, const std::string& path, F
   const Holder holder(object, path, files);
   if (holder.count() < 1 || std::cmp_greater(holder.count(), most)) return {};
   std::vector<double> values(holder.count());
-  if (!holder.Read(H5T_NATIVE_DOUBLE, values.data())) values.clear();
+  if (holder.Read(H5T_NATIVE_DOUBLE, values.data())) return values;
+  // Writers that copy a header or an XML layout store numbers as text.
+  values.clear();
+  for (const std::string& text : ReadTexts(object, path, files)) {
+    if (!absl::SimpleAtod(text, &values.emplace_back())) return {};
+  }
   return values;
 }
 

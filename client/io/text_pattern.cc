@@ -50,7 +50,7 @@ std::string TextPattern::Header(const client::Row& row) const {
   return header;
 }
 
-std::string TextPattern::Format(const RowView& row) const {
+std::string TextPattern::Format(const RowView& row) {
   const client::Patterns& patterns = row.results->patterns[0];
   const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);
   const client::ResultArray* sigmas = with_sigma_ ? patterns.Find(Quantity::kSigma) : nullptr;
@@ -69,7 +69,10 @@ std::string TextPattern::Format(const RowView& row) const {
     double sigma = sigmas != nullptr ? (*sigmas)[at] : 1;
     if (!std::isfinite(intensity) || !std::isfinite(sigma)) continue;
     // GSAS-II reads no further than an intensity that is not positive, and weighs by 1 / sigma^2.
-    if (refined && (intensity <= 0 || sigma <= 0)) continue;
+    if (refined && (intensity <= 0 || sigma <= 0)) {
+      ++refused_bins_;
+      continue;
+    }
     // A bin without a count is a measurement, but no exact one: it gets the sigma of one count.
     if (sigma == 0 && normalizations != nullptr && (*normalizations)[at] > 0) {
       sigma = 1 / (*normalizations)[at];

@@ -15,7 +15,9 @@ class TextPattern {
   TextPattern(OutputFormat format, const ResultDescription& description);
 
   // The content of a good row's file.
-  std::string Format(const RowView& row) const;
+  std::string Format(const RowView& row);
+  // The measured bins that it has left out so far, because they were not positive.
+  uint64_t refused_bins() const { return refused_bins_; }
 
  private:
   std::string Header(const client::Row& row) const;
@@ -24,6 +26,7 @@ class TextPattern {
   const ResultDescription& description_;
   const bool with_sigma_;
   std::vector<std::string> axis_;
+  uint64_t refused_bins_ = 0;
 };
 
 }  // namespace powderd::io

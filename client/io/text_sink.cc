@@ -91,6 +91,13 @@ class TextSink final : public ResultSink {
     return rows <= 1 ? output_.path : absl::StrCat(PathOf(0), " to ", PathOf(rows - 1));
   }
 
+  std::string warning() const override {
+    if (pattern_.refused_bins() == 0) return "";
+    return absl::StrCat(pattern_.refused_bins(),
+                        " bins are left out because they are not positive, which GSAS-II cannot "
+                        "read; a .dat or .h5 file keeps them");
+  }
+
   absl::Status Write(std::span<RowView> rows) override {
     for (const RowView& row : rows) {
       if (row.position != rows_.size()) return absl::InternalError("the rows are out of order");
@@ -256,7 +263,7 @@ class TextSink final : public ResultSink {
   const Output output_;
   const std::string folder_;
   const ResultDescription& description_;
-  const TextPattern pattern_;
+  TextPattern pattern_;
   const LockedFile journal_;
   uint64_t journal_bytes_ = 0;
   std::vector<State> rows_;

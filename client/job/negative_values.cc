@@ -17,9 +17,10 @@ constexpr size_t kCountedValues = 64;
 // Noise could fill a shorter line.
 constexpr size_t kShortestGap = 16;
 
-constexpr float kSpread = 0.25F;
-
 using Frames = std::vector<const Pixels*>;
+
+// A flat field spreads a marker by a few per cent.
+bool IsNear(float value, float marker) { return std::abs(value - marker) < -0.25F * marker; }
 
 // A copy of a frame says nothing about what moves.
 Frames Distinct(std::span<const Pixels> frames) {
@@ -40,9 +41,7 @@ std::vector<uint8_t> FindGaps(const Frames& frames, client::Shape shape) {
     for (const Pixels* frame : frames) {
       const float marker = (*frame)[first];
       for (size_t i = 0; i < length; ++i) {
-        // A flat field spreads a marker by a few per cent.
-        const float value = (*frame)[first + i * step];
-        if (!(std::abs(value - marker) < -kSpread * marker)) return;
+        if (!IsNear((*frame)[first + i * step], marker)) return;
       }
     }
     for (size_t i = 0; i < length; ++i) gaps[first + i * step] = 1;
@@ -52,6 +51,23 @@ std::vector<uint8_t> FindGaps(const Frames& frames, client::Shape shape) {
     try_line(column, shape.columns, shape.rows);
   }
   return gaps;
+}
+
+// Where a subtraction has spared the gaps, it has spared the bad pixels too. They hold `marker` in
+// every frame, which noise does about as often as it holds the values beside it.
+void AddBadPixels(const Frames& frames, float marker, std::vector<uint8_t>& gaps) {
+  const auto holders = [&](float value) {
+    std::vector<size_t> places;
+    for (size_t i = 0; i < gaps.size(); ++i) {
+      const auto holds = [=](const Pixels* frame) { return (*frame)[i] == value; };
+      if (gaps[i] == 0 && std::ranges::all_of(frames, holds)) places.push_back(i);
+    }
+    return places;
+  };
+  const std::vector<size_t> bad = holders(marker);
+  const size_t by_chance = std::max(holders(marker - 1).size(), holders(marker + 1).size());
+  if (bad.size() <= 3 * by_chance + 2 || 4 * bad.size() > gaps.size()) return;
+  for (const size_t i : bad) gaps[i] = 1;
 }
 
 // The pixels that are judged, in all frames.
@@ -64,16 +80,26 @@ class Sample {
 
   uint64_t negatives() const { return negatives_; }
 
-  // Whether they are bad pixels rather than noise, in frames whose gaps are marked.
-  bool AreBadPixels() const {
+  // Whether they are bad pixels rather than noise, in frames whose gaps hold `gap`.
+  bool AreBadPixels(float gap) const {
     const bool rare = 1000 * negatives_ <= size_;
-    if (frames_.size() == 1) return rare;
+    if (frames_.size() == 1) {
+      const auto is_bad = [gap](const Pixels& frame, size_t i) {
+        return IsNear(frame[i], 2 * gap);
+      };
+      return rare || 10 * Count(is_bad) > 9 * negatives_;
+    }
     return KeepTheirPlaces([](float value) { return value < 0; }) ||
            (rare && KeepTheirPlaces([](float value) { return value < 0 && value > -1.5F; }));
   }
 
   bool AreMarkers() const {
     if (!few_values_ || 2 * negatives_ > size_) return false;
+    // Noise that is this rare would reach -2 far less often than -1.
+    if (counts_.size() == 2 && counts_.contains(-1) && counts_.contains(-2) &&
+        100 * negatives_ < size_ && 2 * counts_.at(-2) >= counts_.at(-1)) {
+      return true;
+    }
     const float value = std::ranges::max_element(counts_, {}, [](const auto& entry) {
                           return entry.second;
                         })->first;
@@ -176,12 +202,15 @@ NegativeValues JudgeNegativeValues(std::span<const Pixels> frames, client::Shape
   std::vector<uint8_t> left_out = gaps;
   std::ranges::transform(mask, gaps, left_out.begin(), std::bit_or<>());
   const Sample open(distinct, shape, std::move(left_out));
-  bool markers = gap_pixels > 0 && open.AreBadPixels();
+  // A Pilatus marks its bad pixels with twice the value of its gaps.
+  const float gap = gap_pixels > 0 ? frames[0][std::ranges::find(gaps, 1) - gaps.begin()] : 0;
+  bool markers = gap_pixels > 0 && open.AreBadPixels(gap);
   if (!markers) {
     markers = open.negatives() > 0 ? open.AreMarkers() : Sample(distinct, shape, gaps).AreMarkers();
   }
   if (markers) return {.kind = NegativeValues::kMarkers};
-  if (gap_pixels == 0) gaps.clear();
+  if (gap_pixels == 0) return {.kind = NegativeValues::kData};
+  AddBadPixels(distinct, 2 * gap, gaps);
   return {.kind = NegativeValues::kData, .gaps = std::move(gaps)};
 }
 

@@ -17,7 +17,8 @@ struct NegativeValues {
 
   Kind kind = kAbsent;
   // Among data: empty, or 1 for each pixel of a row or column that holds about one negative value
-  // in every frame, as the gaps between modules do.
+  // in every frame, as the gaps between modules do, and for the bad pixels that are marked with
+  // them.
   std::vector<uint8_t> gaps{};
 };
 

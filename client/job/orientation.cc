@@ -23,7 +23,7 @@ struct Sample {
 };
 
 std::vector<Sample> TakeSamples(FrameShape shape, std::span<const Pixels> frames,
-                                std::span<const uint8_t> mask) {
+                                std::span<const uint8_t> mask, bool counts_negatives) {
   const auto step = static_cast<uint32_t>(
       std::ceil(std::sqrt(static_cast<double>(shape.pixels()) / kMostSamples)));
   std::vector<Sample> samples;
@@ -33,12 +33,22 @@ std::vector<Sample> TakeSamples(FrameShape shape, std::span<const Pixels> frames
       if (!mask.empty() && mask[pixel] != 0) continue;
       float sum = 0;
       for (const Pixels& frame : frames) sum += frame[pixel];
-      if (!std::isfinite(sum) || sum < 0) continue;
-      samples.push_back(
-          {row, column, std::sqrt(sum), static_cast<uint8_t>((row / step + column / step) % 2)});
+      if (!std::isfinite(sum) || (sum < 0 && !counts_negatives)) continue;
+      samples.push_back({row, column, std::copysign(std::sqrt(std::abs(sum)), sum),
+                         static_cast<uint8_t>((row / step + column / step) % 2)});
     }
   }
   return samples;
+}
+
+// A few hot pixels would pass for more noise than any ring could rise above.
+void ClipExtremes(std::vector<Sample>& samples) {
+  const std::ptrdiff_t few = std::ssize(samples) / 1000;
+  std::ranges::nth_element(samples, samples.begin() + few, {}, &Sample::value);
+  const float low = samples.begin()[few].value;
+  std::ranges::nth_element(samples, samples.end() - 1 - few, {}, &Sample::value);
+  const float high = samples.end()[-1 - few].value;
+  for (Sample& sample : samples) sample.value = std::clamp(sample.value, low, high);
 }
 
 struct Sharpness {
@@ -100,9 +110,11 @@ Sharpness Measure(const Poni& poni, const Detector& detector, std::span<const Sa
 }  // namespace
 
 absl::Status CheckOrientation(const Poni& poni, const Detector& detector,
-                              std::span<const Pixels> frames, std::span<const uint8_t> mask) {
-  const std::vector<Sample> samples = TakeSamples(detector.shape(), frames, mask);
+                              std::span<const Pixels> frames, std::span<const uint8_t> mask,
+                              bool counts_negatives) {
+  std::vector<Sample> samples = TakeSamples(detector.shape(), frames, mask, counts_negatives);
   if (frames.empty() || samples.empty()) return absl::OkStatus();
+  ClipExtremes(samples);
   const auto [least, most] = std::ranges::minmax(samples, {}, &Sample::value);
   if (least.value == most.value) return absl::OkStatus();
   const Sharpness stored = Measure(poni, detector, samples, /*mirrored=*/false);

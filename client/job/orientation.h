@@ -13,6 +13,7 @@ namespace powderd::job {
 // Fails, naming the way on, if the rings of `frames` are plainly sharper with their rows mirrored.
 // `mask` is empty, or not 0 for the pixels to leave out.
 absl::Status CheckOrientation(const Poni& poni, const Detector& detector,
-                              std::span<const Pixels> frames, std::span<const uint8_t> mask);
+                              std::span<const Pixels> frames, std::span<const uint8_t> mask,
+                              bool counts_negatives);
 
 }  // namespace powderd::job

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/job/summed_markers.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/transcoder.h"
 #include "kernels/exact/pixel_rule.h"
@@ -60,15 +61,25 @@ bool PixelRule::needs_frames() const {
   return has_sign() && !negatives_ && !no_dummy_ && !given_min_;
 }
 
-void PixelRule::Decide(std::span<const Pixels> first_frames, std::span<const uint8_t> mask,
-                       bool known_to_mark) {
+void PixelRule::Decide(std::span<const Pixels> first_frames, std::span<const Pixels> later_frames,
+                       std::span<const uint8_t> mask, bool known_to_mark) {
   NegativeValues found = JudgeNegativeValues(first_frames, shape_, mask);
   negatives_ = found.kind;
   if (found.kind == NegativeValues::kAbsent) {
-    const bool counts = known_to_mark && type_ != client::PixelType::kFloat32;
+    const auto is_noisy = [&](const Pixels& frame) {
+      const auto negatives = std::ranges::count_if(frame, [](float value) { return value < 0; });
+      return 1000 * negatives > std::ssize(frame) &&
+             JudgeNegativeValues({&frame, 1}, shape_, mask).kind == NegativeValues::kData;
+    };
+    const bool counts = known_to_mark && type_ != client::PixelType::kFloat32 &&
+                        std::ranges::none_of(later_frames, is_noisy);
     negatives_ = counts ? NegativeValues::kMarkers : NegativeValues::kData;
   }
   if (!found.gaps.empty()) gaps_ = std::make_shared<std::vector<uint8_t>>(std::move(found.gaps));
+}
+
+bool PixelRule::counts_negatives() const {
+  return has_sign() && min_valid().value_or(-kInfinity) < 0;
 }
 
 bool PixelRule::may_have_summed_markers() const {
@@ -76,28 +87,7 @@ bool PixelRule::may_have_summed_markers() const {
 }
 
 void PixelRule::FindSummedMarkers(const Pixels& frame) {
-  // Sums of 32-bit markers lie above this, also where they have wrapped round.
-  constexpr double kNearTop = 0x1p32 - 0x1p17;
-  constexpr size_t kShortestGap = 16;
-  bool tried = false;
-  const auto try_line = [&](size_t first, size_t step, size_t length) {
-    const float value = frame[first];
-    const bool suspect = value > kNearTop || (value > 0 && std::fmod(value, 65535.0F) == 0);
-    if (!suspect || length < kShortestGap) return;
-    for (size_t i = 0; i < length; ++i) {
-      if (frame[first + i * step] != value) return;
-    }
-    // Gaps are a small part of a frame.
-    const double limit = std::min(value - 1.0, kNearTop);
-    const auto above = std::ranges::count_if(frame, [limit](float other) { return other > limit; });
-    if (2 * static_cast<size_t>(above) < frame.size()) below_summed_markers_ = limit;
-    tried = true;
-  };
-  for (size_t row = 0; !tried && row < shape_.rows; ++row)
-    try_line(row * shape_.columns, 1, shape_.columns);
-  for (size_t column = 0; !tried && column < shape_.columns; ++column) {
-    try_line(column, shape_.columns, shape_.rows);
-  }
+  below_summed_markers_ = LimitBelowSummedMarkers(frame, shape_);
 }
 
 PixelRule PixelRule::With(io::ValueLimits detector) const {
@@ -122,6 +112,12 @@ std::optional<double> PixelRule::max_valid() const {
   const std::optional<double> most = given_max_ ? given_max_ : detector_.max_valid;
   if (!below_summed_markers_) return most;
   return std::min(most.value_or(kInfinity), *below_summed_markers_);
+}
+
+std::optional<double> PixelRule::Finite(std::optional<double> limit, double otherwise) const {
+  if (type_ != client::PixelType::kFloat32 || no_dummy_) return limit;
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  return std::clamp(limit.value_or(otherwise), -kLargest, kLargest);
 }
 
 std::vector<double> PixelRule::invalid_values() const {
@@ -152,8 +148,8 @@ absl::StatusOr<Pixels> PixelRule::Decode(const client::Frame& frame,
   options.pixel_type = static_cast<PixelType>(type_);
   if (dummy_) options.dummy = Dummy{dummy_->value, dummy_->delta};
   options.no_dummy = no_dummy_;
-  options.min_valid = min_valid();
-  options.max_valid = max_valid();
+  options.min_valid = Finite(min_valid(), -kInfinity);
+  options.max_valid = Finite(max_valid(), kInfinity);
   options.invalid_values = invalid_values();
   POWDERD_ASSIGN_OR_RETURN(const powderd::PixelRule rule,
                            MakePixelRule(options, std::nullopt, /*negative_markers=*/false));
@@ -174,8 +170,8 @@ void PixelRule::AddGaps(client::StreamOptions& stream) const {
 
 void PixelRule::ApplyTo(client::StreamOptions& stream) const {
   stream.pixel_type = type_;
-  stream.min_valid = min_valid();
-  stream.max_valid = max_valid();
+  stream.min_valid = Finite(min_valid(), -kInfinity);
+  stream.max_valid = Finite(max_valid(), kInfinity);
   stream.invalid_values = invalid_values();
   AddGaps(stream);
 }
@@ -191,7 +187,8 @@ void PixelRule::ApplyToDecoded(client::StreamOptions& stream) const {
 std::string PixelRule::Summary(const std::vector<std::string>& masks) const {
   std::vector<std::string> invalid;
   if (type_ == client::PixelType::kFloat32) {
-    invalid.emplace_back(no_dummy_ ? "NaN" : "NaN, the markers of 32 and 64-bit integers");
+    invalid.emplace_back(no_dummy_ ? "NaN"
+                                   : "NaN, infinities, the markers of 32 and 64-bit integers");
   }
   for (const double marker : type_ == client::PixelType::kFloat32 ? invalid_values() : Markers()) {
     invalid.push_back(Text(marker));
@@ -216,7 +213,7 @@ std::string PixelRule::Summary(const std::vector<std::string>& masks) const {
   if (masks.size() > kMostNamed)
     absl::StrAppend(&named, " and ", masks.size() - kMostNamed, " more");
   return absl::StrCat("invalid pixels: ", invalid.empty() ? "none" : absl::StrJoin(invalid, ", "),
-                      has_sign() && least < 0 ? "; negative values are data" : "",
+                      counts_negatives() ? "; negative values are data" : "",
                       "; masks: ", masks.empty() ? "none" : named);
 }
 

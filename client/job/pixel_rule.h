@@ -1,7 +1,7 @@
 // The one rule for which pixels of a scan or a series are invalid. docs/pixels.md explains it.
 //
 //   PixelRule rule(flags, type, shape, limits);
-//   if (rule.needs_frames()) rule.Decide(first_frames, mask, false);  // From rule.Decode().
+//   if (rule.needs_frames()) rule.Decide(first_frames, {}, mask, false);  // From rule.Decode().
 //   rule.ApplyTo(stream);
 #pragma once
 
@@ -35,14 +35,16 @@ class PixelRule {
 
   // Whether it is still open what negative values mean.
   bool needs_frames() const;
-  // Settles that. `mask` is empty, or not 0 for masked pixels. Frames with no negative value leave
-  // it to whether the detector is one that is `known_to_mark` with them.
-  void Decide(std::span<const Pixels> first_frames, std::span<const uint8_t> mask,
-              bool known_to_mark);
+  // Settles that. `mask` is empty, or not 0 for masked pixels. If the first frames have no negative
+  // value, it goes by whether the detector is `known_to_mark` with them, unless `later_frames` are
+  // plainly noisy.
+  void Decide(std::span<const Pixels> first_frames, std::span<const Pixels> later_frames,
+              std::span<const uint8_t> mask, bool known_to_mark);
+  bool counts_negatives() const;
 
   // Whether frames of this type can be sums of frames whose markers were summed too.
   bool may_have_summed_markers() const;
-  // Finds those by the rows and columns that they fill, and makes them invalid.
+  // Makes those that `frame` shows invalid.
   void FindSummedMarkers(const Pixels& frame);
 
   // The same rule for frames of which the detector says something else.
@@ -67,6 +69,8 @@ class PixelRule {
   bool has_sign() const;
   std::optional<double> min_valid() const;
   std::optional<double> max_valid() const;
+  // Narrows a limit of float pixels so that it leaves infinities out.
+  std::optional<double> Finite(std::optional<double> limit, double otherwise) const;
   std::vector<double> invalid_values() const;
   // Those of the pixel type, and invalid_values().
   std::vector<double> Markers() const;

@@ -13,8 +13,8 @@ namespace powderd::job {
 namespace {
 
 constexpr double kWavelengthMismatch = 0.02;
-// Readings scatter by less, and a thousandth moves a ring by about one bin.
-constexpr double kDrift = 1e-3;
+// A thousandth to either side: readings scatter by less, and it moves a ring by about one bin.
+constexpr double kDrift = 2e-3;
 constexpr double kAngleDrift = 0.02;  // In degrees.
 constexpr double kShiftDrift = 1e-4;  // In metres: about a pixel.
 
@@ -22,6 +22,7 @@ struct Spread {
   double low = std::numeric_limits<double>::infinity();
   double high = -std::numeric_limits<double>::infinity();
   std::string field{};
+  bool by_frame = true;  // So that fewer frames may have less of it.
 
   bool empty() const { return low > high; }
   bool varies() const { return !empty() && high > low * (1 + kDrift); }
@@ -54,6 +55,7 @@ Spread SpreadOf(const io::ScanReader& scan, io::Readings io::FileFields::* quant
     } else if ((take == Take::kAll || (values.size() == 1 && !setting)) &&
                !seen[origin->location]) {
       for (const double value : values) spread.Add(value);
+      spread.by_frame = spread.by_frame && values.size() <= 1;
     }
     seen[origin->location] = true;
     if (spread.field.empty() && !spread.empty()) spread.field = location.ToString();
@@ -63,13 +65,16 @@ Spread SpreadOf(const io::ScanReader& scan, io::Readings io::FileFields::* quant
 
 std::string Angstrom(double metres) { return absl::StrFormat("%.6g", metres * 1e10); }
 
-absl::Status CheckSteady(const Spread& wavelengths) {
+absl::Status CheckSteady(const Spread& wavelengths, bool registered) {
   if (!wavelengths.varies()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the wavelength changes along the scan, from ", Angstrom(wavelengths.low), " to ",
-      Angstrom(wavelengths.high), " angstrom (", wavelengths.field,
-      "), so no one axis of q or d fits; give --unit 2th_deg, or --wavelength file with the "
-      "--frames of one wavelength, or --wavelength poni to use the PONI's for all"));
+  std::string ways = registered ? "a --geometry in 2th_deg" : "--unit 2th_deg";
+  if (wavelengths.by_frame && !registered)
+    ways += ", or --wavelength file with the --frames of one wavelength";
+  return absl::FailedPreconditionError(
+      absl::StrCat("the wavelength changes along the scan, from ", Angstrom(wavelengths.low),
+                   " to ", Angstrom(wavelengths.high), " angstrom (", wavelengths.field,
+                   "), so no one axis of q or d fits; give ", ways,
+                   ", or --wavelength poni to use the PONI's for all"));
 }
 
 // A file's pixel size may be stale or in the wrong unit, so only what a binning explains counts.
@@ -90,11 +95,13 @@ bool IsOfBinnedPixels(const io::Readout& readout, double pixel1, double pixel2) 
 
 }  // namespace
 
-absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength) {
+absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength,
+                             bool registered) {
   const Spread monochromator = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
-  POWDERD_RETURN_IF_ERROR(CheckSteady(monochromator));
+  POWDERD_RETURN_IF_ERROR(CheckSteady(monochromator, registered));
   // Its value is often stale, but a change is a change.
-  POWDERD_RETURN_IF_ERROR(CheckSteady(SpreadOf(scan, &io::FileFields::beam, Take::kMeasured)));
+  POWDERD_RETURN_IF_ERROR(
+      CheckSteady(SpreadOf(scan, &io::FileFields::beam, Take::kMeasured), registered));
   if (!wavelength || monochromator.empty() ||
       std::abs(*wavelength / monochromator.middle() - 1) <= kWavelengthMismatch) {
     return absl::OkStatus();
@@ -102,15 +109,16 @@ absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> w
   return absl::FailedPreconditionError(absl::StrCat(
       "the PONI's wavelength is ", Angstrom(*wavelength), " angstrom, but the scan's is ",
       Angstrom(monochromator.middle()), " (", monochromator.field,
-      "); give the PONI of this scan, or choose with --wavelength poni or --wavelength file"));
+      "); give the PONI of this scan, or choose with --wavelength poni",
+      registered ? "" : " or --wavelength file"));
 }
 
 absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan) {
   Spread spread = SpreadOf(scan, &io::FileFields::monochromator, Take::kAll);
   const Spread beam = SpreadOf(scan, &io::FileFields::beam, Take::kMeasured);
-  POWDERD_RETURN_IF_ERROR(CheckSteady(beam));
+  POWDERD_RETURN_IF_ERROR(CheckSteady(beam, /*registered=*/false));
   if (spread.empty()) spread = SpreadOf(scan, &io::FileFields::beam, Take::kAll);
-  POWDERD_RETURN_IF_ERROR(CheckSteady(spread));
+  POWDERD_RETURN_IF_ERROR(CheckSteady(spread, /*registered=*/false));
   if (!spread.empty()) return spread.middle();
   return absl::NotFoundError(
       absl::StrCat("--wavelength file: ", scan.location().file,

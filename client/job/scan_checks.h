@@ -11,8 +11,10 @@
 namespace powderd::job {
 
 // For an axis that depends on the wavelength, in metres: the selected frames must share one, and
-// the monochromator's must be within 2 % of the geometry's.
-absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength);
+// the monochromator's must be within 2 % of the geometry's. One that is `registered` cannot be
+// changed by flags.
+absl::Status CheckWavelength(const io::ScanReader& scan, std::optional<double> wavelength,
+                             bool registered);
 
 // The wavelength that the files give for the selected frames, in metres.
 absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan);

@@ -167,8 +167,8 @@ absl::Status ScanPixels::AddMasks(size_t location, const std::vector<uint64_t>& 
                      : field.status();
       if (!added.ok()) {
         return Unusable(mask, added.status(),
-                        "--mask-only leaves the file's masks out, and --mask FILE or --mask "
-                        "detector then adds others");
+                        "give --mask-only to leave the file's masks out, and mask their pixels in "
+                        "another way, with --mask FILE or --mask detector");
       }
       steady = steady && *added;
       if (listed.insert(mask.ToString()).second) masks_.push_back(mask);

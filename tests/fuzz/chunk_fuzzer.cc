@@ -63,6 +63,7 @@ struct Bench {
     if (setting.integrator != nullptr) return setting;
     IntegrationOptions options;
     options.pixel_type = type;
+    options.no_dummy = true;
     options.outputs = {Quantity::kSumSignal};
     options.float_type = FloatType::kFloat64;
     const auto resident = device->MakeResident(ExactGeometry::Create(Comb(pixels)).value());
@@ -123,7 +124,9 @@ void Test(Input input) {
                               : Chunk{.pieces = {&good, 1}};
   const Chunk chunks[] = {chunk, neighbour};
   const BatchView batch = bench.slot->Run({&setting.integrator, 1}, chunks).value();
-  CheckVerdict(batch.frames[0], expected.verdict);
+  // A frame of NaN fails, however it is stored.
+  const bool unusable = type == PixelType::kFloat32 && !batch.frames[1].ok();
+  CheckVerdict(batch.frames[0], unusable ? Verdict::kBad : expected.verdict);
   const std::vector<double> sums = Row(batch, 0);
   if (!batch.frames[0].ok()) {
     FUZZ_CHECK(std::ranges::all_of(sums, [](double sum) { return std::isnan(sum); }));

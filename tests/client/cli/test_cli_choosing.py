@@ -155,6 +155,20 @@ def test_the_modules_of_an_slsdetector(pixel_job):
     assert "modules of one detector" in job.refusal(*names[1:], scan=names[0])
 
 
+@pytest.mark.parametrize("name", ["s_m0{}_part0.nxs", "RAW-R0001-AGIPD0{}-S00000.h5"])
+def test_modules_that_only_their_names_tell(pixel_job, name):
+    for number in (1, 2):
+        write_data(pixel_job.folder / name.format(number), draw(2, seed=number))
+    assert "modules of one detector" in pixel_job.refusal(name.format(2), scan=name.format(1))
+
+
+def test_a_stack_does_not_win_over_an_image_called_data_beside_it(pixel_job):
+    with create(pixel_job.scan) as file:
+        file["exchange/data"], file["exchange/ff"] = draw(1)[0], draw(3, seed=1)
+    message = pixel_job.refusal()
+    assert "/exchange/data" in message and "/exchange/ff" in message
+
+
 def test_the_modules_of_a_real_lambda(job, data_dir):
     first, *others = sorted((data_dir / "frames/lambda_3_modules").iterdir())
     assert "is 0, 0, 0 in one and -2, 660, 0 in the other" in job.refusal(*others, scan=first)

@@ -40,6 +40,24 @@ def test_a_shutter_that_opens_late_hides_no_orientation(job):
     assert "--orientation 2" in job.refusal()
 
 
+def test_neither_a_subtraction_nor_a_hot_pixel_hides_an_orientation(job):
+    write_poni(job, centre=UPSIDE_DOWN)
+    hot = noisy_ring().astype("u4")
+    hot[:, 5, 5] = 10**7
+    for frames in (hot, noisy_ring().astype("f4") - 200):
+        write(job.scan, frames)
+        assert "--orientation 2" in job.refusal()
+
+
+def test_readings_may_waver_and_a_table_that_is_not_by_frame_cannot_be_cut(job):
+    write_poni(job)
+    write(job.scan, counts(), {MONOCHROMATOR + "energy": ([12.398, 12.41, 12.39, 12.4], "keV")})
+    job.run()
+    write(job.scan, counts(), {MONOCHROMATOR + "energy": ([12, 13, 14], "keV")})
+    message = job.refusal()
+    assert "--unit 2th_deg" in message and "--frames" not in message
+
+
 def test_files_of_different_wavelengths_are_refused_unless_those_are_settings(job):
     write_poni(job)
     files = [job.scan, job.folder / "scan2.h5"]

@@ -184,6 +184,12 @@ def test_each_module_has_its_own_cutoff(job):
     assert_counted(job, frames, frames <= 22)
 
 
+def test_a_limit_that_is_stored_as_text(job):
+    write(job.scan, frames := counts(), saturation_value="25")
+    job.run(*PLAIN)
+    assert_counted(job, frames, frames <= 25)
+
+
 def test_each_file_has_its_own_saturation_value(job):
     frames = counts()
     write(job.scan, frames[:2], saturation_value=22)

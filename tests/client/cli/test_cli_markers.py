@@ -63,7 +63,6 @@ MEASURED = {
 @pytest.mark.parametrize("kind", [*MARKED, *MEASURED])
 def test_negative_values_are_markers_or_data_whatever_the_poni_says(job, kind, count):
     marked = kind in MARKED
-    count += kind == "flat-corrected"  # In a lone frame, its bad pixels could be noise.
     # Each kind with the name that suggests the other.
     write_poni(job, "Detector" if marked else "Pilatus100k")
     frames = (MARKED | MEASURED)[kind](count, shape=SHAPE if marked else PILATUS, seed=count)
@@ -97,6 +96,64 @@ def test_sums_of_markers_are_invalid(job, stored, marker, summed):
     write(job.scan, sums := frames.reshape(10, 2, *SHAPE).sum(0, dtype=summed))
     job.run(*PLAIN)
     assert_counted(job, sums, valid)
+
+
+@pytest.mark.parametrize(("stored", "count", "dead"), [("u2", 20, 3), ("u4", 20, 1), ("u4", 4, 3)])
+def test_sums_of_dead_pixels_are_invalid_with_no_gap(job, stored, count, dead):
+    write_poni(job)
+    frames, valid = counts(count, stored), np.ones(SHAPE, bool)
+    valid[40, :dead] = False
+    frames[:, ~valid] = np.iinfo(stored).max
+    write(job.scan, sums := frames.sum(0, keepdims=True))
+    job.run(*PLAIN)
+    assert_counted(job, sums, valid)
+
+
+@pytest.mark.parametrize(("value", "pixels"), [(65535, 9), (2 * 65535, 1), (10**6, 9)])
+def test_large_counts_are_not_taken_for_sums_of_markers(job, value, pixels):
+    write_poni(job)
+    frames = counts(2, "u4")
+    frames[:, 40, :pixels] = value
+    write(job.scan, frames)
+    job.run(*PLAIN)
+    assert_counted(job, frames, True)
+
+
+@pytest.mark.parametrize(("dtype", "count"), [("f4", 1), ("i4", 6)])
+def test_markers_that_a_subtraction_spared_are_left_out_and_the_noise_counts(job, dtype, count):
+    write_poni(job)
+    raw = pilatus(count)
+    write(job.scan, frames := np.where(raw < 0, raw, noise(count, 5)).astype(dtype))
+    job.run(*PLAIN)
+    assert_counted(job, frames, raw >= 0)
+
+
+@pytest.mark.parametrize("mean", [0.05, 50])
+def test_a_few_of_both_markers_in_a_lone_frame(job, mean):
+    write_poni(job)
+    frames = counts(1, "i4", mean)
+    frames.flat[:1200:100] = [-1, -2] * 6
+    write(job.scan, frames)
+    job.run(*PLAIN)
+    assert_counted(job, frames, frames >= 0)
+
+
+def test_noise_that_goes_below_zero_only_late_is_data(job):
+    write_poni(job, "Pilatus100k")
+    frames = noise(13, 5, shape=PILATUS).round().astype("i4")
+    frames[:10] += 200
+    write(job.scan, frames)
+    job.run(*PLAIN)
+    assert_counted(job, frames, True)
+
+
+def test_infinite_pixels_are_invalid(job):
+    write_poni(job)
+    frames = noise(2, 5).astype("f4")
+    frames[0, 40, 40], frames[1, 9, 9] = np.inf, -np.inf
+    write(job.scan, frames)
+    job.run(*PLAIN)
+    assert_counted(job, frames, np.isfinite(frames))
 
 
 @pytest.mark.parametrize("role", ["dark", "flat"])

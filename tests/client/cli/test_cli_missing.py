@@ -177,6 +177,29 @@ def test_gaps_in_areadetectors_ids(pixel_job, ids, missing):
     job.expect(frames, missing=missing)
 
 
+@pytest.mark.parametrize(
+    ("files", "missing"),
+    [
+        ([[1], [2], [4], [5]], [2]),
+        ([[1, 2, 3], [4, 5, 7], [10, 11, 12]], [5, 7, 8]),
+        ([[1], [3], [5]], []),
+        ([[1, 2], [4, 5], [7, 8]], []),
+        ([[1, 2], [3, 4], [1, 2]], []),
+    ],
+    ids=str,
+)
+def test_gaps_between_files_count_if_their_ids_run_on(pixel_job, files, missing):
+    job, frames = pixel_job, draw(sum(map(len, files)) + len(missing))
+    stored, names = np.delete(frames, missing, 0), []
+    for ids in files:
+        names.append(f"part_{len(names)}.h5")
+        with create(job.folder / names[-1]) as file:
+            store(file, stored[: len(ids)])
+            file[IDS] = ids
+        stored = stored[len(ids) :]
+    job.expect(frames, *names[1:], scan=names[0], missing=missing)
+
+
 def test_a_frame_without_an_id_and_ids_of_separate_files(pixel_job):
     job, frames = pixel_job, draw(8)
     for name, part, ids in ("a.h5", frames[:4], [1, 2, 0, 4]), ("b.h5", frames[4:], [7, 8, 9, 10]):

@@ -230,3 +230,12 @@ def test_a_registered_cake_is_refused(job, cpu_client):
     done = job.bare(job.scan, "--geometry", name, "--server", job.address, "-o", "p.xy", check=1)
     assert "name a .h5 file for cakes" in done.stderr
     assert job.files() == INPUTS
+
+
+def test_bins_that_a_format_cannot_hold_are_counted(job):
+    job.write(random_frames(1))
+    np.save(job.folder / "dark.npy", np.full(SHAPE, 1e6))
+    flags = ["--dark", "dark.npy", "--bins", 5, "--frames", 0, "--unit", "2th_deg"]
+    assert "5 bins are left out" in write(job, "a.xye", *flags).stderr
+    assert "left out" not in write(job, "a.dat", *flags).stderr
+    assert (columns(job, "a.dat")[1] < 0).sum() == 5
