@@ -10,7 +10,7 @@
 namespace powderd::job {
 namespace {
 
-// Real frames that need the flip are at least 18 times as sharp with it, and others at most 0.6.
+// Real rings that need the flip are some 17 times as sharp with it, or more.
 constexpr double kPlainly = 4;
 constexpr size_t kMostSamples = size_t{1} << 19;
 constexpr size_t kMostBins = 1000;
