@@ -122,23 +122,25 @@ void Series::Add(ArrivedFrame arrived) {
   if (rule_ || arrived.dropped || !pixels.ok() || !UseShape(pixels->shape).ok()) {
     return Pass(std::move(arrived));
   }
-  // Only negative values take several frames to judge, so other frames wait for none.
-  const size_t wanted =
-      RuleFor(pixels->pixel_type).needs_frames() ? job::FramesToJudge(pixels->shape) : 1;
+  const job::PixelRule rule = RuleFor(pixels->pixel_type);
+  size_t wanted = 0;
+  if (cli::WantsFirstFrames(calibrated_.inputs, rule)) {
+    // Only negative values take several frames to judge, so the live view waits for no more.
+    wanted = rule.needs_frames() ? job::FramesToJudge(pixels->shape) : 1;
+    absl::StatusOr<job::Pixels> frame = rule.Decode({.encoding = pixels->encoding}, pixels->bytes);
+    if (frame.ok() && !job::IsBlank(*frame)) telling_.push_back(*std::move(frame));
+  }
   held_.push_back(std::move(arrived));
-  if (held_.size() >= wanted) Settle();
+  if (telling_.size() >= wanted || held_.size() - telling_.size() >= job::kMostUselessFrames) {
+    Settle();
+  }
 }
 
 void Series::Settle() {
   if (held_.empty()) return;
   job::PixelRule rule = RuleFor(held_.front().message.pixels->pixel_type);
+  const std::vector<job::Pixels> frames = std::exchange(telling_, {});
   if (cli::WantsFirstFrames(calibrated_.inputs, rule)) {
-    std::vector<job::Pixels> frames;
-    for (const ArrivedFrame& held : held_) {
-      const dectris::Array& array = *held.message.pixels;
-      auto pixels = rule.With(array.pixel_type).Decode({.encoding = array.encoding}, array.bytes);
-      if (pixels.ok()) frames.push_back(*std::move(pixels));
-    }
     const bool marks = calibrated_.geometries->list.front().negative_markers;
     const absl::Status status =
         cli::JudgeFirstFrames(calibrated_.inputs, frames, frames.size(), marks, rule);

@@ -58,6 +58,7 @@ class Series {
   std::vector<std::string> doubts_;
   std::vector<std::pair<client::Shape, absl::Status>> refused_;
   std::vector<ArrivedFrame> held_;               // The first good frames, until they are judged.
+  std::vector<job::Pixels> telling_;             // Those of them that are not blank, decoded.
   std::optional<job::PixelRule> rule_;           // What they gave.
   std::optional<client::PixelType> pixel_type_;  // Of the open stream.
   bool has_file_ = false;

@@ -1,7 +1,6 @@
 #include "client/cli/integrate_inputs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -103,20 +102,19 @@ absl::Status CheckGeometry(const IntegrateOptions& options, const io::ScanReader
   return job::CheckReadout(scan, read->first, read->second);
 }
 
-// Adds up to `wanted` frames from number `first` on. Blank ones say nothing.
+// Adds up to `wanted` frames that are not blank, from number `first` on.
 void ReadFrames(const IntegrateInputs& inputs, uint64_t first, size_t wanted,
                 std::vector<job::Pixels>& frames) {
   constexpr uint64_t kMostTried = 1 << 16;
-  constexpr int kMostUseless = 16;
   io::ScanReader& scan = *inputs.scan;
   const uint64_t end = std::min(scan.total_frames(), first + kMostTried);
-  int useless = 0;
-  for (uint64_t number = first; number < end && wanted > 0 && useless < kMostUseless; ++number) {
+  size_t useless = 0;
+  for (uint64_t number = first; number < end && wanted > 0 && useless < job::kMostUselessFrames;
+       ++number) {
     const io::StoredFrame frame = scan.ReadNumber(number);
     if (frame.status != client::FrameStatus::kGood) continue;
     absl::StatusOr<job::Pixels> pixels = inputs.pixels->Stored(inputs.rule, number, frame);
-    const auto counts = [](float value) { return std::abs(value) > 0; };
-    if (pixels.ok() && std::ranges::any_of(*pixels, counts)) {
+    if (pixels.ok() && !job::IsBlank(*pixels)) {
       frames.push_back(*std::move(pixels));
       --wanted;
     } else {

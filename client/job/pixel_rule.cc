@@ -43,6 +43,10 @@ size_t FramesToJudge(client::Shape shape) {
   return std::clamp<uint64_t>(kPixels / shape.pixels(), 2, 8);
 }
 
+bool IsBlank(const Pixels& frame) {
+  return std::ranges::none_of(frame, [](float value) { return std::abs(value) > 0; });
+}
+
 PixelRule::PixelRule(const client::StreamOptions& given, client::PixelType type,
                      client::Shape shape, io::ValueLimits detector)
     : dummy_(given.dummy),

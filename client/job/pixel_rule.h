@@ -23,6 +23,9 @@ namespace powderd::job {
 
 // How many of the first frames are looked at.
 size_t FramesToJudge(client::Shape shape);
+// A blank frame says nothing, and neither does a damaged one. This many are passed over.
+constexpr size_t kMostUselessFrames = 16;
+bool IsBlank(const Pixels& frame);
 
 // Its const methods are thread-safe.
 class PixelRule {

@@ -30,6 +30,15 @@ def test_negative_markers_and_noise_are_told_apart_in_each_series(start_bridge, 
     assert bridge.stderr().count("invalid pixels: ") == 2
 
 
+def test_markers_are_found_after_blank_frames(start_bridge, detector, version):
+    frames = random_frames(12, np.int32)
+    frames[:, 10:12] = -1
+    frames[:10] = 0
+    bridge = start_bridge()
+    detector.send(*whole(version(), frames))
+    assert_array_equal(bridge.reports(1)[0].totals(), totals(np.maximum(frames, 0)))
+
+
 def test_a_slow_series_does_not_wait_for_more_frames_to_judge(start_bridge, detector, version):
     bridge = start_bridge()
     detector.send(version().start(9), *images(version(), random_frames(1, np.int16)))
@@ -84,7 +93,8 @@ def test_a_mask_that_cannot_be_used_is_a_doubt(start_bridge, detector, tmp_path,
     assert doubt(report) in bridge.stderr()
 
 
-def test_frames_that_fit_upside_down_are_a_doubt(start_bridge, detector, poni):
+@pytest.mark.parametrize("blank", [0, 10])
+def test_frames_that_fit_upside_down_are_a_doubt(start_bridge, detector, poni, blank):
     poni.write_text(
         "PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.05\nPoni1: 0.0012\nPoni2: 0.0025\n"
         "Rot1: 0\nRot2: 0\nRot3: 0\nWavelength: 1e-10\n"
@@ -92,6 +102,7 @@ def test_frames_that_fit_upside_down_are_a_doubt(start_bridge, detector, poni):
     rows, columns = np.indices(SHAPE) + 0.5
     radius = np.hypot(rows - 12, columns - 25)
     frames = (20 + 1000 * np.exp(-0.5 * (radius - 9) ** 2)).astype(np.uint16)[None]
+    frames = np.pad(frames, [(blank, 0), (0, 0), (0, 0)])
     bridge = start_bridge()
     detector.send(*whole(Version2(1), frames), *whole(Version2(2), frames[:, ::-1].copy()))
     fitting, flipped = bridge.reports(2)
