@@ -149,11 +149,7 @@ absl::Status ScanPixels::AddMasks(size_t location, const std::vector<uint64_t>& 
     return mask ? std::span(mask->pixels) : std::span<const uint8_t>();
   };
   // The data files of one master share its mask.
-  if (!named && location > 0 && !needs_[location - 1].masks && !masks_.empty() &&
-      file.channels[0].masks == scan_.metadata().files[location - 1].channels[0].masks &&
-      scan_.metadata().files[location - 1].channels.size() == 1) {
-    return absl::OkStatus();
-  }
+  if (!named && file.channels[0].masks == last_added_) return absl::OkStatus();
   std::set<std::string> listed;
   std::optional<client::Image<uint8_t>> common;
   bool steady = true;
@@ -181,6 +177,7 @@ absl::Status ScanPixels::AddMasks(size_t location, const std::vector<uint64_t>& 
     why_decoded_ = "their masks differ from frame to frame";
   } else if (common) {
     AddMask(*common, mask_);
+    if (!named) last_added_ = file.channels[0].masks;
   }
   return absl::OkStatus();
 }

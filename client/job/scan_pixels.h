@@ -79,6 +79,7 @@ class ScanPixels {
   const io::ChannelFields* fields_;
   std::optional<client::Image<uint8_t>> mask_;
   std::vector<io::Location> masks_;
+  std::vector<io::Location> last_added_;  // The last file's masks that went into `mask_`.
   std::vector<io::Location> scalings_;
   std::string why_decoded_;
   std::vector<Needs> needs_;  // By location.

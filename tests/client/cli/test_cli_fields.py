@@ -80,6 +80,21 @@ def test_the_fields_follow_the_frames_into_another_file(job, way):
     assert_counted(job, frames, ~mask & (frames <= 25))
 
 
+def test_a_masters_mask_applies_after_an_empty_data_file(job):
+    frames, own, shared = counts(), random_mask(1), random_mask(2)
+    write(first := job.folder / "before.h5", frames[:2], pixel_mask=own * 1)
+    write(master := job.folder / "run_master.h5", frames, pixel_mask=shared * 1)
+    files = [job.folder / f"run_data_00000{number}.h5" for number in (1, 2)]
+    with h5py.File(master, "a") as file:
+        del file["entry/data/data"], file[DETECTOR]["data"]
+        for path, part in zip(files, [frames[:0], frames[2:]], strict=True):
+            with h5py.File(path, "w") as data:
+                data[DATA] = part
+            file["entry/data"][path.stem[4:]] = h5py.ExternalLink(path.name, DATA)
+    job.run(*files, *PLAIN, scan=first)
+    assert_counted(job, frames, ~own & ~shared)
+
+
 @pytest.mark.parametrize("dtype", ["u4", "i4", "i8"])
 def test_the_upper_bits_of_a_pixel_mask_are_tags(job, dtype):
     frames, bad, tagged = counts(), random_mask(1), random_mask(2)
