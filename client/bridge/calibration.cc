@@ -8,6 +8,7 @@
 #include "client/cli/worker_settings.h"
 #include "client/io/number_type.h"
 #include "client/job/flat_field.h"
+#include "client/job/scan_checks.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/codec.h"
 #include "kernels/geometry/units.h"
@@ -103,6 +104,11 @@ absl::StatusOr<Calibrated> Calibration::Build(const cli::GeometryFiles& given, c
   }
   POWDERD_ASSIGN_OR_RETURN(built.inputs,
                            cli::FitGeometry(options_, std::move(files), frames, own_flat));
+  if (const auto read = cli::ReadDetector(given.poni, frames)) {
+    const absl::Status status =
+        job::CheckReadout("the stream", {.cropped = start.cropped}, read->first, read->second);
+    if (!status.ok()) built.doubts.emplace_back(status.message());
+  }
   for (size_t i = 0; options_.Applies(cli::kScanMask) && i < start.masks.size(); ++i) {
     const absl::Status status = AddStreamMask(start.masks[i], frames, built.inputs.maps.mask);
     built.has_stream_mask = built.has_stream_mask || status.ok();

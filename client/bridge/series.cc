@@ -124,7 +124,7 @@ void Series::Add(ArrivedFrame arrived) {
   }
   const job::PixelRule rule = RuleFor(pixels->pixel_type);
   size_t wanted = 0;
-  if (cli::WantsFirstFrames(calibrated_.inputs, rule)) {
+  if (cli::WantsFirstFrames(calibrated_.inputs, calibrated_.geometries->list, rule)) {
     // Only negative values take several frames to judge, so the live view waits for no more.
     wanted = rule.needs_frames() ? job::FramesToJudge(pixels->shape) : 1;
     absl::StatusOr<job::Pixels> frame = rule.Decode({.encoding = pixels->encoding}, pixels->bytes);
@@ -140,10 +140,9 @@ void Series::Settle() {
   if (held_.empty()) return;
   job::PixelRule rule = RuleFor(held_.front().message.pixels->pixel_type);
   const std::vector<job::Pixels> frames = std::exchange(telling_, {});
-  if (cli::WantsFirstFrames(calibrated_.inputs, rule)) {
-    const bool marks = calibrated_.geometries->list.front().negative_markers;
-    const absl::Status status =
-        cli::JudgeFirstFrames(calibrated_.inputs, frames, frames.size(), marks, rule);
+  if (cli::WantsFirstFrames(calibrated_.inputs, calibrated_.geometries->list, rule)) {
+    const absl::Status status = cli::JudgeFirstFrames(
+        calibrated_.inputs, calibrated_.geometries->list, frames, frames.size(), rule);
     if (!status.ok()) Doubt(std::string(status.message()));
   }
   rule_ = rule;

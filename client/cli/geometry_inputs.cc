@@ -1,5 +1,8 @@
 #include "client/cli/geometry_inputs.h"
 
+#include <algorithm>
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "client/io/job_record.h"
 #include "client/job/flat_field.h"
@@ -9,9 +12,20 @@
 namespace powderd::cli {
 namespace {
 
-bool LacksOrientation(const GeometryInputs& inputs,
-                      const std::optional<std::pair<Poni, Detector>>& read) {
-  return read && !inputs.source.orientation && read->first.detector.orientation == 0;
+// The PONIs in use for which nobody has stated an orientation.
+std::vector<std::pair<Poni, Detector>> Unoriented(const GeometryInputs& inputs,
+                                                  std::span<const client::Geometry> registered) {
+  if (inputs.source.orientation) return {};
+  std::set<std::string> texts = {inputs.source.text};
+  if (inputs.source.text.empty()) {
+    for (const client::Geometry& geometry : registered) texts.insert(geometry.unoriented_poni);
+  }
+  std::vector<std::pair<Poni, Detector>> ponis;
+  for (const std::string& text : texts) {
+    const auto read = ReadDetector(text, inputs.source.shape);
+    if (read && read->first.detector.orientation == 0) ponis.push_back(*read);
+  }
+  return ponis;
 }
 
 }  // namespace
@@ -99,13 +113,15 @@ std::optional<std::pair<Poni, Detector>> ReadDetector(const std::string& poni,
   return std::pair(*parsed, *detector);
 }
 
-bool WantsFirstFrames(const GeometryInputs& inputs, const job::PixelRule& rule) {
-  return rule.needs_frames() ||
-         LacksOrientation(inputs, ReadDetector(inputs.source.text, inputs.source.shape));
+bool WantsFirstFrames(const GeometryInputs& inputs, std::span<const client::Geometry> registered,
+                      const job::PixelRule& rule) {
+  return rule.needs_frames() || !Unoriented(inputs, registered).empty();
 }
 
-absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job::Pixels> frames,
-                              size_t first, bool geometry_marks, job::PixelRule& rule) {
+absl::Status JudgeFirstFrames(const GeometryInputs& inputs,
+                              std::span<const client::Geometry> registered,
+                              std::span<const job::Pixels> frames, size_t first,
+                              job::PixelRule& rule) {
   const auto read = ReadDetector(inputs.source.text, inputs.source.shape);
   std::optional<client::Image<uint8_t>> mask = inputs.maps.mask;
   if (read && inputs.source.shape && !inputs.source.mask_only) {
@@ -114,11 +130,19 @@ absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job:
   const std::span<const uint8_t> masked =
       mask ? std::span<const uint8_t>(mask->pixels) : std::span<const uint8_t>();
   if (rule.needs_frames()) {
-    rule.Decide(frames.first(first), frames.subspan(first), masked,
-                read ? read->second.model->family->negative_markers : geometry_marks);
+    const bool marks = read ? read->second.model->family->negative_markers
+                            : std::ranges::any_of(registered, &client::Geometry::negative_markers);
+    rule.Decide(frames.first(first), frames.subspan(first), masked, marks);
   }
-  if (!read || !LacksOrientation(inputs, read)) return absl::OkStatus();
-  return job::CheckOrientation(read->first, read->second, frames, masked, rule.counts_negatives());
+  for (const auto& [poni, detector] : Unoriented(inputs, registered)) {
+    if (!job::FitsUpsideDown(poni, detector, frames, masked, rule.counts_negatives())) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the PONI states no orientation, and the rings of the first frames fit it only upside "
+        "down, as with a calibration from Dioptas; give ",
+        read ? "--orientation 2 for that" : "--poni with --orientation 2 in place of --geometry",
+        ", or --orientation 3 to insist on the frames as they are stored"));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace powderd::cli

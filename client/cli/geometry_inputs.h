@@ -54,12 +54,14 @@ std::optional<std::pair<Poni, Detector>> ReadDetector(const std::string& poni,
                                                       std::optional<client::Shape> frames);
 
 // Whether JudgeFirstFrames() has anything to do.
-bool WantsFirstFrames(const GeometryInputs& inputs, const job::PixelRule& rule);
+bool WantsFirstFrames(const GeometryInputs& inputs, std::span<const client::Geometry> registered,
+                      const job::PixelRule& rule);
 
 // Settles `rule` by the `first` of `frames` and the later ones, and fails if all of them together
-// fit the PONI only upside down. `geometry_marks` is the `negative_markers` of a registered
-// geometry.
-absl::Status JudgeFirstFrames(const GeometryInputs& inputs, std::span<const job::Pixels> frames,
-                              size_t first, bool geometry_marks, job::PixelRule& rule);
+// fit the PONI only upside down. The `registered` geometries count where `inputs` have no PONI.
+absl::Status JudgeFirstFrames(const GeometryInputs& inputs,
+                              std::span<const client::Geometry> registered,
+                              std::span<const job::Pixels> frames, size_t first,
+                              job::PixelRule& rule);
 
 }  // namespace powderd::cli

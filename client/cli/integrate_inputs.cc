@@ -98,8 +98,11 @@ absl::Status CheckGeometry(const IntegrateOptions& options, const io::ScanReader
   const auto read = ReadDetector(source.text, scan.shape());
   if (!read) return absl::OkStatus();
   POWDERD_RETURN_IF_ERROR(check(source.unit, read->first.wavelength));
-  if (ReadDetector(source.text, std::nullopt)) return absl::OkStatus();  // It has a shape.
-  return job::CheckReadout(scan, read->first, read->second);
+  for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
+    POWDERD_RETURN_IF_ERROR(job::CheckReadout(
+        scan.locations()[i].file, scan.metadata().files[i].readout, read->first, read->second));
+  }
+  return absl::OkStatus();
 }
 
 // Adds up to `wanted` frames that are not blank, from number `first` on.
@@ -131,7 +134,7 @@ absl::Status JudgeScan(Geometries registered, IntegrateInputs& inputs) {
     if (!frames.empty()) inputs.rule.FindSummedMarkers(frames.front());
     frames.clear();
   }
-  if (!WantsFirstFrames(inputs.geometry, inputs.rule)) return absl::OkStatus();
+  if (!WantsFirstFrames(inputs.geometry, registered, inputs.rule)) return absl::OkStatus();
   ReadFrames(inputs, 0, job::FramesToJudge(inputs.scan->shape()), frames);
   const size_t first = frames.size();
   // In case the first ones show nothing, as when the shutter opened late.
@@ -139,8 +142,7 @@ absl::Status JudgeScan(Geometries registered, IntegrateInputs& inputs) {
   for (const uint64_t number : {total / 2, total - 1}) {
     if (number >= first) ReadFrames(inputs, number, 1, frames);
   }
-  const bool marks = std::ranges::any_of(registered, &client::Geometry::negative_markers);
-  return JudgeFirstFrames(inputs.geometry, frames, first, marks, inputs.rule);
+  return JudgeFirstFrames(inputs.geometry, registered, frames, first, inputs.rule);
 }
 
 // A monitor that was stored with the frames lacks the same ones.

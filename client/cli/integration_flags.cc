@@ -179,7 +179,9 @@ void AddIntegrationFlags(CLI::App& app, IntegrateOptions& options) {
   AddResultFlags(app, options);
 
   for (CLI::Option* option : app.get_options()) {
-    if (option->get_group() == kBuildGroup) option->excludes(geometry);
+    if (option->get_group() == kBuildGroup && !option->check_name("--orientation")) {
+      option->excludes(geometry);
+    }
     // An unset shell variable would otherwise pass for 0, or for a flag that was not given.
     option->check(
         [](const std::string& value) { return value.empty() ? "the value is empty" : ""; });
@@ -204,6 +206,9 @@ void AddScanFieldFlags(CLI::App& app, IntegrateOptions& options) {
 void RequireGeometry(const IntegrateOptions& options) {
   if (options.poni.empty() && options.stream.geometries.empty()) {
     throw CLI::RequiredError("--poni or --geometry");
+  }
+  if (options.poni.empty() && options.source.orientation.value_or(3) != 3) {
+    throw CLI::ValidationError("--orientation", "a --geometry cannot be turned; give --poni");
   }
 }
 

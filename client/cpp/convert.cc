@@ -188,6 +188,7 @@ absl::StatusOr<Geometry> FromProto(const v1::Geometry& geometry, bool with_cente
   result.matrix_entries = geometry.matrix_entries();
   result.resident_bytes = geometry.resident_bytes();
   result.negative_markers = geometry.negative_markers();
+  result.unoriented_poni = geometry.unoriented_poni();
   if (const std::string& bits = geometry.unreached_bins(); !bits.empty()) {
     if (bits.size() != (result.bins() + 7) / 8) {
       return absl::DataLossError(absl::StrCat("the daemon sent ", bits.size(),

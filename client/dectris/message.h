@@ -42,6 +42,7 @@ struct Start {
   std::vector<Array> masks{};
   std::optional<Array> flat{};  // Of the chosen channel. It is one to multiply by.
   bool flat_applied = false;
+  bool cropped = false;  // To a region of the detector. Only version 1 says so.
   std::string detector{};
   std::string date{};                   // ISO 8601, by the detector's clock.
   std::vector<std::string> problems{};  // Parts that were sent but cannot be read.

@@ -90,6 +90,8 @@ void ReadConfiguration(const json& config, Start& start) {
   }
   const auto applied = config.find("flatfield_correction_applied");
   start.flat_applied = applied != config.end() && applied->is_boolean() && applied->get<bool>();
+  const std::string region = Text(config, "roi_mode");
+  start.cropped = !region.empty() && region != "disabled";
   start.detector = Text(config, "description");
   start.date = Text(config, "data_collection_date");
 }

@@ -109,23 +109,16 @@ Sharpness Measure(const Poni& poni, const Detector& detector, std::span<const Sa
 
 }  // namespace
 
-absl::Status CheckOrientation(const Poni& poni, const Detector& detector,
-                              std::span<const Pixels> frames, std::span<const uint8_t> mask,
-                              bool counts_negatives) {
+bool FitsUpsideDown(const Poni& poni, const Detector& detector, std::span<const Pixels> frames,
+                    std::span<const uint8_t> mask, bool counts_negatives) {
   std::vector<Sample> samples = TakeSamples(detector.shape(), frames, mask, counts_negatives);
-  if (frames.empty() || samples.empty()) return absl::OkStatus();
+  if (frames.empty() || samples.empty()) return false;
   ClipExtremes(samples);
   const auto [least, most] = std::ranges::minmax(samples, {}, &Sample::value);
-  if (least.value == most.value) return absl::OkStatus();
+  if (least.value == most.value) return false;
   const Sharpness stored = Measure(poni, detector, samples, /*mirrored=*/false);
   const Sharpness flipped = Measure(poni, detector, samples, /*mirrored=*/true);
-  if (flipped.value <= kPlainly * std::max({stored.value, flipped.noise, 0.0})) {
-    return absl::OkStatus();
-  }
-  return absl::FailedPreconditionError(
-      "the PONI states no orientation, and the rings of the first frames fit it only upside down, "
-      "as with a calibration from Dioptas; give --orientation 2 for that, or --orientation 3 to "
-      "insist on the frames as they are stored");
+  return flipped.value > kPlainly * std::max({stored.value, flipped.noise, 0.0});
 }
 
 }  // namespace powderd::job

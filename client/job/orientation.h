@@ -4,16 +4,14 @@
 #include <cstdint>
 #include <span>
 
-#include "absl/status/status.h"
 #include "client/job/negative_values.h"
 #include "kernels/geometry/poni.h"
 
 namespace powderd::job {
 
-// Fails, naming the way on, if the rings of `frames` are plainly sharper with their rows mirrored.
+// Whether the rings of `frames` are plainly sharper with their rows mirrored.
 // `mask` is empty, or not 0 for the pixels to leave out.
-absl::Status CheckOrientation(const Poni& poni, const Detector& detector,
-                              std::span<const Pixels> frames, std::span<const uint8_t> mask,
-                              bool counts_negatives);
+bool FitsUpsideDown(const Poni& poni, const Detector& detector, std::span<const Pixels> frames,
+                    std::span<const uint8_t> mask, bool counts_negatives);
 
 }  // namespace powderd::job

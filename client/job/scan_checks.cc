@@ -140,34 +140,31 @@ absl::Status CheckStandsStill(const io::ScanReader& scan) {
       "), so no one geometry fits; select the --frames of one position, or give --as-stored"));
 }
 
-absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const Detector& detector) {
+absl::Status CheckReadout(const std::string& source, const io::Readout& readout, const Poni& poni,
+                          const Detector& detector) {
   const double pixel1 = detector.rows.pixel;
   const double pixel2 = detector.columns.pixel;
-  for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
-    const io::Readout& readout = scan.metadata().files[i].readout;
-    std::string what;
-    const bool fits = IsOfBinnedPixels(readout, pixel1, pixel2);
-    if (!fits && (Differs(readout.pixel1, pixel1) || Differs(readout.pixel2, pixel2))) {
-      what = absl::StrFormat("has a pixel size of %g x %g um, where the PONI's is %g x %g um",
-                             1e6 * readout.pixel1.value_or(pixel1),
-                             1e6 * readout.pixel2.value_or(pixel2), 1e6 * pixel1, 1e6 * pixel2);
-    } else if (readout.cropped) {
-      what = "holds a cropped region of the detector";
-    } else if (readout.binning > 1 && !fits) {
-      what = "holds binned frames";
-    } else {
-      continue;
-    }
-    const uint32_t orientation = poni.detector.orientation;
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "%s %s, and the PONI has no shape to show that it was made for such frames. Calibrate on "
-        "frames of this readout. If that was done, give the PONI its shape with these two lines at "
-        "its end:\n  Detector: Detector\n  Detector_config: {\"pixel1\": %.10g, \"pixel2\": %.10g, "
-        "\"max_shape\": [%d, %d]%s}",
-        scan.locations()[i].file, what, pixel1, pixel2, scan.shape().rows, scan.shape().columns,
-        orientation == 0 ? "" : absl::StrCat(", \"orientation\": ", orientation)));
+  const bool fits = IsOfBinnedPixels(readout, pixel1, pixel2);
+  std::string what;
+  if (!fits && (Differs(readout.pixel1, pixel1) || Differs(readout.pixel2, pixel2))) {
+    what = absl::StrFormat("has a pixel size of %g x %g um, where the PONI's is %g x %g um",
+                           1e6 * readout.pixel1.value_or(pixel1),
+                           1e6 * readout.pixel2.value_or(pixel2), 1e6 * pixel1, 1e6 * pixel2);
+  } else if (readout.cropped) {
+    what = "holds a cropped region of the detector";
+  } else if (readout.binning > 1 && !fits) {
+    what = "holds binned frames";
   }
-  return absl::OkStatus();
+  const bool has_shape = ResolveDetector(poni.detector, std::nullopt, std::nullopt).ok();
+  if (what.empty() || has_shape) return absl::OkStatus();
+  const uint32_t orientation = poni.detector.orientation;
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "%s %s, and the PONI has no shape to show that it was made for such frames. Calibrate on "
+      "frames of this readout. If that was done, give the PONI its shape with these two lines at "
+      "its end:\n  Detector: Detector\n  Detector_config: {\"pixel1\": %.10g, \"pixel2\": %.10g, "
+      "\"max_shape\": [%d, %d]%s}",
+      source, what, pixel1, pixel2, detector.rows.length, detector.columns.length,
+      orientation == 0 ? "" : absl::StrCat(", \"orientation\": ", orientation)));
 }
 
 }  // namespace powderd::job

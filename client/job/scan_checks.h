@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "client/io/scan_reader.h"
@@ -22,7 +23,9 @@ absl::StatusOr<double> ScanWavelength(const io::ScanReader& scan);
 // The detector must not move during the selected frames.
 absl::Status CheckStandsStill(const io::ScanReader& scan);
 
-// For a PONI with no shape, which frames of any binning and region would fit.
-absl::Status CheckReadout(const io::ScanReader& scan, const Poni& poni, const Detector& detector);
+// Frames of any binning and region fit a PONI with no shape, so it is held to what their `source`
+// says of them. `detector` has the shape of the frames.
+absl::Status CheckReadout(const std::string& source, const io::Readout& readout, const Poni& poni,
+                          const Detector& detector);
 
 }  // namespace powderd::job

@@ -92,6 +92,15 @@ absl::StatusOr<std::vector<uint8_t>> ChooseMask(GeometryRequest& request, const 
   return mask;
 }
 
+// The numbers that place the pixels, and nothing else of the user's file.
+std::string PlainPoni(const Poni& poni, const Detector& detector) {
+  return absl::StrFormat(
+      "PixelSize1: %.17g\nPixelSize2: %.17g\nDistance: %.17g\nPoni1: %.17g\nPoni2: %.17g\n"
+      "Rot1: %.17g\nRot2: %.17g\nRot3: %.17g\n",
+      detector.rows.pixel, detector.columns.pixel, poni.distance, poni.poni1, poni.poni2, poni.rot1,
+      poni.rot2, poni.rot3);
+}
+
 // Of pixels of 16 bits or more, as a float.
 bool IsMarker(float value) {
   return value == 32767 || value == -32768 || value == 65535 || std::abs(value) >= 0x1p31F;
@@ -152,6 +161,7 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
                          .wavelength = poni.wavelength,
                          .solid_angle_applied = source.solid_angle,
                          .polarization_applied = source.polarization_factor.has_value()};
+  if (poni.detector.orientation == 0) geometry.unoriented_poni = PlainPoni(poni, detector);
 
   POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> range_mask,
                            ChooseMask(request, detector, source.mask_only, warnings));

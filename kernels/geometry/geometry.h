@@ -51,6 +51,7 @@ struct Geometry {
   std::optional<Dummy> dummy;        // Applies unless a stream says otherwise.
   bool negative_markers = false;     // Likewise: negative whole numbers are invalid.
   Provenance provenance;
+  std::string unoriented_poni;  // As in the API.
 
   uint32_t bins() const {
     return static_cast<uint32_t>(radial.centers.size() *

@@ -157,6 +157,7 @@ v1::Geometry ToProto(const RegisteredGeometry& registered, AxisValues axis_value
     message.mutable_dummy()->set_delta(geometry.dummy->delta);
   }
   message.set_negative_markers(geometry.negative_markers);
+  message.set_unoriented_poni(geometry.unoriented_poni);
   if (axis_values == AxisValues::kInclude) message.set_unreached_bins(registered.unreached_bins());
   v1::Provenance& provenance = *message.mutable_provenance();
   provenance.set_detector(geometry.provenance.detector);

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import powderd
 from support.bridge import Bridge
-from support.dectris import Version2
+from support.dectris import Version1, Version2
 
 MASK = (random_frames(1, seed=9)[0] > 8).astype(np.uint32)
 
@@ -110,6 +110,16 @@ def test_frames_that_fit_upside_down_are_a_doubt(start_bridge, detector, poni, b
     assert doubt(fitting) is None
     assert "--orientation 2" in doubt(flipped)
     assert doubt(flipped) in bridge.stderr()
+
+
+def test_a_cropped_readout_is_a_doubt_if_the_poni_has_no_shape(start_bridge, detector):
+    bridge, frames = start_bridge(), random_frames(2)
+    detector.send(*whole(Version1(1), frames, roi_mode="disabled"))
+    detector.send(*whole(Version1(2), frames, roi_mode="4M"))
+    full, cropped = bridge.reports(2)
+    assert doubt(full) is None
+    assert "cropped region" in doubt(cropped)
+    assert_array_equal(cropped.totals(), totals(frames))
 
 
 @pytest.mark.parametrize("applied", [False, True])

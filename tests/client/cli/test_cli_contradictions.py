@@ -34,6 +34,19 @@ def test_frames_that_fit_only_upside_down_are_refused(job, scale):
         assert job["reduction/input/orientation"] == orientation
 
 
+def test_a_registered_geometry_is_held_to_the_orientation_too(job, cpu_client):
+    write_poni(job, centre=UPSIDE_DOWN)
+    flags = ["--geometry", cpu_client.register(job.poni, shape=SHAPE, bins=47).name]
+    frames = noisy_ring()
+    write(job.scan, frames[:, ::-1].copy())
+    job.run(*flags)
+    write(job.scan, frames)
+    assert "--poni with --orientation 2" in job.refusal(*flags)
+    assert "give --poni" in job.refusal(*flags, "--orientation", 2, check=2)
+    job.run(*flags, "--orientation", 3)
+    assert_allclose(job["data/I"][0], job.pyfai(frames[0], 47).intensity, 1e-5)
+
+
 def test_a_shutter_that_opens_late_hides_no_orientation(job):
     write(job.scan, np.concatenate([counts(12, mean=0.01), noisy_ring()]))
     write_poni(job, centre=UPSIDE_DOWN)

@@ -97,6 +97,9 @@ struct Geometry {
   // For each of bins(): whether no unmasked pixel reaches it. Empty if all are reached, and in the
   // answer of Client::ListGeometries.
   std::vector<bool> unreached;
+  // If it was first built from a PONI with no orientation: where that puts the pixels, as PONI
+  // text.
+  std::string unoriented_poni{};
 
   // The values in one pattern or cake.
   size_t bins() const { return size_t{radial.bins} * (azimuthal ? azimuthal->bins : 1); }
