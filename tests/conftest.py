@@ -125,6 +125,30 @@ def cpu_client(cpu_daemon):
         yield connected
 
 
+@contextlib.contextmanager
+def _small_disk(folder, size):
+    folder.mkdir()
+    mounted = _run(["mount", "-t", "tmpfs", "-o", f"size={size}", "none", folder], check=None)
+    if mounted.returncode != 0:
+        pytest.skip(f"cannot mount a small disk: {mounted.stderr.strip()}")
+
+    def fill():
+        with contextlib.suppress(OSError):
+            (folder / "filler").write_bytes(bytes(size + 1))
+        return folder / "filler"
+
+    try:
+        yield fill
+    finally:
+        _run(["umount", "--lazy", folder])
+
+
+@pytest.fixture
+def small_disk():
+    """`with small_disk(folder, size) as fill` mounts one, which `fill()` fills with one file."""
+    return _small_disk
+
+
 @pytest.fixture(scope="session")
 def powder(bin_dir):
     """`powder("status", ..., check=0)` runs the command, and returns its CompletedProcess.

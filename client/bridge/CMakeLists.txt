@@ -1,16 +1,24 @@
 add_library(
   powderd_bridge STATIC
+  archive.cc
   backlog.cc
   bridge.cc
   calibration.cc
   command.cc
+  crash_guard.cc
   feeder.cc
+  file_names.cc
   groups.cc
+  intake.cc
+  integrator.cc
   link.cc
+  memory_plan.cc
   metrics.cc
   readers.cc
   receiver.cc
   recorder.cc
+  replay.cc
+  saved_stream.cc
   sequencer.cc
   series.cc
   snapshot.cc)

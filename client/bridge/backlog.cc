@@ -11,38 +11,46 @@ constexpr uint64_t kEntryBytes = 512;
 
 }  // namespace
 
-Backlog::Backlog(Overload overload, uint64_t frame_bytes, Metrics& metrics)
-    : overload_(overload), metrics_(metrics), frames_{.limit = frame_bytes} {
-  metrics_.buffer_limit_bytes.Set(static_cast<double>(frame_bytes));
+Backlog::Backlog(Overload overload, const MemoryPlan& memory, Metrics& metrics)
+    : overload_(overload),
+      metrics_(metrics),
+      frames_{.limit = memory.buffer - memory.in_flight},
+      starts_{.limit = memory.starts},
+      notes_{.limit = memory.notes} {
+  metrics_.buffer_limit_bytes.Set(static_cast<double>(frames_.limit));
 }
 
-void Backlog::Push(Arrival arrival, uint64_t bytes) {
-  Account* account = &frames_;
-  if (!std::holds_alternative<dectris::Frame>(arrival.message)) {
-    const auto* start = std::get_if<dectris::Start>(&arrival.message);
-    account = start != nullptr && (!start->masks.empty() || start->flat) ? &masks_ : &notes_;
-  }
-  if (account == &notes_) {
-    arrival.owner.reset();
+Backlog::Seconds Backlog::Push(Arrival arrival, uint64_t bytes) {
+  Account* account = std::holds_alternative<dectris::Frame>(arrival.message) ? &frames_ : &starts_;
+  if (std::holds_alternative<dectris::End>(arrival.message)) {
+    account = &notes_;
+    arrival.parts.reset();
     bytes = 0;
   }
   bytes += kEntryBytes;
   std::unique_lock lock(mutex_);
-  if (overload_ == Overload::kBlock) {
-    room_.wait(lock, [&] { return closed_ || account->Fits(bytes); });
+  Seconds waited(0);
+  while (overload_ == Overload::kBlock && !closed_ && !account->Fits(bytes)) {
+    const auto start = std::chrono::steady_clock::now();
+    room_.wait_for(lock, std::chrono::milliseconds(100));  // So that the metric keeps up.
+    const Seconds more = std::chrono::steady_clock::now() - start;
+    metrics_.held_up_seconds.Increment(more.count());
+    waited += more;
   }
-  if (closed_) return;
+  if (closed_) return waited;
   if (account->Fits(bytes)) {
     Add(std::move(arrival), *account, bytes);
   } else {
     PushDropped(std::move(arrival));
   }
+  return waited;
 }
 
 void Backlog::PushDropped(Arrival arrival) {
-  arrival.owner.reset();
+  arrival.parts.reset();
   arrival.dropped = true;
   if (auto* start = std::get_if<dectris::Start>(&arrival.message)) {
+    arrival.dropped = !start->masks.empty();
     start->masks.clear();
     start->flat.reset();
   }
@@ -54,6 +62,7 @@ void Backlog::PushDropped(Arrival arrival) {
       Entry& last = entries_.back();
       const auto* first = std::get_if<dectris::Frame>(&last.arrival.message);
       if (first != nullptr && first->series == frame->series &&
+          last.arrival.route.connection == arrival.route.connection &&
           first->number + last.followers + 1 == frame->number) {
         ++last.followers;
         return;
@@ -80,6 +89,7 @@ std::optional<Arrival> Backlog::Pop(std::chrono::milliseconds patience) {
     auto& next = std::get<dectris::Frame>(entry.arrival.message);
     ++next.number;
     next.times = {};
+    entry.arrival.fingerprint = 0;
     --entry.followers;
     return first;
   }

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "client/bridge/arrival.h"
+#include "client/bridge/memory_plan.h"
 #include "client/bridge/metrics.h"
 #include "client/bridge/options.h"
 
@@ -17,13 +18,16 @@ namespace powderd::bridge {
 // First in, first out. Thread-safe.
 class Backlog {
  public:
-  // Frames may take `frame_bytes`. Other messages have room of their own, so that no series loses
-  // its start to the frames of the one before.
-  Backlog(Overload overload, uint64_t frame_bytes, Metrics& metrics);
+  using Seconds = std::chrono::duration<double>;
 
-  // `bytes` is what the owner holds. Without room this waits, or else keeps only the note that the
-  // message came. One message always fits. After Close() it does nothing.
-  void Push(Arrival arrival, uint64_t bytes);
+  // Other messages than frames have room of their own, so that no series loses its start to the
+  // frames of the one before.
+  Backlog(Overload overload, const MemoryPlan& memory, Metrics& metrics);
+
+  // `bytes` is what its parts take. Without room this waits, and returns for how long, or else
+  // keeps only the note that the message came. One message always fits. After Close() it does
+  // nothing.
+  Seconds Push(Arrival arrival, uint64_t bytes);
   // Empty if nothing comes in time, or nothing will.
   std::optional<Arrival> Pop(std::chrono::milliseconds patience);
 
@@ -54,8 +58,8 @@ class Backlog {
   std::condition_variable work_;
   std::deque<Entry> entries_;
   Account frames_;
-  Account masks_{.limit = uint64_t{512} << 20};  // Start messages that have one.
-  Account notes_{.limit = uint64_t{64} << 20};   // All that holds no pixels.
+  Account starts_;
+  Account notes_;  // All that has no parts.
   bool closed_ = false;
 };
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "client/bridge/bridge.h"
+#include "client/bridge/saved_stream.h"
 #include "client/cli/integration_flags.h"
 #include "client/cli/worker_settings.h"
 #include "client/dectris/endpoint.h"
@@ -33,10 +34,18 @@ std::string RefuseAllButSeconds(const std::string& text) {
   return absl::SimpleAtod(text, &seconds) && seconds >= 0 ? "" : "give 0 or more seconds";
 }
 
+bool IsFile(const std::string& source) {
+  return !dectris::RefuseBadEndpoint(source).empty() && source.ends_with(kSavedStreamEnding);
+}
+
 void AddFlags(CLI::App& app, BridgeOptions& options) {
-  app.add_option("--from", options.from, "The stream, of version 1 or 2; see the warning below")
+  app.add_option("--from", options.from,
+                 "The stream, of version 1 or 2 (see the warning below), or a FILE.stream that the "
+                 "bridge has saved")
       ->type_name("tcp://HOST:PORT")
-      ->check(dectris::RefuseBadEndpoint)
+      ->check([](const std::string& from) {
+        return IsFile(from) ? "" : dectris::RefuseBadEndpoint(from);
+      })
       ->required();
   app.add_option("-o,--output", options.folder, "Folder for the files, one a series")
       ->type_name("DIR")
@@ -54,16 +63,17 @@ void AddFlags(CLI::App& app, BridgeOptions& options) {
                      "Default: drop with --forward, and else block")
           ->type_name("block|drop")
           ->check(CLI::IsMember({"block", "drop"}).description(""));
-  app.add_option("--buffer", options.buffer_bytes, "Memory for frames that wait")
+  app.add_option("--buffer", options.buffer_bytes,
+                 "Memory for frames that wait. Default: 4GiB, or less under a limit on memory")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
       ->check(CLI::Range(uint64_t{1} << 16, uint64_t{1} << 48).description(""))
-      ->type_name("SIZE")
-      ->default_str("4GiB");
+      ->type_name("SIZE");
   app.add_option("--series", options.series, "Exit after this many. Default: never")
       ->type_name("N")
       ->check(cli::RefuseAllButCount);
-  app.add_option("--drain-timeout", options.drain_seconds,
-                 "After SIGTERM or Ctrl-C, frames that still wait after this long are dropped")
+  app.add_option(
+         "--drain-timeout", options.drain_seconds,
+         "After SIGTERM or Ctrl-C, frames that still wait after this long are saved to a file")
       ->type_name("SECONDS")
       ->check(RefuseAllButSeconds)
       ->capture_default_str();
@@ -85,9 +95,13 @@ void AddFlags(CLI::App& app, BridgeOptions& options) {
     if (options.from == options.forward) {
       throw CLI::ValidationError("--forward", "the bridge would read its own messages");
     }
+    options.from_file = IsFile(options.from);
+    if (options.from_file && !options.forward.empty()) {
+      throw CLI::ValidationError("--forward", "a saved stream is not forwarded");
+    }
     const bool drop =
         overload->empty() ? !options.forward.empty() : overload->as<std::string>() == "drop";
-    options.overload = drop ? Overload::kDrop : Overload::kBlock;
+    options.overload = drop && !options.from_file ? Overload::kDrop : Overload::kBlock;
   });
 }
 

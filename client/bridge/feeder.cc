@@ -29,14 +29,16 @@ void Feeder::Use(client::StreamOptions options) {
   if (const absl::Status status = Reopen(); !status.ok()) Recover(status);
 }
 
-void Feeder::Send(const client::Frame& frame, client::SharedBytes chunk,
+void Feeder::Send(const client::Frame& frame, std::shared_ptr<const Parts> parts, ByteSpan pixels,
                   const io::FrameTimes& times) {
   {
     const std::lock_guard lock(mutex_);
-    pending_.push_back({.frame = frame, .times = times, .chunk = chunk});
+    pending_.push_back({.frame = frame, .times = times, .parts = parts, .pixels = pixels});
   }
-  if (stream_ == nullptr) return FailUnanswered(refusal_);
-  if (const absl::Status status = stream_->Send(frame, std::move(chunk)); !status.ok()) {
+  if (stream_ == nullptr) return FailUnanswered(refusal_, link_.abandoned());
+  if (const absl::Status status =
+          stream_->Send(frame, client::SharedBytes{std::move(parts), pixels});
+      !status.ok()) {
     Recover(status);
   }
 }
@@ -85,11 +87,11 @@ void Feeder::Recover(absl::Status failure) {
     if (stream_ != nullptr) std::exchange(stream_, nullptr)->Finish().IgnoreError();
     if (!refusal_.ok() || link_.abandoned() || link_.WaitedOut(failure)) {
       refusal_ = link_.abandoned() ? absl::CancelledError("the bridge has stopped") : failure;
-      return FailUnanswered(refusal_);
+      return FailUnanswered(refusal_, link_.abandoned());
     }
     Warn("the stream to the daemon has failed: ", failure.message());
     if (++failures_ >= kMaxFailures) {
-      FailUnanswered(failure);
+      FailUnanswered(failure, /*save=*/true);
       failures_ = 0;
     }
     failure = Reopen();
@@ -104,17 +106,21 @@ absl::Status Feeder::Reopen() {
   const std::deque<Pending> unanswered = pending_;
   for (const Pending& next : unanswered) {
     if (next.status != FrameStatus::kGood) continue;
-    if (absl::Status status = stream_->Send(next.frame, next.chunk); !status.ok()) return status;
+    if (absl::Status status =
+            stream_->Send(next.frame, client::SharedBytes{next.parts, next.pixels});
+        !status.ok())
+      return status;
   }
   return absl::OkStatus();
 }
 
-void Feeder::FailUnanswered(const absl::Status& cause) {
+void Feeder::FailUnanswered(const absl::Status& cause, bool save) {
   // Nothing is wrong with a frame that no daemon was there for.
-  const bool dropped = link_.abandoned() || absl::IsUnavailable(cause);
+  const bool dropped = save || absl::IsUnavailable(cause);
   const std::lock_guard lock(mutex_);
   for (Pending& next : pending_) {
     if (next.status != FrameStatus::kGood) continue;
+    if (save) saver_.Save(*next.parts);
     if (dropped) metrics_.dropped.Increment();
     next.status = dropped ? FrameStatus::kDropped : FrameStatus::kUnsupported;
     next.message = std::string(cause.message());

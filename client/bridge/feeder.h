@@ -8,23 +8,27 @@
 
 #include "client/bridge/link.h"
 #include "client/bridge/recorder.h"
+#include "client/bridge/saved_stream.h"
 #include "powderd/stream.h"
 
 namespace powderd::bridge {
 
 // Every frame is recorded once, in the order of the calls. A stream that fails is replaced, and its
-// unanswered frames are sent again. For one thread, which leaves the recorder alone from the first
-// Send() to Finish(). The arguments must outlive it.
+// unanswered frames are sent again. They are saved if the bridge stops first, or if they seem to be
+// what ends the daemon. For one thread, which leaves the recorder alone from the first Send() to
+// Finish(). The arguments must outlive it.
 class Feeder {
  public:
-  Feeder(Link& link, Recorder& recorder, Metrics& metrics)
-      : link_(link), recorder_(recorder), metrics_(metrics) {}
+  Feeder(Link& link, Recorder& recorder, StreamSaver& saver, Metrics& metrics)
+      : link_(link), recorder_(recorder), saver_(saver), metrics_(metrics) {}
   ~Feeder();
 
   // For the frames that follow. Opens their stream.
   void Use(client::StreamOptions options);
 
-  void Send(const client::Frame& frame, client::SharedBytes chunk, const io::FrameTimes& times);
+  // `pixels` lie in `parts`.
+  void Send(const client::Frame& frame, std::shared_ptr<const Parts> parts, ByteSpan pixels,
+            const io::FrameTimes& times);
   void Skip(uint64_t frame, client::FrameStatus status, std::string message,
             const io::FrameTimes& times);
 
@@ -35,7 +39,8 @@ class Feeder {
   struct Pending {
     client::Frame frame{};
     io::FrameTimes times{};
-    client::SharedBytes chunk{};
+    std::shared_ptr<const Parts> parts{};
+    ByteSpan pixels{};
     client::FrameStatus status = client::FrameStatus::kGood;  // Otherwise it is not sent.
     std::string message{};
   };
@@ -45,12 +50,13 @@ class Feeder {
   void Recover(absl::Status failure);
   // Opens a stream, and gives it the unanswered frames.
   absl::Status Reopen();
-  void FailUnanswered(const absl::Status& cause);
+  void FailUnanswered(const absl::Status& cause, bool save);
   // Records the skipped frames that no longer wait for an earlier one. Needs the lock.
   void RecordSkipped();
 
   Link& link_;
   Recorder& recorder_;
+  StreamSaver& saver_;
   Metrics& metrics_;
   client::StreamOptions options_;
   std::shared_ptr<client::Stream> stream_;

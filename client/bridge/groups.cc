@@ -11,8 +11,6 @@ namespace {
 using client::FrameStatus;
 using client::internal::Merger;
 
-constexpr size_t kMaxOpenBytes = size_t{256} << 20;
-
 client::Results OneRow(const client::Results& all, size_t row, const std::vector<size_t>& bins) {
   client::Results one{.rows = {all.rows[row]}, .errors = {}, .patterns = {}};
   if (const client::Row& frame = all.rows[row]; frame.status != FrameStatus::kGood) {
@@ -39,14 +37,14 @@ TimedRows Finished(client::Results group, uint64_t first, const io::FrameTimes& 
 }  // namespace
 
 Groups::Groups(const client::StreamOptions& options,
-               const std::vector<client::Geometry>& geometries)
+               const std::vector<client::Geometry>& geometries, uint64_t most_bytes)
     : options_(options), geometries_(geometries) {
   size_t bytes = 1024;
   for (const client::Geometry& geometry : geometries) {
     bytes += bins_.emplace_back(geometry.bins()) * sizeof(double) *
              Merger::SumsFor(options.outputs).size();
   }
-  most_open_ = std::clamp<size_t>(kMaxOpenBytes / bytes, 2, 1024);
+  most_open_ = std::clamp<size_t>(most_bytes / bytes, 2, 1024);
 }
 
 client::StreamOptions Groups::SingleFrames(client::StreamOptions options) {

@@ -6,22 +6,20 @@
 #include <vector>
 
 #include "client/cpp/merger.h"
-#include "client/io/result_writer.h"
+#include "client/io/result_sink.h"
 #include "powderd/stream.h"
 
 namespace powderd::bridge {
 
-struct TimedRows {
-  client::Results results;
-  std::vector<io::FrameTimes> times;  // One for each row.
-};
+using io::TimedRows;
 
 // Group k is the frames from k * merge on. Memory is bounded: when too many groups wait for a
 // frame, the first is closed without it. Not thread-safe.
 class Groups {
  public:
-  // `options` describes the merged rows.
-  Groups(const client::StreamOptions& options, const std::vector<client::Geometry>& geometries);
+  // `options` describes the merged rows. The open groups take about `most_bytes` at most.
+  Groups(const client::StreamOptions& options, const std::vector<client::Geometry>& geometries,
+         uint64_t most_bytes);
 
   // What a stream must return for Add().
   static client::StreamOptions SingleFrames(client::StreamOptions options);

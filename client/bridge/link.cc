@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "client/bridge/say.h"
 #include "kernels/base/status_macros.h"
 
@@ -15,12 +16,18 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kFirstPause(50);
 constexpr std::chrono::milliseconds kLongestPause(1000);
-// A daemon may be short of room for a moment, or have a limit that will never be met.
-constexpr int kTriesForRoom = 5;
 
 bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status) ||
          absl::IsCancelled(status) || absl::IsUnknown(status);
+}
+
+// Whether time or its keeper can make the daemon take the same request: it is full for now, or
+// lacks the geometry or the token. Of a request that can never fit, it says what "the limit is".
+bool IsWorthWaiting(const absl::Status& status) {
+  if (absl::IsResourceExhausted(status))
+    return !absl::StrContains(status.message(), "the limit is");
+  return IsOutage(status) || absl::IsNotFound(status) || absl::IsUnauthenticated(status);
 }
 
 // By their bits, so that NaN equals itself.
@@ -56,19 +63,17 @@ absl::Status Link::Retry(absl::FunctionRef<absl::Status(const client::Client&)> 
   const Clock::time_point start = Clock::now();
   std::chrono::milliseconds pause = kFirstPause;
   bool warned = false;
-  for (int refusals = 0; !abandoned(); pause = std::min(2 * pause, kLongestPause)) {
+  for (; !abandoned(); pause = std::min(2 * pause, kLongestPause)) {
     absl::Status status = Connect();
     if (status.ok()) status = call(connection_->client);
-    if (!IsOutage(status)) {
-      if (status.ok() && warned) Note("the daemon answers");
-      if (!absl::IsResourceExhausted(status) || ++refusals == kTriesForRoom) return status;
-    } else if (std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start) >=
-               options_.connection.outage_timeout) {
+    if (status.ok() && warned) Note("the daemon answers");
+    if (!IsWorthWaiting(status)) return status;
+    if (std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start) >=
+        options_.connection.outage_timeout) {
       return absl::UnavailableError(status.message());
-    } else {
-      if (!std::exchange(warned, true)) Warn("waiting for the daemon: ", status.message());
-      if (options_.server.empty()) connection_.reset();
     }
+    if (!std::exchange(warned, true)) Warn("waiting for the daemon: ", status.message());
+    if (options_.server.empty() && IsOutage(status)) connection_.reset();
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, pause, [this] { return abandoned_; });
   }

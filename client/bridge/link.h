@@ -20,8 +20,9 @@ struct Geometries {
   std::string daemon_version;
 };
 
-// Calls wait for the daemon until the options' outage timeout, and then fail with Unavailable. A
-// private daemon that dies is started again. For one thread, but for Abandon().
+// Calls wait for a daemon that is absent, busy or not ready for this bridge until the options'
+// outage timeout, and then fail with Unavailable. A private daemon that dies is started again. For
+// one thread, but for Abandon().
 class Link {
  public:
   explicit Link(const cli::IntegrateOptions& options) : options_(options) {}

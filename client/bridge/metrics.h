@@ -36,6 +36,9 @@ class Metrics {
   prometheus::Counter& ignored;
   prometheus::Counter& series_written;
   prometheus::Counter& series_unwritten;
+  prometheus::Counter& series_lost;
+  prometheus::Counter& frames_lost;
+  prometheus::Counter& held_up_seconds;
   prometheus::Counter& messages;
   prometheus::Counter& unreadable_messages;
   prometheus::Counter& received_bytes;
@@ -44,6 +47,9 @@ class Metrics {
   prometheus::Gauge& forward_readers;
   prometheus::Gauge& buffered_bytes;
   prometheus::Gauge& buffer_limit_bytes;
+  prometheus::Gauge& unwritten_bytes;
+  prometheus::Gauge& waiting_files;
+  prometheus::Gauge& crashed;
   prometheus::Gauge& connected;
   prometheus::Gauge& stale_calibration;
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "client/cli/integrate_options.h"
@@ -13,12 +14,12 @@ enum class Overload : uint8_t { kBlock, kDrop };
 // An empty string is a flag that was not given.
 struct BridgeOptions {
   std::string from;
+  bool from_file = false;  // Which the bridge has saved.
   std::string forward;
   std::string channel;
   std::string folder;
   Overload overload = Overload::kBlock;
-  // Over 4 s of an Eiger2 4M at 4 kHz, in which a geometry can be built.
-  uint64_t buffer_bytes = uint64_t{4} << 30;
+  std::optional<uint64_t> buffer_bytes;
   std::string metrics_listen = "off";
   double drain_seconds = 30;
   uint64_t series = 0;  // Stops after this many, unless it is 0.

@@ -1,5 +1,7 @@
 #include "client/bridge/receiver.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cstring>
 #include <exception>
@@ -7,14 +9,12 @@
 #include <mutex>
 #include <thread>
 #include <utility>
-#include <variant>
-#include <vector>
 #include <zmq_addon.hpp>
 
+#include "client/bridge/crash_guard.h"
+#include "client/bridge/intake.h"
 #include "client/bridge/readers.h"
 #include "client/bridge/say.h"
-#include "client/bridge/snapshot.h"
-#include "client/dectris/parser.h"
 #include "client/dectris/sockets.h"
 #include "kernels/base/status_macros.h"
 
@@ -22,15 +22,10 @@ namespace powderd::bridge {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Parts = std::vector<zmq::message_t>;
 using std::chrono::milliseconds;
 
-// They are few, because nothing bounds their size.
-constexpr int kQueuedMessages = 128;
 // These are lost with a reader that leaves. Those that are not yet queued wait for the next.
 constexpr int kQueuedForReader = 16;
-// The library leaves a part that is smaller in its receive buffer, and so keeps all of that alive.
-constexpr size_t kReceiveBufferBytes = 8192;
 constexpr milliseconds kSlice(100);
 // What counts as a pause in the stream. A large message can take this long to arrive.
 constexpr milliseconds kPause(500);
@@ -50,6 +45,25 @@ class Throttle {
   Clock::time_point next_;
 };
 
+// Numbers the connections by which messages come. The events of a socket's monitor cannot, since
+// they take another way than the messages.
+class Connections {
+ public:
+  // The messages of one connection share their properties. Those of the last one are kept alive, so
+  // no others can have their address.
+  uint64_t Of(zmq::message_t& part) {
+    constexpr char kProperty[] = "Socket-Type";
+    if (zmq_msg_gets(part.handle(), kProperty) != zmq_msg_gets(last_.handle(), kProperty))
+      ++number_;
+    last_.copy(part);
+    return number_;
+  }
+
+ private:
+  zmq::message_t last_;
+  uint64_t number_ = 0;
+};
+
 class ZmqReceiver final : public Receiver {
  public:
   ZmqReceiver(const BridgeOptions& options, Backlog& backlog, Metrics& metrics)
@@ -61,7 +75,7 @@ class ZmqReceiver final : public Receiver {
     if (forward_) zmq_socket_monitor(forward_.handle(), nullptr, 0);
   }
 
-  absl::Status Open() {
+  absl::Status Open(int queued_messages) {
     if (!options_.forward.empty()) {
       forward_ = zmq::socket_t(context_, zmq::socket_type::push);
       readers_.Monitor(forward_);
@@ -75,8 +89,9 @@ class ZmqReceiver final : public Receiver {
     // The library would stall on a full queue of events, and with it the forwarding.
     monitor_.set(zmq::sockopt::rcvhwm, 0);
     monitor_.connect(kMonitor);
-    POWDERD_RETURN_IF_ERROR(dectris::ConnectToPull(detector_, options_.from, kQueuedMessages));
+    POWDERD_RETURN_IF_ERROR(dectris::ConnectToPull(detector_, options_.from, queued_messages));
     thread_ = std::thread([this] { Run(); });
+    pthread_setname_np(thread_.native_handle(), kForwardingThread);
     return absl::OkStatus();
   }
 
@@ -94,6 +109,11 @@ class ZmqReceiver final : public Receiver {
     if (const double dropped = metrics_.dropped.Value();
         std::exchange(dropped_, dropped) < dropped && drop_warning_.Allows()) {
       Warn("integration has fallen behind, so frames are dropped");
+    }
+    if (const double held = metrics_.held_up_seconds.Value();
+        held >= held_up_seconds_ + 1 && held_up_warning_.Allows()) {
+      held_up_seconds_ = held;
+      Warn("the buffer is full and holds the detector up, which drops frames once its own is");
     }
     std::unique_lock lock(problem_mutex_);
     const absl::Status problem = std::exchange(problem_, {});
@@ -115,20 +135,20 @@ class ZmqReceiver final : public Receiver {
 
   void Run() {
     Clock::time_point last_message = Clock::now();
-    Clock::time_point running = last_message;
-    while (true) {
-      const Clock::time_point now = Clock::now();
-      if (!stopping_) running = now;
-      if (!forward_ && now - running > kPause) break;
+    for (Pass(); taking_ || forward_; Pass()) {
+      const bool stopping = stopping_;
       try {
-        if (const auto parts = std::make_shared<Parts>();
+        if (auto parts = std::make_shared<Parts>();
             zmq::recv_multipart(detector_, std::back_inserter(*parts))) {
           metrics_.messages.Increment();
+          route_.connection = connections_.Of(parts->front());
           if (forward_) Forward(*parts);
-          Take(parts);
+          if (taking_ && Crash() == 0) Take(std::move(parts));
           last_message = Clock::now();
-        } else if (now > running && (!forward_ || Clock::now() - last_message > kPause)) {
-          break;
+        } else {
+          const bool pause = Clock::now() - last_message > kPause;
+          if (pause) route_.held_up = false;
+          if (stopping && (pause || !forward_)) break;
         }
       } catch (const std::exception& error) {
         Complain(absl::InternalError(error.what()));
@@ -136,7 +156,18 @@ class ZmqReceiver final : public Receiver {
     }
     zmq_socket_monitor(detector_.handle(), nullptr, 0);
     detector_.close();
+    if (Crash() == 0) backlog_.Close();
     stopped_ = true;
+  }
+
+  // What is due as time passes.
+  void Pass() {
+    StillForwarding();
+    if (!stopping_) {
+      take_until_ = Clock::now() + kPause;
+    } else if (Clock::now() > take_until_ && std::exchange(taking_, false) && Crash() == 0) {
+      backlog_.Close();
+    }
   }
 
   void Forward(Parts& parts) {
@@ -145,29 +176,23 @@ class ZmqReceiver final : public Receiver {
       zmq::message_t shared;
       shared.copy(parts[i]);  // It counts a reference.
       const auto more = i + 1 < parts.size() ? zmq::send_flags::sndmore : zmq::send_flags::none;
+      if (forward_.send(shared, more | zmq::send_flags::dontwait)) continue;
+      route_.held_up = true;
       while (!forward_.send(shared, more)) {
         metrics_.forward_wait_seconds.Increment(std::chrono::duration<double>(kSlice).count());
         if (Clock::now() - start > std::chrono::seconds(1)) forward_stalled_ = true;
+        Pass();
       }
     }
     metrics_.forwarded_messages.Increment();
   }
 
-  void Take(const std::shared_ptr<Parts>& parts) {
-    std::vector<ByteSpan> spans;
-    uint64_t bytes = 0;
-    for (zmq::message_t& part : *parts) {
-      if (part.size() <= kReceiveBufferBytes) part = zmq::message_t(part.data(), part.size());
-      bytes += spans.emplace_back(part.data<uint8_t>(), part.size()).size();
-    }
-    metrics_.received_bytes.Increment(static_cast<double>(bytes));
-    absl::StatusOr<dectris::Message> message = dectris::Parse(spans, options_.channel);
-    if (!message.ok()) return Complain(message.status());
-    Arrival arrival{.message = *std::move(message), .owner = parts};
-    if (std::holds_alternative<dectris::Start>(arrival.message)) {
-      arrival.files = snapshots_.Take();
-    }
-    backlog_.Push(std::move(arrival), bytes + parts->size() * sizeof(zmq::message_t));
+  void Take(std::shared_ptr<Parts> parts) {
+    const absl::StatusOr<Backlog::Seconds> waited = intake_.Take(std::move(parts), route_);
+    if (!waited.ok()) return Complain(waited.status());
+    if (waited->count() > 0) route_.held_up = true;
+    // What has piled up meanwhile has reached the bridge too.
+    take_until_ += std::chrono::duration_cast<Clock::duration>(*waited);
   }
 
   void Complain(const absl::Status& problem) {
@@ -177,9 +202,9 @@ class ZmqReceiver final : public Receiver {
   }
 
   const BridgeOptions& options_;
-  const Snapshots snapshots_{options_.integration};
   Backlog& backlog_;
   Metrics& metrics_;
+  Intake intake_{options_, backlog_, metrics_};
   // With two threads, receiving and forwarding do not share a core.
   zmq::context_t context_{2};
   zmq::socket_t monitor_{context_, zmq::socket_type::pair};
@@ -193,8 +218,16 @@ class ZmqReceiver final : public Receiver {
   std::mutex problem_mutex_;
   absl::Status problem_;
 
+  // For the thread.
+  Connections connections_;
+  Route route_;
+  bool taking_ = true;
+  Clock::time_point take_until_ = Clock::now() + kPause;
+
   // For Watch().
   double dropped_ = 0;
+  double held_up_seconds_ = 0;
+  Throttle held_up_warning_;
   Throttle stall_warning_;
   Throttle drop_warning_;
   Throttle problem_warning_;
@@ -204,10 +237,12 @@ class ZmqReceiver final : public Receiver {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Receiver>> Receiver::Start(const BridgeOptions& options,
-                                                          Backlog& backlog, Metrics& metrics) {
+absl::StatusOr<std::unique_ptr<Receiver>> Receiver::FromDetector(const BridgeOptions& options,
+                                                                 int queued_messages,
+                                                                 Backlog& backlog,
+                                                                 Metrics& metrics) {
   auto receiver = std::make_unique<ZmqReceiver>(options, backlog, metrics);
-  POWDERD_RETURN_IF_ERROR(receiver->Open());
+  POWDERD_RETURN_IF_ERROR(receiver->Open(queued_messages));
   return receiver;
 }
 

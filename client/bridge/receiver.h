@@ -17,19 +17,27 @@ namespace powderd::bridge {
 class Receiver {
  public:
   // Prints where it forwards.
-  static absl::StatusOr<std::unique_ptr<Receiver>> Start(const BridgeOptions& options,
-                                                         Backlog& backlog, Metrics& metrics);
+  static absl::StatusOr<std::unique_ptr<Receiver>> FromDetector(const BridgeOptions& options,
+                                                                int queued_messages,
+                                                                Backlog& backlog, Metrics& metrics);
 
-  // Stops, and waits until every forwarded message has left. Close the backlog first.
+  // Of a stream that the bridge has saved. It stops by itself at the end.
+  static absl::StatusOr<std::unique_ptr<Receiver>> FromFile(const BridgeOptions& options,
+                                                            Backlog& backlog, Metrics& metrics);
+
+  // Stops, and waits until every forwarded message has left.
   virtual ~Receiver() = default;
 
   // Waits this long, or less if there is news, and tells the user about connections and delays.
   virtual void Watch(std::chrono::milliseconds time) = 0;
 
-  // Leaving in the middle of a burst would lose what is on its way. So a receiver that forwards
-  // goes on until the stream pauses, and any other for a moment.
+  // Leaving in the middle of a burst would lose what is on its way. So it takes messages for a
+  // moment more, and then closes the backlog. One that forwards goes on with that until the stream
+  // pauses.
   virtual void Stop() = 0;
   virtual bool stopped() const = 0;
+  // Once it has stopped: why a file was not read to its end.
+  virtual absl::Status status() const { return absl::OkStatus(); }
 };
 
 }  // namespace powderd::bridge

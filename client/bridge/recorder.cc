@@ -1,11 +1,8 @@
 #include "client/bridge/recorder.h"
 
-#include <filesystem>
-#include <system_error>
 #include <utility>
+#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "client/bridge/say.h"
 
 namespace powderd::bridge {
@@ -16,56 +13,26 @@ using client::FrameStatus;
 constexpr int kMaxComplaints = 5;
 constexpr size_t kMaxEarlyFrames = size_t{1} << 18;
 
-// Nothing that the stream says can lead out of the folder, or start the name.
-std::string FileStem(const dectris::SeriesId& series) {
-  std::string stem = absl::StrFormat("series_%06d", series.number);
-  if (!series.unique.empty()) stem += '_';
-  for (const char c : series.unique) stem += absl::ascii_isalnum(c) || c == '-' ? c : '_';
-  return stem;
-}
-
-// A dangling link takes a name too.
-bool IsTaken(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(std::filesystem::symlink_status(path, ignored));
-}
-
-absl::StatusOr<std::unique_ptr<io::ResultWriter>> OpenUnderFreeName(
-    const std::filesystem::path& folder, const std::string& stem,
-    const io::ResultDescription& description) {
-  std::error_code ignored;  // The writer says why it cannot write there.
-  std::filesystem::create_directories(folder, ignored);
-  for (uint64_t attempt = 1;; ++attempt) {
-    const std::string path =
-        folder / (attempt == 1 ? stem + ".h5" : absl::StrCat(stem, "_", attempt, ".h5"));
-    if (IsTaken(path) || IsTaken(path + ".partial")) continue;
-    auto writer = io::ResultWriter::Open({.path = path}, description);
-    if (!absl::IsAlreadyExists(writer.status())) return writer;
-  }
-}
-
 }  // namespace
 
-void Recorder::Open(const std::string& folder, io::ResultDescription description,
-                    const client::StreamOptions& stream) {
-  opened_ = true;
+Recorder::~Recorder() {
+  if (file_ != nullptr) archive_.Close(*file_, 0, [](const Archive::Outcome&) {});
+}
+
+void Recorder::Open(io::ResultDescription description, const client::StreamOptions& stream,
+                    uint64_t group_bytes) {
   first_frame_ = description.first_frame;
   description.growing = description.timed = true;
-  if (stream.merge > 1) groups_.emplace(stream, description.geometries);
-  if (auto writer = OpenUnderFreeName(folder, FileStem(series_), description); writer.ok()) {
-    writer_ = *std::move(writer);
-  } else {
-    GiveUp(writer.status());
-  }
+  if (stream.merge > 1) groups_.emplace(stream, description.geometries, group_bytes);
+  file_ = &archive_.Open(series_, std::move(description));
   if (!early_.times.empty()) Store(std::exchange(early_, {}));
 }
 
 void Recorder::Count(FrameStatus status) {
   if (status == FrameStatus::kDropped) {
     ++counts_.dropped;  // The metrics learn of it when it is dropped, which can be much earlier.
-  } else if (status == FrameStatus::kGood && failure_.ok()) {
-    ++counts_.done;
-    metrics_.done.Increment();
+  } else if (status == FrameStatus::kGood) {
+    ++counts_.done;  // The metrics learn of it when its row is on disk.
   } else {
     ++counts_.failed;
     metrics_.failed.Increment();
@@ -82,7 +49,7 @@ void Recorder::Add(TimedRows frames) {
   for (const client::FrameError& error : frames.results.errors) Complain(error.message);
   if (!groups_) {
     for (const client::Row& row : frames.results.rows) Count(row.status);
-    return Write(std::move(frames));
+    return Store(std::move(frames));
   }
   // One by one, since a frame can close the group of one that follows it.
   for (size_t row = 0; row < frames.times.size(); ++row) {
@@ -103,11 +70,11 @@ void Recorder::AddFailed(uint64_t frame, FrameStatus status, const std::string& 
       {.row = early_.times.size(), .frame_id = frame, .status = status, .message = ""});
   early_.results.rows.push_back({.frame_id = frame, .status = status});
   early_.times.push_back(times);
-  if (opened_) Store(std::exchange(early_, {}));
+  if (file_ != nullptr) Store(std::exchange(early_, {}));
 }
 
 void Recorder::Store(TimedRows frames) {
-  if (!groups_) return Write(std::move(frames));
+  if (!groups_) return archive_.Append(*file_, std::move(frames));
   for (size_t row = 0; row < frames.times.size(); ++row) Merge(frames, row);
 }
 
@@ -115,36 +82,27 @@ void Recorder::Merge(const TimedRows& frames, size_t row) {
   if (!groups_ || !groups_->Takes(frames.results.rows[row].frame_id)) return;
   std::vector<TimedRows> closed;
   groups_->Add(frames, row, closed);
-  for (TimedRows& group : closed) Write(std::move(group));
+  for (TimedRows& group : closed) archive_.Append(*file_, std::move(group));
 }
 
-void Recorder::Write(TimedRows rows) {
-  if (writer_ == nullptr) return;
-  const absl::Status status = writer_->Append(std::move(rows.results), std::move(rows.times));
-  if (!status.ok()) GiveUp(status);
-}
-
-void Recorder::GiveUp(const absl::Status& cause) {
-  const std::string left = writer_ == nullptr ? "" : writer_->Suspend();
-  writer_.reset();
-  failure_ = {cause.code(), absl::StrCat(cause.message(), left.empty() ? "" : "; see ", left)};
-  counts_.failed += std::exchange(counts_.done, 0);
-  Warn("series ", series_.number, ": ", failure_.message());
-}
-
-absl::StatusOr<std::string> Recorder::Commit(uint64_t rows) {
-  if (!opened_) return absl::FailedPreconditionError("no frame could be read");
+void Recorder::Finish(uint64_t rows, const Report& report) {
+  if (file_ == nullptr)
+    return report(absl::FailedPreconditionError("no frame could be read"), counts_);
   if (groups_) {
     std::vector<TimedRows> closed;
     groups_->Flush(first_frame_ + rows, closed);
-    for (TimedRows& group : closed) Write(std::move(group));
+    for (TimedRows& group : closed) archive_.Append(*file_, std::move(group));
   }
-  if (writer_ != nullptr) {
-    const absl::Status status = writer_->Commit(rows);
-    if (status.ok()) return writer_->name();
-    GiveUp(status);
-  }
-  return failure_;
+  const auto count = [report, counts = counts_,
+                      &metrics = metrics_](const Archive::Outcome& outcome) {
+    const uint64_t unwritten = counts.done - outcome.good_frames;
+    metrics.failed.Increment(static_cast<double>(unwritten));
+    report(outcome.path, {.done = outcome.good_frames,
+                          .failed = counts.failed + unwritten,
+                          .dropped = counts.dropped});
+  };
+  archive_.Close(*file_, rows, count);
+  file_ = nullptr;
 }
 
 }  // namespace powderd::bridge

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "absl/status/statusor.h"
+#include "client/bridge/archive.h"
 #include "client/bridge/groups.h"
 #include "client/bridge/metrics.h"
 #include "client/dectris/message.h"
-#include "client/io/result_writer.h"
 
 namespace powderd::bridge {
 
@@ -23,25 +23,33 @@ struct Counts {
   uint64_t total() const { return done + failed + dropped; }
 };
 
-// A file that cannot be written fails the frames, and stops nothing. Not thread-safe.
+// Not thread-safe. The arguments must outlive it.
 class Recorder {
  public:
-  Recorder(dectris::SeriesId series, Metrics& metrics)
-      : series_(std::move(series)), metrics_(metrics) {}
+  // Gets the file's path, and the counts, in which a frame is done only if its row is on disk.
+  using Report = std::function<void(const absl::StatusOr<std::string>&, const Counts&)>;
 
-  // Makes a file in `folder`, under a name that is free. Frames may fail before this.
-  void Open(const std::string& folder, io::ResultDescription description,
-            const client::StreamOptions& stream);
+  Recorder(dectris::SeriesId series, Archive& archive, Metrics& metrics)
+      : series_(std::move(series)), archive_(archive), metrics_(metrics) {}
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  // Finishes the file with the rows that it has, if Finish() has not.
+  ~Recorder();
+
+  // Frames may fail before this. The groups of `stream.merge` may take `group_bytes`.
+  void Open(io::ResultDescription description, const client::StreamOptions& stream,
+            uint64_t group_bytes);
 
   // Takes single frames. With merging, they are as Groups wants them.
   void Add(TimedRows frames);
   void AddFailed(uint64_t frame, client::FrameStatus status, const std::string& message,
                  const io::FrameTimes& times);
 
-  // Gives the file `rows` frames, and returns its path. If that fails, no frame counts as done.
-  absl::StatusOr<std::string> Commit(uint64_t rows);
+  // Gives the file `rows` frames. Reports as Archive::Close() does.
+  void Finish(uint64_t rows, const Report& report);
 
-  const Counts& counts() const { return counts_; }
+  // The frames that it has had.
+  uint64_t frames() const { return counts_.total(); }
 
  private:
   void Count(client::FrameStatus status);
@@ -49,20 +57,17 @@ class Recorder {
   void Store(TimedRows frames);
   // Adds a row to its group, unless that is closed.
   void Merge(const TimedRows& frames, size_t row);
-  void Write(TimedRows rows);
-  void GiveUp(const absl::Status& cause);
 
   const dectris::SeriesId series_;
+  Archive& archive_;
   Metrics& metrics_;
-  Counts counts_;
+  Counts counts_;  // As if the disk took every row.
   int complaints_ = 0;
 
-  bool opened_ = false;
+  Archive::File* file_ = nullptr;
   TimedRows early_;  // Failed before Open().
   uint64_t first_frame_ = 0;
   std::optional<Groups> groups_;
-  std::unique_ptr<io::ResultWriter> writer_;
-  absl::Status failure_;
 };
 
 }  // namespace powderd::bridge

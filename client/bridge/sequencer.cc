@@ -18,10 +18,17 @@ constexpr uint64_t kHighestNumber = uint64_t{1} << 62;
 // More mean a series that was armed for as long as it takes, and then stopped.
 constexpr uint64_t kShortTail = 10'000;
 
+constexpr char kStartUnseen[] =
+    "its start message was not seen, so the detector's mask and saturation value are not known";
+
 template <typename Message>
 Arrived<Message> As(Arrival arrival) {
-  return {std::get<Message>(std::move(arrival.message)), std::move(arrival.owner), arrival.dropped,
-          std::move(arrival.files)};
+  return {std::get<Message>(std::move(arrival.message)),
+          std::move(arrival.parts),
+          arrival.dropped,
+          std::move(arrival.files),
+          arrival.route,
+          arrival.fingerprint};
 }
 
 bool Near(const dectris::Frame& a, const dectris::Frame& b) {
@@ -33,6 +40,7 @@ bool Near(const dectris::Frame& a, const dectris::Frame& b) {
 
 void Sequencer::Take(Arrival arrival) {
   if (const auto* end = std::get_if<dectris::End>(&arrival.message)) {
+    held_up_ = held_up_ || arrival.route.held_up;
     TakeEnd(end->series);
   } else if (std::holds_alternative<dectris::Start>(arrival.message)) {
     TakeStart(As<dectris::Start>(std::move(arrival)));
@@ -47,11 +55,22 @@ void Sequencer::Quiet() {
 }
 
 void Sequencer::Finish() {
+  if (held_ && held_last_ && !IsCurrent(held_->message.series)) {
+    Follow(*std::exchange(held_, std::nullopt));
+  }
   Close();
   Settle();
 }
 
+void Sequencer::Forget() {
+  Finish();
+  start_.reset();
+  previous_.reset();
+}
+
 void Sequencer::TakeStart(ArrivedStart start) {
+  held_up_ = held_up_ || start.route.held_up;  // The detector may have dropped the last one's end.
+  if (held_ && held_->message.series != start.message.series) Finish();
   Close();
   Begin(std::move(start), 0, /*joined=*/false);
   Settle();
@@ -60,10 +79,17 @@ void Sequencer::TakeStart(ArrivedStart start) {
 void Sequencer::TakeFrame(ArrivedFrame arrived) {
   const dectris::Frame& frame = arrived.message;
   if (frame.number > kHighestNumber) return listener_.Ignore(frame, "its number is absurd");
+  if (frame.series.unique.empty() && start_ && arrived.route.connection != connection_) {
+    return TakeFirstOfConnection(std::move(arrived));
+  }
   if (IsCurrent(frame.series)) {
-    if (Seen(frame.number)) return listener_.Ignore(frame, "it has come before");
-    if (Fits(frame)) return Accept(std::move(arrived));
-  } else if (open_ && frame.series == previous_) {
+    if (Repeats(arrived)) return listener_.Ignore(frame, "it has come before");
+    if (Has(seen_, frame.number)) {
+      Forget();
+    } else if (Fits(frame)) {
+      return Accept(std::move(arrived));
+    }
+  } else if (open_ && frame.series == previous_ && !Has(seen_of_previous_, frame.number)) {
     return listener_.Ignore(frame, "the next series has begun");
   }
   if (!open_ || (ended_ && !IsCurrent(frame.series))) return Follow(std::move(arrived));
@@ -76,6 +102,21 @@ void Sequencer::TakeFrame(ArrivedFrame arrived) {
   held_last_ = true;
 }
 
+void Sequencer::TakeFirstOfConnection(ArrivedFrame arrived) {
+  const dectris::Frame& frame = arrived.message;
+  connection_ = arrived.route.connection;
+  // If it could be the same run, as after a fault of the network, it keeps what its start said.
+  if (!open_ || ended_ || !IsCurrent(frame.series) || frame.number < end_) {
+    Forget();
+  } else if (received_ > 0) {
+    Finish();
+    start_->message.problems.emplace_back(
+        "the detector connected anew, and may have restarted: this file may be of another run than "
+        "its start message, whose mask and saturation value it uses");
+  }
+  TakeFrame(std::move(arrived));
+}
+
 void Sequencer::TakeEnd(const dectris::SeriesId& series) {
   if (!IsCurrent(series) && held_ && held_->message.series == series) {
     Follow(*std::exchange(held_, std::nullopt));
@@ -84,7 +125,12 @@ void Sequencer::TakeEnd(const dectris::SeriesId& series) {
 }
 
 void Sequencer::Begin(ArrivedStart start, uint64_t first, bool joined) {
-  if (start_ && !IsCurrent(start.message.series)) previous_ = start_->message.series;
+  if (start_ && !IsCurrent(start.message.series)) {
+    previous_ = start_->message.series;
+    seen_of_previous_ = std::move(seen_);
+  }
+  connection_ = start.route.connection;
+  held_up_ = start.route.held_up;
   start_ = std::move(start);
   open_ = true;
   joined_ = joined;
@@ -99,8 +145,9 @@ void Sequencer::Follow(ArrivedFrame arrived) {
   const dectris::Frame& frame = arrived.message;
   if (!InReach(frame)) {
     Close();
-    ArrivedStart start =
-        IsCurrent(frame.series) ? *start_ : ArrivedStart{.message = {.series = frame.series}};
+    ArrivedStart start{.message = {.series = frame.series, .problems = {kStartUnseen}}};
+    if (IsCurrent(frame.series)) start = *start_;
+    start.route = arrived.route;
     if (start.message.frames <= frame.number) start.message.frames.reset();
     const uint64_t first = frame.number <= kLongestGap ? 0 : frame.number - kNear;
     Begin(std::move(start), first - first % merge_, /*joined=*/true);
@@ -121,6 +168,8 @@ void Sequencer::Accept(ArrivedFrame frame) {
   }
   end_ = std::max(end_, number + 1);
   ++received_;
+  latest_[number % latest_.size()] = {number, frame.fingerprint};
+  held_up_ = held_up_ || frame.route.held_up;
   held_last_ = false;
   listener_.Add(std::move(frame));
 }
@@ -135,13 +184,14 @@ void Sequencer::Close() {
   listener_.End({.rows = rows + (keep_tail ? tail : 0),
                  .missing = rows + tail - received_,
                  .joined_midway = joined_,
-                 .never_ended = !ended_ && !(Announced() > 0 && Whole())});
+                 .never_ended = !ended_ && !(Announced() > 0 && Whole()),
+                 .held_up = held_up_});
 }
 
 void Sequencer::Settle() {
   if (!held_) return;
   ArrivedFrame held = *std::exchange(held_, std::nullopt);
-  if (Fits(held.message) && !Seen(held.message.number)) return Accept(std::move(held));
+  if (Fits(held.message) && !Has(seen_, held.message.number)) return Accept(std::move(held));
   listener_.Ignore(held.message, IsCurrent(held.message.series)
                                      ? "its number is far from the others"
                                      : "it came in the middle of another series");
@@ -160,9 +210,15 @@ bool Sequencer::Fits(const dectris::Frame& frame) const {
   return InReach(frame) && frame.number < std::max(end_ + kNear, Announced());
 }
 
-bool Sequencer::Seen(uint64_t number) const {
-  const auto next = seen_.upper_bound(number);
-  return next != seen_.begin() && number < std::prev(next)->second;
+bool Sequencer::Has(const Runs& runs, uint64_t number) {
+  const auto next = runs.upper_bound(number);
+  return next != runs.begin() && number < std::prev(next)->second;
+}
+
+bool Sequencer::Repeats(const ArrivedFrame& arrived) const {
+  const uint64_t number = arrived.message.number;
+  return Has(seen_, number) &&
+         latest_[number % latest_.size()] == std::pair(number, arrived.fingerprint);
 }
 
 }  // namespace powderd::bridge

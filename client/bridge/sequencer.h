@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <string>
+#include <utility>
+#include <vector>
 
 #include "client/bridge/arrival.h"
 
@@ -15,6 +16,7 @@ struct SeriesEnd {
   uint64_t missing = 0;  // Also those that were announced and get no row.
   bool joined_midway = false;
   bool never_ended = false;
+  bool held_up = false;  // As in Route, for any of its messages.
 };
 
 // Gets Begin(), Add() for each frame, and End(), for one series after another.
@@ -31,7 +33,13 @@ class SeriesListener {
 };
 
 // A frame far from the others, or of another series, may be damage or may be how the stream goes on
-// after a break. It is held until the next frame tells which. Not thread-safe.
+// after a break. It is held until the next frame tells which.
+//
+// A detector that restarts counts its series from the start again, and in version 1 nothing else
+// names them. So a run also ends at a new connection, and at a frame that differs from an earlier
+// one of its number.
+//
+// Not thread-safe.
 class Sequencer {
  public:
   // A file's first frame is a multiple of `merge`.
@@ -44,9 +52,15 @@ class Sequencer {
   void Finish();
 
  private:
+  // From the first number to after the last.
+  using Runs = std::map<uint64_t, uint64_t>;
+
   void TakeStart(ArrivedStart start);
   void TakeFrame(ArrivedFrame arrived);
   void TakeEnd(const dectris::SeriesId& series);
+  // Ends the run, whose series' id then means nothing.
+  void Forget();
+  void TakeFirstOfConnection(ArrivedFrame arrived);
   void Begin(ArrivedStart start, uint64_t first, bool joined);
   // Goes on from this frame, in a new file if need be.
   void Follow(ArrivedFrame arrived);
@@ -58,7 +72,8 @@ class Sequencer {
   bool IsCurrent(const dectris::SeriesId& series) const;
   bool InReach(const dectris::Frame& frame) const;
   bool Fits(const dectris::Frame& frame) const;
-  bool Seen(uint64_t number) const;
+  static bool Has(const Runs& runs, uint64_t number);
+  bool Repeats(const ArrivedFrame& arrived) const;
   uint64_t Announced() const { return start_->message.frames.value_or(0); }
   bool Whole() const { return received_ == end_ - first_ && end_ >= Announced(); }
 
@@ -73,9 +88,14 @@ class Sequencer {
   uint64_t first_ = 0;
   uint64_t end_ = 0;  // After the highest number.
   uint64_t received_ = 0;
-  std::map<uint64_t, uint64_t> seen_;  // Runs of numbers: from the first to after the last.
+  Runs seen_;
+  // The numbers and fingerprints of the latest frames, by the end of their number.
+  std::vector<std::pair<uint64_t, size_t>> latest_{size_t{1} << 12};
+  uint64_t connection_ = 0;
+  bool held_up_ = false;
 
   std::optional<dectris::SeriesId> previous_;
+  Runs seen_of_previous_;
   std::optional<ArrivedFrame> held_;
   bool held_last_ = false;  // No frame has been accepted since.
 };

@@ -27,12 +27,12 @@ Series::Series(const Context& context, ArrivedStart start, uint64_t first_frame)
     : context_(context),
       start_(std::move(start)),
       first_frame_(first_frame),
-      recorder_(start_.message.series, context.metrics),
-      feeder_(context.link, recorder_, context.metrics) {
+      date_(start_.message.series_date),
+      recorder_(start_.message.series, context.archive, context.metrics),
+      saver_(context.options.folder, start_),
+      feeder_(context.link, recorder_, saver_, context.metrics) {
   const dectris::Start& header = start_.message;
-  for (const std::string& problem : header.problems) {
-    Doubt("left out of its start message: " + problem);
-  }
+  for (const std::string& problem : header.problems) Doubt(problem);
   if (start_.dropped) Doubt("its mask found no room in the buffer, and is not used");
   if (header.shape && UseShape(*header.shape).ok() && header.pixel_type) {
     if (const job::PixelRule rule = RuleFor(*header.pixel_type); !rule.needs_frames())
@@ -109,15 +109,17 @@ void Series::OpenFile(const job::PixelRule& rule) {
                           static_cast<int64_t>(std::min<uint64_t>(*header.frames, INT64_MAX)));
   }
   for (const auto& [name, text] : {std::pair{"series_unique_id", &header.series.unique},
-                                   {"series_date", &header.date},
+                                   {"series_date", &std::as_const(date_)},
+                                   {"arm_date", &header.arm_date},
                                    {"stream_detector", &header.detector},
                                    {"channel", &options.channel}}) {
     if (!text->empty()) settings.emplace_back(name, *text);
   }
-  recorder_.Open(options.folder, std::move(description), stream);
+  recorder_.Open(std::move(description), stream, context_.memory.groups);
 }
 
 void Series::Add(ArrivedFrame arrived) {
+  if (date_.empty()) date_ = arrived.message.series_date;
   const absl::StatusOr<dectris::Array>& pixels = arrived.message.pixels;
   if (rule_ || arrived.dropped || !pixels.ok() || !UseShape(pixels->shape).ok()) {
     return Pass(std::move(arrived));
@@ -158,6 +160,7 @@ void Series::Pass(ArrivedFrame arrived) {
   if (arrived.dropped) return feeder_.Skip(frame.number, FrameStatus::kDropped, "", times);
   if (absl::IsUnavailable(status) || absl::IsCancelled(status)) {
     context_.metrics.dropped.Increment();
+    if (context_.link.abandoned()) saver_.Save(*arrived.parts);
     return feeder_.Skip(frame.number, FrameStatus::kDropped, std::string(status.message()), times);
   }
   if (!status.ok()) {
@@ -167,35 +170,51 @@ void Series::Pass(ArrivedFrame arrived) {
         std::string(status.message()), times);
   }
   if (pixel_type_ != frame.pixels->pixel_type) UseRule(RuleFor(frame.pixels->pixel_type));
-  feeder_.Send({.id = frame.number, .encoding = frame.pixels->encoding},
-               {.owner = std::move(arrived.owner), .bytes = frame.pixels->bytes}, times);
+  feeder_.Send({.id = frame.number, .encoding = frame.pixels->encoding}, std::move(arrived.parts),
+               frame.pixels->bytes, times);
 }
 
-cli::ExitCode Series::End(const SeriesEnd& end) {
+void Series::End(const SeriesEnd& end) {
   Settle();
   feeder_.Finish();
-  const bool empty = recorder_.counts().total() == 0;
+  const bool empty = recorder_.frames() == 0;
   if (!empty && calibrated_.geometries != nullptr) {
     OpenFile(RuleFor(pixel_type_.value_or(client::PixelType::kUint32)));
   }
-  absl::StatusOr<std::string> file = recorder_.Commit(end.rows);
-  if (calibrated_.geometries == nullptr && !refused_.empty()) file = refused_.back().second;
-  if (empty) file = absl::NotFoundError("no frame came");
-
-  const Counts& counts = recorder_.counts();
-  Metrics& metrics = context_.metrics;
-  if (!empty) {
-    metrics.missing.Increment(static_cast<double>(end.rows - counts.total()));
-    (file.ok() ? metrics.series_written : metrics.series_unwritten).Increment();
+  if (saver_.used()) {
+    const cli::ExitCode code = saver_.Finish() ? cli::kExitFramesFailed : cli::kExitFailure;
+    if (context_.link.abandoned()) context_.outcome.of_stop.Add(code);
   }
   const dectris::Start& header = start_.message;
-  Print(stdout, "series ", header.series.number, end.joined_midway ? " (joined midway)" : "",
-        end.never_ended ? " (never ended)" : "", ": expected ",
-        header.frames ? absl::StrCat(*header.frames) : "unknown", ", done ", counts.done,
-        ", failed ", counts.failed, ", missing ", end.missing, ", dropped ", counts.dropped, ": ",
-        file.ok() ? *file : absl::StrCat("no file: ", file.status().message()));
-  if (!file.ok() && !empty) return cli::kExitFailure;
-  return counts.done == counts.total() && end.missing == 0 ? cli::kExitOk : cli::kExitFramesFailed;
+  Metrics& metrics = context_.metrics;
+  const uint64_t gaps = end.rows - recorder_.frames();
+  if (!empty) metrics.missing.Increment(static_cast<double>(gaps));
+  const bool overrun = end.held_up && gaps > 0;
+  if (overrun) {
+    metrics.frames_lost.Increment(static_cast<double>(gaps));
+    Warn("series ", header.series.number, ": ", gaps,
+         " frames"
+         " never came while the bridge held the detector up, which then drops frames; "
+         "it needs a faster daemon or reader, or a larger --buffer");
+  }
+  absl::Status why_no_file;
+  if (calibrated_.geometries == nullptr && !refused_.empty()) why_no_file = refused_.back().second;
+  if (empty) why_no_file = absl::NotFoundError("no frame came");
+  const std::string lead =
+      absl::StrCat("series ", header.series.number, end.joined_midway ? " (joined midway)" : "",
+                   end.never_ended ? " (never ended)" : "", overrun ? " (detector held up)" : "",
+                   ": expected ", header.frames ? absl::StrCat(*header.frames) : "unknown");
+
+  recorder_.Finish(end.rows, [=, &metrics, &worst = context_.outcome.all](
+                                 const absl::StatusOr<std::string>& file, const Counts& counts) {
+    if (!empty) (file.ok() ? metrics.series_written : metrics.series_unwritten).Increment();
+    const absl::Status& failure = why_no_file.ok() ? file.status() : why_no_file;
+    Print(stdout, lead, ", done ", counts.done, ", failed ", counts.failed, ", missing ",
+          end.missing, ", dropped ", counts.dropped, ": ",
+          file.ok() ? *file : absl::StrCat("no file: ", failure.message()));
+    if (!file.ok() && !empty) worst.Add(cli::kExitFailure);
+    if (counts.done < counts.total() || end.missing > 0) worst.Add(cli::kExitFramesFailed);
+  });
 }
 
 }  // namespace powderd::bridge

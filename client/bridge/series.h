@@ -1,6 +1,7 @@
 // One series, from its start to its file and its report.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 #include "client/bridge/arrival.h"
 #include "client/bridge/calibration.h"
 #include "client/bridge/feeder.h"
+#include "client/bridge/memory_plan.h"
 #include "client/bridge/options.h"
 #include "client/bridge/recorder.h"
 #include "client/bridge/sequencer.h"
@@ -17,12 +19,35 @@
 
 namespace powderd::bridge {
 
+// The worst of some exit codes. Thread-safe.
+class WorstCode {
+ public:
+  void Add(cli::ExitCode code) {
+    if (code != cli::kExitOk) (code == cli::kExitFailure ? failure_ : frames_failed_) = true;
+  }
+  cli::ExitCode get() const {
+    return failure_ ? cli::kExitFailure : frames_failed_ ? cli::kExitFramesFailed : cli::kExitOk;
+  }
+
+ private:
+  std::atomic<bool> failure_ = false;
+  std::atomic<bool> frames_failed_ = false;
+};
+
+struct Outcome {
+  WorstCode all;      // Of the series.
+  WorstCode of_stop;  // Of the frames that still waited when the bridge had to stop.
+};
+
 // What outlives every series.
 struct Context {
   const BridgeOptions& options;
+  const MemoryPlan& memory;
   Metrics& metrics;
   Link& link;
   Calibration& calibration;
+  Archive& archive;
+  Outcome& outcome;
 };
 
 // Its calls wait for the daemon and the disk. For one thread.
@@ -36,8 +61,8 @@ class Series {
 
   // No frame has come for a while, so the first ones wait for no more.
   void Quiet() { Settle(); }
-  // Finishes the file, and prints the report.
-  cli::ExitCode End(const SeriesEnd& end);
+  // Finishes the file and prints the report, later if the disk has no room now.
+  void End(const SeriesEnd& end);
 
  private:
   // The first shape that has a geometry is that of the series.
@@ -62,7 +87,9 @@ class Series {
   std::optional<job::PixelRule> rule_;           // What they gave.
   std::optional<client::PixelType> pixel_type_;  // Of the open stream.
   bool has_file_ = false;
+  std::string date_;
   Recorder recorder_;
+  StreamSaver saver_;
   Feeder feeder_;
 };
 

@@ -156,7 +156,9 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
     POWDERD_RETURN_IF_ERROR(stream.Finish());
   }
   POWDERD_RETURN_IF_ERROR(writer->Commit());
-  return Outcome{.frames = progress.counts(),
+  io::FrameCounts frames = progress.counts();
+  frames.missing += scan.tail_frames();
+  return Outcome{.frames = frames,
                  .resumed = resumed,
                  .seconds = progress.seconds(),
                  .devices = news.most_in_use() > 1 ? absl::StrCat(news.most_in_use(), " nodes")

@@ -21,6 +21,9 @@ using Geometries = std::span<const client::Geometry>;
 absl::StatusOr<std::unique_ptr<io::ScanReader>> OpenScan(const IntegrateOptions& options,
                                                          Geometries registered) {
   io::ScanRequest request = options.scan;
+  if (const auto& map = options.map) {
+    request.least_frames = map->rows * map->columns * options.stream.merge;
+  }
   if (!registered.empty()) {
     request.shape = registered.front().shape;
   } else if (const auto read =
@@ -154,6 +157,10 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const io::Location& location,
     if (scan.Origin(frame)) stored.push_back(frame);
   }
   auto whole = io::ReadMonitor(location, scan.total_frames(), &files);
+  if (const uint64_t tail = scan.structure().tail; !whole.ok() && tail > 0) {
+    auto announced = io::ReadMonitor(location, scan.total_frames() + tail, &files);
+    if (announced.ok()) return std::vector(announced->begin(), announced->end() - tail);
+  }
   if (whole.ok() || stored.size() == scan.total_frames()) return whole;
   const auto values = io::ReadMonitor(location, stored.size(), &files);
   if (!values.ok()) return whole;

@@ -126,7 +126,7 @@ absl::Status CheckMap(const IntegrateOptions& options, const io::ScanReader& sca
   const io::MapShape& map = *options.map;
   const uint32_t merge = options.stream.merge;
   const Points points(scan.selection(), merge);
-  const auto& [lengths, mesh] = scan.structure();
+  const auto& [lengths, mesh, tail] = scan.structure();
   if (map.rows * map.columns != points.count()) {
     return UsageError(
         absl::StrCat(Flag(map), " has ", map.rows * map.columns, " points, but the scan has ",

@@ -63,6 +63,9 @@ SettingList Settings(const IntegrateOptions& options, const IntegrateInputs& inp
   SettingList list = Settings(options, inputs.geometry, inputs.rule);
   AddLocations(list, "scans", inputs.scan->locations());
   list.emplace_back("frames", inputs.scan->selection().ToString());
+  if (const uint64_t tail = inputs.scan->tail_frames(); tail > 0) {
+    list.emplace_back("frames_expected", static_cast<int64_t>(inputs.scan->frames() + tail));
+  }
   if (!options.scan.channel.empty()) list.emplace_back("channel", options.scan.channel);
   if (options.wavelength != WavelengthOf::kBoth) {
     list.emplace_back("wavelength", options.wavelength == WavelengthOf::kPoni ? "poni" : "file");

@@ -44,8 +44,11 @@ struct Start {
   bool flat_applied = false;
   bool cropped = false;  // To a region of the detector. Only version 1 says so.
   std::string detector{};
-  std::string date{};                   // ISO 8601, by the detector's clock.
-  std::vector<std::string> problems{};  // Parts that were sent but cannot be read.
+  // ISO 8601, by the detector's clock. Version 1 has one date for both, and in version 2 the frames
+  // have the second.
+  std::string arm_date{};
+  std::string series_date{};
+  std::vector<std::string> problems{};  // Why it may not tell all, or not be true.
 };
 
 // In seconds, by the detector's clock. NaN if not sent.
@@ -59,6 +62,7 @@ struct Frame {
   SeriesId series{};
   uint64_t number = 0;
   Times times{};
+  std::string series_date{};       // From which the times count.
   absl::StatusOr<Array> pixels{};  // Of the chosen channel, or why there are none.
 };
 

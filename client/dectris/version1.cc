@@ -36,9 +36,10 @@ std::string Text(const json& object, const char* key) {
 absl::StatusOr<client::Encoding> EncodingNamed(const std::string& name, client::PixelType type) {
   if (name.empty() || name == "<") return client::Encoding::kRaw;
   if (name == "lz4<") return client::Encoding::kLz4Block;
-  if (name == absl::StrCat("bs", 8 * PixelBytes(type), "-lz4<")) {
-    return client::Encoding::kBitshuffleLz4;
-  }
+  const std::string shuffled = absl::StrCat("bs", 8 * PixelBytes(type));
+  if (name == shuffled + "-lz4<") return client::Encoding::kBitshuffleLz4;
+  if (name == shuffled + "-zstd<") return client::Encoding::kBitshuffleZstd;
+  if (name == shuffled + "<") return client::Encoding::kBitshuffle;
   return absl::UnimplementedError(
       absl::StrCat("the encoding '", name, "' is not known for ", NameOf(type), " pixels"));
 }
@@ -93,7 +94,7 @@ void ReadConfiguration(const json& config, Start& start) {
   const std::string region = Text(config, "roi_mode");
   start.cropped = !region.empty() && region != "disabled";
   start.detector = Text(config, "description");
-  start.date = Text(config, "data_collection_date");
+  start.series_date = start.arm_date = Text(config, "data_collection_date");
 }
 
 Start ReadStart(const json& first, SeriesId series, std::span<const ByteSpan> parts) {
@@ -104,7 +105,7 @@ Start ReadStart(const json& first, SeriesId series, std::span<const ByteSpan> pa
         config.is_object()) {
       ReadConfiguration(config, start);
     } else {
-      start.problems.emplace_back("the detector's configuration is no JSON object");
+      start.problems.emplace_back("the configuration in its start message is no JSON object");
     }
   }
   // Each array follows its header, whatever the detail is called.
@@ -119,7 +120,8 @@ Start ReadStart(const json& first, SeriesId series, std::span<const ByteSpan> pa
     } else if (array.ok()) {
       start.masks = {*array};
     } else {
-      start.problems.push_back(absl::StrCat("pixel mask: ", array.status().message()));
+      start.problems.push_back(
+          absl::StrCat("cannot read its pixel mask: ", array.status().message()));
     }
   }
   return start;

@@ -90,6 +90,8 @@ absl::Status ReadCompressed(CborReader& reader, Array& array) {
     array.encoding = client::Encoding::kLz4;
   } else if (algorithm == "bslz4" && element_bytes == PixelBytes(array.pixel_type)) {
     array.encoding = client::Encoding::kBitshuffleLz4;
+  } else if (algorithm == "bszstd" && element_bytes == PixelBytes(array.pixel_type)) {
+    array.encoding = client::Encoding::kBitshuffleZstd;
   } else {
     return absl::UnimplementedError(absl::StrCat(
         "the compression '", Printable(algorithm), "' with elements of ", element_bytes,
@@ -167,11 +169,14 @@ Start ReadStart(const Fields& fields, SeriesId series, std::string_view channel)
               .pixel_type = PixelTypeNamed(fields.Text("image_dtype")),
               .saturation = fields.Count("saturation_value"),
               .detector = fields.Text("detector_description"),
-              .date = fields.Text("arm_date")};
+              .arm_date = fields.Text("arm_date")};
   const auto shape =
       MakeShape(fields.Count("image_size_y").value_or(0), fields.Count("image_size_x").value_or(0));
   if (shape.ok()) start.shape = *shape;
-  if (!fields.damage().ok()) start.problems.emplace_back(fields.damage().message());
+  if (!fields.damage().ok()) {
+    start.problems.push_back(
+        absl::StrCat("its start message is damaged: ", fields.damage().message()));
+  }
   if (const std::optional<CborHead> error = fields.Head("error_value");
       error && error->value <= INT64_MAX) {
     const auto size = static_cast<int64_t>(error->value);
@@ -180,7 +185,7 @@ Start ReadStart(const Fields& fields, SeriesId series, std::string_view channel)
   }
   if (const std::optional<CborReader> masks = fields.Find("pixel_mask")) {
     if (const absl::Status status = ReadMasks(*masks, channel, start.masks); !status.ok()) {
-      start.problems.push_back(absl::StrCat("pixel mask: ", status.message()));
+      start.problems.push_back(absl::StrCat("cannot read its pixel mask: ", status.message()));
     }
   }
   if (const std::optional<CborReader> flats = fields.Find("flatfield")) {
@@ -217,6 +222,7 @@ absl::StatusOr<Message> ParseVersion2(ByteSpan bytes, std::string_view channel) 
                .times = {.start = fields.Seconds("start_time"),
                          .stop = fields.Seconds("stop_time"),
                          .exposure = fields.Seconds("real_time")},
+               .series_date = fields.Text("series_date"),
                .pixels = data ? ReadChannel(*data, channel) : fields.Lack("data")};
 }
 

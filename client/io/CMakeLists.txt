@@ -2,7 +2,6 @@ add_library(
   powderd_io STATIC
   auxiliary_names.cc
   catalog.cc
-  column_store.cc
   data_series.cc
   dataset.cc
   dataset_search.cc
@@ -21,6 +20,7 @@ add_library(
   job_record.cc
   links.cc
   location.cc
+  missing_tail.cc
   nearby_numbers.cc
   nexus.cc
   nexus_sink.cc
@@ -33,6 +33,8 @@ add_library(
   pending_file.cc
   pixel_markers.cc
   readings.cc
+  result_sink.cc
+  result_store.cc
   result_writer.cc
   row_encoder.cc
   scan_choice.cc
@@ -45,6 +47,7 @@ add_library(
   series_numbering.cc
   small_values.cc
   stored_array.cc
+  structure_edit.cc
   surroundings.cc
   text_pattern.cc
   text_sink.cc

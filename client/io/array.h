@@ -51,6 +51,8 @@ class Array {
     return Read(box, type, values);
   }
 
+  // No frame from this one on is stored. Some before it may not be either.
+  virtual uint64_t StoredEnd() { return frames_; }
   // How many steps along the first axis are stored together.
   virtual uint64_t block_length() const { return 1; }
   // The datasets that a virtual one refers to.

@@ -112,6 +112,29 @@ std::optional<FileSpan> Dataset::FindFirstBytes() const {
   return FileSpan{address, H5Dget_storage_size(dataset_.id()) / FrameCount(dimensions_)};
 }
 
+uint64_t Dataset::StoredLength() const {
+  if (dimensions_.empty() || Volume(dimensions_) == 0) return 0;
+  const uint64_t all = dimensions_[0];
+  if (storage_.chunk.empty()) return H5Dget_storage_size(dataset_.id()) > 0 ? all : 0;
+  Dimensions start(dimensions_.size());
+  start[0] = (all - 1) / storage_.chunk[0] * storage_.chunk[0];
+  if (!absl::IsNotFound(FindChunk(start).status())) return all;
+  // The index is in the order of the first axis, unless another one grows.
+  const Handle space(H5Dget_space(dataset_.id()));
+  Dimensions limits(dimensions_.size());
+  H5Sget_simple_extent_dims(space.id(), nullptr, limits.data());
+  hsize_t chunks = 0;
+  if (std::count(limits.begin() + 1, limits.end(), H5S_UNLIMITED) > 0 ||
+      H5Dget_num_chunks(dataset_.id(), space.id(), &chunks) < 0) {
+    return all;
+  }
+  if (chunks == 0) return 0;
+  const bool found = H5Dget_chunk_info(dataset_.id(), space.id(), chunks - 1, start.data(), nullptr,
+                                       nullptr, nullptr) >= 0 &&
+                     FindChunk(start).ok();
+  return found ? std::min<uint64_t>(all, start[0] + storage_.chunk[0]) : all;
+}
+
 absl::Status Dataset::CheckInFile(FileSpan span) const {
   struct stat info = {};
   if (fstat(descriptor_, &info) == 0 &&

@@ -43,6 +43,8 @@ class Dataset {
   absl::StatusOr<StoredChunk> FindChunk(const Dimensions& start) const;
   // The stored bytes that hold the first value, if there are any.
   std::optional<FileSpan> FindFirstBytes() const;
+  // No step along the first axis from this one on is stored.
+  uint64_t StoredLength() const;
   // Fails if the file ends before `span` does. It needs no lock.
   absl::Status CheckInFile(FileSpan span) const;
 

@@ -87,14 +87,7 @@ herr_t Read(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, 
 }
 
 hid_t RegisterDriver() {
-  H5FD_class_t driver = {};
-#ifdef H5FD_CLASS_VERSION
-  driver.version = H5FD_CLASS_VERSION;
-  driver.value = H5_VFD_RESERVED;
-#endif
-  driver.name = "powderd";
-  driver.maxaddr = std::numeric_limits<off_t>::max();
-  driver.fc_degree = H5F_CLOSE_WEAK;
+  H5FD_class_t driver = DriverNamed("powderd");
   driver.open = Open;
   driver.close = Close;
   driver.cmp = Compare;
@@ -156,6 +149,19 @@ std::optional<Superblock> FindSuperblock(const std::string& path) {
   }
   close(descriptor);
   return found;
+}
+
+H5FD_class_t DriverNamed(const char* name) {
+  H5FD_class_t driver = {};
+#ifdef H5FD_CLASS_VERSION
+  static H5FD_class_value_t next_value = H5_VFD_RESERVED;
+  driver.version = H5FD_CLASS_VERSION;
+  driver.value = next_value++;
+#endif
+  driver.name = name;
+  driver.maxaddr = std::numeric_limits<off_t>::max();
+  driver.fc_degree = H5F_CLOSE_WEAK;
+  return driver;
 }
 
 hid_t InputFileAccess() {

@@ -32,6 +32,9 @@ std::optional<Superblock> FindSuperblock(const std::string& path);
 
 // The rest needs an Hdf5Lock.
 
+// A new driver, but for its functions.
+H5FD_class_t DriverNamed(const char* name);
+
 // A file access list with this driver. It is never closed.
 hid_t InputFileAccess();
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -22,6 +23,7 @@ namespace {
 using Entries = std::vector<std::pair<std::string, std::string>>;
 
 constexpr char kGeometry[] = "the geometry";
+constexpr char kStored[] = "what is stored";
 constexpr size_t kLongestShownValue = 160;
 constexpr size_t kMaxShownDifferences = 5;
 
@@ -72,7 +74,7 @@ std::string JobRecord(const ResultDescription& description) {
                                       "count", "variance"};
     words.emplace_back(kNames[static_cast<size_t>(quantity)]);
   }
-  add("what is stored", absl::StrCat("[", Text(words), "]"));
+  add(kStored, absl::StrCat("[", Text(words), "]"));
   add("float_type", description.float_type == client::FloatType::kFloat32 ? "float32" : "float64");
   add("the choice of frames",
       absl::StrCat(description.first_frame, ":", description.FrameId(description.frames), ":",
@@ -93,6 +95,10 @@ std::string JobRecord(const ResultDescription& description) {
   for (const client::Geometry& geometry : description.geometries) words.push_back(geometry.name);
   add(kGeometry, Text(words));
   return record;
+}
+
+bool HasJobRecord(const std::string& text) {
+  return absl::StrContains(text.substr(0, text.find("\n\n")), absl::StrCat(kStored, "\t["));
 }
 
 absl::Status CheckSameJob(const std::string& path, const std::string& earlier,

@@ -12,6 +12,9 @@ namespace powderd::io {
 // Lines of ASCII, none of them empty, with all that decides the result's rows and layout.
 std::string JobRecord(const ResultDescription& description);
 
+// Whether `text` begins with a record.
+bool HasJobRecord(const std::string& text);
+
 // Fails, naming the differences, unless the records are the same. `path` holds the earlier one.
 absl::Status CheckSameJob(const std::string& path, const std::string& earlier,
                           const std::string& now);

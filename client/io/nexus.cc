@@ -63,15 +63,6 @@ class Encoded {
   const void* data_ = nullptr;
 };
 
-Handle Access() {
-  Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  // The writer has a lock of its own, and some cluster file systems have none.
-  H5Pset_file_locking(access.id(), false, true);
-  // Values go straight to the file, so that a full disk shows while writing and not while closing.
-  H5Pset_sieve_buf_size(access.id(), 0);
-  return access;
-}
-
 }  // namespace
 
 hid_t Table::hdf5_type() const {
@@ -97,18 +88,6 @@ Handle SpaceOf(const std::vector<hsize_t>& shape) {
   return Handle(H5Screate_simple(static_cast<int>(shape.size()), shape.data(), nullptr));
 }
 
-absl::StatusOr<Handle> OpenOwnFile(const std::string& path, bool writable) {
-  const Handle access = Access();
-  Handle file(H5Fopen(path.c_str(), writable ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access.id()));
-  if (!file.valid()) return absl::DataLossError(Hdf5Cause());
-  return file;
-}
-
-NexusFile::NexusFile(const std::string& path) {
-  const Handle access = Access();
-  file_ = Handle(Check(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access.id())));
-}
-
 hid_t NexusFile::Check(hid_t result) {
   if (result < 0) status_.Update(absl::DataLossError(Hdf5Cause()));
   return result;
@@ -122,14 +101,14 @@ void NexusFile::AddGroup(const std::string& path, const std::string& nexus_class
         H5Pset_link_creation_order(properties.id(), H5P_CRT_ORDER_TRACKED | H5P_CRT_ORDER_INDEXED));
   }
   const Handle group(
-      Check(H5Gcreate2(file_.id(), path.c_str(), H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
+      Check(H5Gcreate2(file_, path.c_str(), H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
   AddAttribute(path, "NX_class", nexus_class);
 }
 
 void NexusFile::AddField(const std::string& path, const Value& value, bool as_row) {
   if (!status_.ok()) return;
   const Encoded encoded(value, as_row);
-  const Handle field(Check(H5Dcreate2(file_.id(), path.c_str(), encoded.type(), encoded.space(),
+  const Handle field(Check(H5Dcreate2(file_, path.c_str(), encoded.type(), encoded.space(),
                                       H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
   if (!field.valid() || encoded.data() == nullptr) return;
   Check(H5Dwrite(field.id(), encoded.type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, encoded.data()));
@@ -138,7 +117,7 @@ void NexusFile::AddField(const std::string& path, const Value& value, bool as_ro
 void NexusFile::AddAttribute(const std::string& path, const std::string& name, const Value& value) {
   if (!status_.ok()) return;
   const Encoded encoded(value);
-  const Handle object(Check(H5Oopen(file_.id(), path.c_str(), H5P_DEFAULT)));
+  const Handle object(Check(H5Oopen(file_, path.c_str(), H5P_DEFAULT)));
   const Handle attribute(Check(H5Acreate2(object.id(), name.c_str(), encoded.type(),
                                           encoded.space(), H5P_DEFAULT, H5P_DEFAULT)));
   Check(H5Awrite(attribute.id(), encoded.type(), encoded.data()));
@@ -146,14 +125,13 @@ void NexusFile::AddAttribute(const std::string& path, const std::string& name, c
 
 void NexusFile::AddLink(const std::string& path, const std::string& target) {
   if (!status_.ok()) return;
-  Check(H5Lcreate_hard(file_.id(), target.c_str(), file_.id(), path.c_str(), H5P_DEFAULT,
-                       H5P_DEFAULT));
+  Check(H5Lcreate_hard(file_, target.c_str(), file_, path.c_str(), H5P_DEFAULT, H5P_DEFAULT));
 }
 
 void NexusFile::AddDataset(const std::string& path, hid_t type, const Handle& space,
                            const Handle& properties) {
   if (!status_.ok()) return;
-  Handle dataset(Check(H5Dcreate2(file_.id(), path.c_str(), type, space.id(), H5P_DEFAULT,
+  Handle dataset(Check(H5Dcreate2(file_, path.c_str(), type, space.id(), H5P_DEFAULT,
                                   properties.id(), H5P_DEFAULT)));
   Check(dataset.Close() ? 0 : -1);
 }
@@ -190,11 +168,6 @@ void NexusFile::AddGrid(const std::string& path, const Table& table, uint64_t li
   // "." is this file, under whatever name.
   Check(H5Pset_virtual(properties.id(), grid.id(), ".", table.path.c_str(), rows.id()));
   AddDataset(path, table.hdf5_type(), grid, properties);
-}
-
-absl::Status NexusFile::Close() {
-  Check(file_.Close() ? 0 : -1);
-  return status_;
 }
 
 }  // namespace powderd::io

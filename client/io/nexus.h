@@ -29,8 +29,7 @@ struct Table {
 // nothing. The caller holds an Hdf5Lock.
 class NexusFile {
  public:
-  // Creates the file, or empties it.
-  explicit NexusFile(const std::string& path);
+  explicit NexusFile(hid_t file) : file_(file) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -49,8 +48,6 @@ class NexusFile {
   // Shows a fixed table, with no copy, as `lines` x `columns` of its rows.
   void AddGrid(const std::string& path, const Table& table, uint64_t lines, uint64_t columns);
 
-  absl::Status Close();
-
  private:
   void AddDataset(const std::string& path, hid_t type, const Handle& space,
                   const Handle& properties);
@@ -58,11 +55,8 @@ class NexusFile {
   hid_t Check(hid_t result);
 
   absl::Status status_;
-  Handle file_;
+  const hid_t file_;
 };
-
-// Opens a result that this process writes or resumes, without HDF5's lock on the file.
-absl::StatusOr<Handle> OpenOwnFile(const std::string& path, bool writable);
 
 // A dataspace of this shape.
 Handle SpaceOf(const std::vector<hsize_t>& shape);

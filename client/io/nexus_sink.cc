@@ -10,16 +10,14 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/io/column_store.h"
+#include "client/io/dataspace.h"
 #include "client/io/job_record.h"
+#include "client/io/result_store.h"
 #include "client/io/row_encoder.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
 namespace {
-
-// The structure is made under this name, so that a partial file is either empty or readable.
-std::string DraftPath(const std::string& partial) { return partial + ".new"; }
 
 absl::StatusOr<std::string> ReadJobRecord(const Handle& file) {
   const Handle attribute(H5Aopen(file.id(), kJobAttribute, H5P_DEFAULT));
@@ -36,51 +34,66 @@ absl::StatusOr<std::string> ReadJobRecord(const Handle& file) {
 }
 
 absl::StatusOr<std::vector<uint8_t>> ReadStatus(const Handle& file, const char* path,
-                                                uint64_t rows) {
+                                                std::optional<uint64_t> rows) {
   const Handle dataset(H5Dopen2(file.id(), path, H5P_DEFAULT));
-  const Handle space(H5Dget_space(dataset.id()));
-  std::vector<uint8_t> status(rows);
-  if (std::cmp_not_equal(H5Sget_simple_extent_npoints(space.id()), rows) ||
-      H5Dread(dataset.id(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, status.data()) < 0) {
-    return absl::DataLossError(absl::StrCat(path, " cannot be read"));
+  const uint64_t length = dataset.valid() ? Volume(DimensionsOf(dataset.id())) : UINT64_MAX;
+  const absl::Status damaged = absl::DataLossError(absl::StrCat(path, " cannot be read"));
+  if (rows ? length != *rows : length > kMaxGrowingFrames) return damaged;
+  std::vector<uint8_t> status(length);
+  if (H5Dread(dataset.id(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, status.data()) < 0) {
+    return damaged;
   }
   return status;
 }
 
-// The frames before the first row that is pending.
-absl::StatusOr<FrameCounts> CountStored(const Handle& file, const ResultDescription& description) {
+struct Stored {
+  FrameCounts frames{};  // Those before the first row that is yet to be written.
+  bool finished = false;
+};
+
+absl::StatusOr<Stored> CountStored(const Handle& file, const ResultDescription& description) {
+  const auto known = [&](uint64_t length) {
+    return description.growing ? std::nullopt : std::optional(length);
+  };
   POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> status,
-                           ReadStatus(file, "/entry/frames/status", description.rows()));
+                           ReadStatus(file, "/entry/frames/status", known(description.rows())));
   uint64_t rows = 0;
   while (rows < status.size() && status[StoredRow(description, rows)] != kPendingStatus) ++rows;
+  Stored stored{.finished =
+                    rows == status.size() && H5Aexists(file.id(), kUnfinishedAttribute) <= 0};
+  // In a growing file, rows are missing until they are written.
+  while (description.growing && !stored.finished && rows > 0 &&
+         status[rows - 1] == static_cast<uint8_t>(client::FrameStatus::kMissing)) {
+    --rows;
+  }
   const bool merged = description.merge > 1;
   if (merged) {
-    POWDERD_ASSIGN_OR_RETURN(status,
-                             ReadStatus(file, "/entry/input_frames/status", description.frames));
+    POWDERD_ASSIGN_OR_RETURN(
+        status, ReadStatus(file, "/entry/input_frames/status", known(description.frames)));
   }
-  FrameCounts counts;
-  for (uint64_t k = 0; k < std::min(rows * description.merge, description.frames); ++k) {
-    counts.Add(static_cast<client::FrameStatus>(status[merged ? k : StoredRow(description, k)]));
+  for (uint64_t k = 0; k < std::min<uint64_t>(rows * description.merge, status.size()); ++k) {
+    stored.frames.Add(
+        static_cast<client::FrameStatus>(status[merged ? k : StoredRow(description, k)]));
   }
-  return counts;
+  return stored;
 }
 
 // What an earlier run of the same job has left at `path`.
-absl::StatusOr<FrameCounts> Inspect(const std::string& path, const ResultDescription& description) {
+absl::StatusOr<Stored> Inspect(const std::string& path, const ResultDescription& description) {
   const Hdf5Lock lock;
   const auto refuse = [&path](const absl::Status& cause) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot resume ", path, ": ", cause.message(),
                      ". To start again, give --force in place of --resume"));
   };
-  const absl::StatusOr<Handle> file = OpenOwnFile(path, /*writable=*/false);
+  const absl::StatusOr<Handle> file = OpenHdf5(path);
   if (!file.ok()) return refuse(file.status());
   const absl::StatusOr<std::string> record = ReadJobRecord(*file);
   if (!record.ok()) return refuse(record.status());
   POWDERD_RETURN_IF_ERROR(CheckSameJob(path, *record, JobRecord(description)));
-  absl::StatusOr<FrameCounts> counts = CountStored(*file, description);
-  if (!counts.ok()) return refuse(counts.status());
-  return counts;
+  absl::StatusOr<Stored> stored = CountStored(*file, description);
+  if (!stored.ok()) return refuse(stored.status());
+  return stored;
 }
 
 bool HasContent(const std::string& path) {
@@ -120,18 +133,24 @@ class NexusSink final : public ResultSink {
   absl::Status Create() {
     const std::string draft = DraftPath(partial_);
     unlink(draft.c_str());
-    absl::Status status = CreateAs(draft);
-    if (status.ok()) status = OpenStore();
+    absl::Status status = CheckRoomForRows();
+    if (status.ok()) status = Annotate(CreateAs(draft), "cannot write " + path_);
     if (!status.ok()) {
       unlink(draft.c_str());
       if (file_.size() == 0) unlink(partial_.c_str());
+      return status;
     }
-    return Annotate(status, "cannot write " + path_);
+    status = Annotate(OpenStore(), "cannot write " + path_);
+    if (!status.ok()) unlink(partial_.c_str());
+    return status;
   }
 
   absl::Status Resume() {
-    POWDERD_ASSIGN_OR_RETURN(resumed_, Inspect(partial_, description_));
-    std::fill_n(written_.begin(), description_.RowsFor(resumed_.total()), true);
+    POWDERD_ASSIGN_OR_RETURN(const Stored stored, Inspect(partial_, description_));
+    POWDERD_RETURN_IF_ERROR(CheckRoomForRows());
+    resumed_ = stored.frames;
+    std::fill_n(written_.begin(), std::min(description_.RowsFor(resumed_.total()), written_.size()),
+                true);
     has_rows_ = resumed_.total() > 0;
     return Annotate(OpenStore(), "cannot resume " + partial_);
   }
@@ -149,27 +168,37 @@ class NexusSink final : public ResultSink {
   }
 
   absl::Status Commit(uint64_t frames) override {
-    if (description_.growing) POWDERD_RETURN_IF_ERROR(encoder_->Pad(frames));
+    if (description_.growing) POWDERD_RETURN_IF_ERROR(encoder_->Finish(frames));
     if (const size_t rows = std::ranges::count(written_, true); rows < written_.size()) {
       return absl::InternalError(
           absl::StrCat("it has only ", rows, " of its ", written_.size(), " rows"));
     }
-    POWDERD_RETURN_IF_ERROR(store_->Close(/*finished=*/true));
+    POWDERD_RETURN_IF_ERROR(store_->Close());
     return Rename(partial_, path_, overwrite_);
   }
 
   std::string Suspend() override {
-    store_->Close(/*finished=*/false).IgnoreError();
+    store_->Close().IgnoreError();
     if (has_rows_) return partial_;
     unlink(partial_.c_str());
     return "";
   }
 
  private:
+  // What the partial file has now is kept or freed.
+  absl::Status CheckRoomForRows() const {
+    uint64_t bytes = 0;
+    for (const Column& column : columns_) {
+      bytes += column.table.row_bytes() *
+               (column.by_frame() ? description_.frames : description_.rows());
+    }
+    return CheckRoom(path_, 1, bytes - std::min(bytes, file_.stored_bytes()));
+  }
+
   absl::Status CreateAs(const std::string& draft) {
-    POWDERD_ASSIGN_OR_RETURN(LockedFile file, LockedFile::Open(draft));
-    POWDERD_RETURN_IF_ERROR(CreateNxAzint(draft, description_));
-    // The bridge starts a file for each series, and cannot wait for the disk.
+    POWDERD_ASSIGN_OR_RETURN(LockedFile file, LockedFile::Open(draft, LockedFile::Readers::kOwner));
+    POWDERD_RETURN_IF_ERROR(CreateNxAzint(file, description_));
+    // A growing file is synced with its first rows.
     if (!description_.growing) POWDERD_RETURN_IF_ERROR(file.Sync());
     POWDERD_RETURN_IF_ERROR(Rename(draft, partial_, /*overwrite=*/true));
     file_ = std::move(file);
@@ -177,8 +206,7 @@ class NexusSink final : public ResultSink {
   }
 
   absl::Status OpenStore() {
-    const auto open = description_.growing ? ColumnStore::Growing : ColumnStore::Fixed;
-    POWDERD_ASSIGN_OR_RETURN(store_, open(partial_, file_, columns_, description_));
+    POWDERD_ASSIGN_OR_RETURN(store_, ResultStore::Open(partial_, file_, columns_, description_));
     encoder_.emplace(description_, columns_, *store_);
     return absl::OkStatus();
   }
@@ -189,7 +217,7 @@ class NexusSink final : public ResultSink {
   const ResultDescription& description_;
   const std::vector<Column> columns_;
   LockedFile file_;
-  std::unique_ptr<ColumnStore> store_;
+  std::unique_ptr<ResultStore> store_;
   std::optional<RowEncoder> encoder_;
   FrameCounts resumed_;
   std::vector<bool> written_;  // By position. Empty for a growing file.
@@ -204,6 +232,9 @@ absl::Status CheckNexusOutput(const Output& output) {
   for (const std::string& path : {output.path, partial, DraftPath(partial)}) {
     POWDERD_RETURN_IF_ERROR(inputs.Refuse(path));
   }
+  // A run makes its draft only beside its partial file.
+  if (Exists(DraftPath(partial)) && !Exists(partial)) return InTheWay(DraftPath(partial));
+  if (IsLink(partial)) return InTheWay(partial);
   const bool unfinished = HasContent(partial);
   POWDERD_RETURN_IF_ERROR(
       CheckReplaceable(output.path, output.overwrite || (output.resume && !unfinished)));
@@ -213,25 +244,25 @@ absl::Status CheckNexusOutput(const Output& output) {
 
 absl::StatusOr<std::unique_ptr<ResultSink>> OpenNexusSink(const Output& output,
                                                           const ResultDescription& description) {
-  if (description.growing && (output.resume || description.map)) {
-    return absl::InvalidArgumentError("a result of unknown length is no map, and is not resumed");
-  }
   if (const auto& map = description.map; map && map->rows * map->columns != description.rows()) {
     return absl::InvalidArgumentError("the map does not have one point for each row");
   }
   const std::string partial = PartialPath(output.path);
   if (output.resume && !HasContent(partial) && Exists(output.path)) {
-    const absl::StatusOr<FrameCounts> counts = Inspect(output.path, description);
-    if (counts.ok() && counts->total() == description.frames) {
-      return std::make_unique<FinishedSink>(output.path, *counts);
+    const absl::StatusOr<Stored> stored = Inspect(output.path, description);
+    if (stored.ok() && stored->finished) {
+      return std::make_unique<FinishedSink>(output.path, stored->frames);
     }
     if (!output.overwrite) {
-      POWDERD_RETURN_IF_ERROR(counts.status());
+      POWDERD_RETURN_IF_ERROR(stored.status());
       return absl::FailedPreconditionError(
           absl::StrCat(output.path, " is unfinished; name it ", partial, " to resume it"));
     }
   }
-  POWDERD_ASSIGN_OR_RETURN(LockedFile file, LockedFile::Open(partial));
+  // What replaces a file is private until it gets that file's access.
+  const auto readers =
+      Exists(output.path) ? LockedFile::Readers::kOwner : LockedFile::Readers::kAsUsual;
+  POWDERD_ASSIGN_OR_RETURN(LockedFile file, LockedFile::Open(partial, readers));
   const bool unfinished = file.size() > 0;
   if (unfinished && !output.overwrite && !output.resume) return UnfinishedExists(partial);
   auto sink = std::make_unique<NexusSink>(output, description, std::move(file));

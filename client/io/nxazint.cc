@@ -9,6 +9,8 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "client/io/job_record.h"
+#include "client/io/structure_edit.h"
+#include "kernels/base/status_macros.h"
 #include "kernels/base/version.h"
 
 namespace powderd::io {
@@ -71,18 +73,16 @@ class Structure {
     file_.AddAttribute("/", "creator", "powderd");
     file_.AddAttribute("/", "creator_version", Version());
     file_.AddAttribute("/", "powderd_format_version", kFormatVersion);
-    if (description_.growing) {
-      file_.AddAttribute("/", kUnfinishedAttribute, true);
-    } else {
-      file_.AddAttribute("/", kJobAttribute, JobRecord(description_));
-    }
+    file_.AddAttribute("/", kJobAttribute, JobRecord(description_));
+    if (description_.growing) file_.AddAttribute("/", kUnfinishedAttribute, true);
     file_.AddGroup("/entry", "NXentry", /*ordered=*/description_.map && entries_.size() == 1);
     file_.AddGroup("/entry/frames", "NXcollection");
     if (description_.merge > 1) file_.AddGroup("/entry/input_frames", "NXcollection");
     if (description_.monitor_applied) file_.AddGroup("/entry/monitor", "NXmonitor");
     for (size_t g = 0; g < entries_.size(); ++g) AddEntry(entries_[g], description_.geometries[g]);
 
-    // The status comes early in the file, where a limit on its size still lets it be written.
+    // The status comes early in the file. There a limit on the file's size still lets it be
+    // written, and it is the last table to get longer.
     const std::vector<Column> columns = ColumnsOf(description_);
     AddColumn(columns.back());
     std::for_each(columns.begin(), columns.end() - 1, [this](const Column& c) { AddColumn(c); });
@@ -128,8 +128,7 @@ class Structure {
 
   void AddColumn(const Column& column) {
     const Table& table = column.table;
-    const bool status =
-        column.content == Content::kStatus || column.content == Content::kInputStatus;
+    const bool status = column.is_status();
     if (description_.growing) {
       const bool real = table.type == Type::kFloat32 || table.type == Type::kFloat64;
       const double missing = static_cast<double>(client::FrameStatus::kMissing);
@@ -302,11 +301,12 @@ std::vector<Column> ColumnsOf(const ResultDescription& description) {
   return columns;
 }
 
-absl::Status CreateNxAzint(const std::string& path, const ResultDescription& description) {
-  const Hdf5Lock lock;
-  NexusFile file(path);
-  Structure(file, description).Add();
-  return file.Close();
+absl::Status CreateNxAzint(const LockedFile& file, const ResultDescription& description) {
+  StructureEdit edit(file);
+  NexusFile nexus(edit.id());
+  Structure(nexus, description).Add();
+  POWDERD_RETURN_IF_ERROR(edit.Finish().status());
+  return nexus.status();
 }
 
 }  // namespace powderd::io

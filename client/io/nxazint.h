@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "client/io/nexus.h"
+#include "client/io/output_files.h"
 #include "client/io/result_description.h"
 
 namespace powderd::io {
@@ -40,12 +41,13 @@ struct Column {
   client::Quantity quantity = client::Quantity::kIntensity;  // Of kPattern.
 
   bool by_frame() const { return content >= Content::kInputIndex; }
+  bool is_status() const { return content == Content::kStatus || content == Content::kInputStatus; }
 };
 
 // The last is the status of the rows.
 std::vector<Column> ColumnsOf(const ResultDescription& description);
 
-// Makes a whole file at `path`, but for the values in its columns.
-absl::Status CreateNxAzint(const std::string& path, const ResultDescription& description);
+// Makes a whole result of an empty file, but for the values in its columns.
+absl::Status CreateNxAzint(const LockedFile& file, const ResultDescription& description);
 
 }  // namespace powderd::io

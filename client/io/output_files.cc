@@ -1,17 +1,25 @@
 #include "client/io/output_files.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <filesystem>
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "client/io/file_driver.h"
 #include "client/io/location.h"
+#include "kernels/base/descriptor.h"
+#include "kernels/base/status_macros.h"
 
 namespace powderd::io {
 namespace {
@@ -49,6 +57,11 @@ bool RenameWithoutReplacing(const std::string& from, const std::string& to) {
 bool Exists(const std::string& path) {
   struct stat info = {};
   return lstat(path.c_str(), &info) == 0;
+}
+
+bool IsLink(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored);
 }
 
 InputFiles::InputFiles(const std::vector<std::string>& paths) {
@@ -93,14 +106,63 @@ absl::Status UnfinishedExists(const std::string& partial_path) {
       partial_path + " is an unfinished result; --resume finishes it, and --force starts again");
 }
 
+absl::Status InTheWay(const std::string& path) {
+  return absl::InvalidArgumentError(
+      path +
+      " is in the way, and is not the work of an earlier run; move it, or name another output");
+}
+
+absl::Status CheckRoom(const std::string& path, uint64_t files, uint64_t bytes_each) {
+  struct statvfs disk = {};
+  // Some file systems give no figures.
+  if (statvfs(fs::path(path).replace_filename(".").c_str(), &disk) != 0 || disk.f_blocks == 0) {
+    return absl::OkStatus();
+  }
+  const auto block = static_cast<double>(disk.f_frsize);
+  const double needed =
+      static_cast<double>(files) * std::ceil(static_cast<double>(bytes_each) / block);
+  std::string lack;
+  if (needed > static_cast<double>(disk.f_bavail)) {
+    lack = absl::StrFormat("%.1f MiB, but its disk has %.1f MiB free", needed * block / 0x1p20,
+                           static_cast<double>(disk.f_bavail) * block / 0x1p20);
+  } else if (disk.f_files > 0 && files > 1 && files > disk.f_favail) {
+    lack = absl::StrCat(files, " files, but its disk has room for ", disk.f_favail);
+  } else {
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(absl::StrCat(
+      path, " needs ", lack, "; make room, write to another disk, or take fewer frames or bins"));
+}
+
+absl::Status CopyAccess(const std::string& model, const std::string& path) {
+  constexpr char kAccessList[] = "system.posix_acl_access";
+  struct stat old = {};
+  if (stat(model.c_str(), &old) != 0) return absl::OkStatus();
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  if (!file.valid()) return FileError(path);
+  // Only root can give a file away.
+  const bool same_group = fchown(file.get(), old.st_uid, old.st_gid) == 0 ||
+                          fchown(file.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
+  std::vector<char> list(XATTR_SIZE_MAX);
+  const ssize_t size = getxattr(model.c_str(), kAccessList, list.data(), list.size());
+  fremovexattr(file.get(), kAccessList);  // One that the folder has handed down.
+  const bool same_list = size <= 0 || fsetxattr(file.get(), kAccessList, list.data(), size, 0) == 0;
+  const mode_t mode = old.st_mode & (same_group && same_list ? 0777 : 0707);
+  // A file system without modes refuses any.
+  fchmod(file.get(), mode);
+  return absl::OkStatus();
+}
+
 absl::Status Rename(const std::string& from, const std::string& to, bool overwrite) {
+  if (overwrite) POWDERD_RETURN_IF_ERROR(CopyAccess(to, from));
   const bool done =
       overwrite ? std::rename(from.c_str(), to.c_str()) == 0 : RenameWithoutReplacing(from, to);
   return done ? absl::OkStatus() : FileError("cannot create " + to);
 }
 
-absl::StatusOr<LockedFile> LockedFile::Open(const std::string& path) {
-  LockedFile file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+absl::StatusOr<LockedFile> LockedFile::Open(const std::string& path, Readers readers) {
+  const mode_t mode = readers == Readers::kOwner ? 0600 : 0666;
+  LockedFile file(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, mode));
   if (file.descriptor_ < 0) return FileError("cannot create " + path);
   // Unlike flock(), this kind of lock does not stop HDF5 from reading.
   struct flock lock = {};
@@ -114,6 +176,7 @@ absl::StatusOr<LockedFile> LockedFile::Open(const std::string& path) {
       held.st_ino != named.st_ino) {
     return absl::AlreadyExistsError(path + " is being written by another process");
   }
+  if (readers == Readers::kOwner) fchmod(file.descriptor_, mode);
   return file;
 }
 
@@ -125,6 +188,16 @@ uint64_t LockedFile::size() const {
   struct stat info = {};
   fstat(descriptor_, &info);
   return info.st_size;
+}
+
+uint64_t LockedFile::stored_bytes() const {
+  struct stat info = {};
+  fstat(descriptor_, &info);
+  return uint64_t{S_BLKSIZE} * info.st_blocks;
+}
+
+absl::Status LockedFile::Read(uint64_t offset, std::span<uint8_t> bytes) const {
+  return ReadAt(descriptor_, offset, bytes);
 }
 
 absl::Status LockedFile::Write(uint64_t offset, std::span<const uint8_t> bytes) const {

@@ -15,6 +15,7 @@ namespace powderd::io {
 
 // Also true of a link that dangles.
 bool Exists(const std::string& path);
+bool IsLink(const std::string& path);
 
 // The files that a job reads, which no output may replace.
 class InputFiles {
@@ -33,18 +34,33 @@ absl::Status CheckReplaceable(const std::string& path, bool overwrite);
 
 // Where the result `path` lies until it is complete.
 std::string PartialPath(const std::string& path);
-// The refusal to replace what lies there.
+// A structure is made under this name, so that a partial file is either empty or readable.
+inline std::string DraftPath(const std::string& partial_path) { return partial_path + ".new"; }
+// The refusal to replace an unfinished result.
 absl::Status UnfinishedExists(const std::string& partial_path);
+// The refusal to touch what no run has made.
+absl::Status InTheWay(const std::string& path);
 
-// Renames in one step. Errors name `to`.
+// Fails, saying what `path` needs and what is free, unless its disk has room for so many more bytes
+// and files. Each file takes whole blocks.
+absl::Status CheckRoom(const std::string& path, uint64_t files, uint64_t bytes_each);
+
+// Gives `path` the owner, group, mode and access list of the file `model`, if there is one. Where
+// this user cannot give it that group, no group gets in.
+absl::Status CopyAccess(const std::string& model, const std::string& path);
+
+// Renames in one step. A file that replaces another gets its access. Errors name `to`.
 absl::Status Rename(const std::string& from, const std::string& to, bool overwrite);
 
 // An open file that no other process can have as a LockedFile, where the file system has locks.
 // Readers are not kept out. Errors give only the cause.
 class LockedFile {
  public:
+  enum class Readers : uint8_t { kAsUsual, kOwner };
+
   // Makes the file if need be. Errors name it.
-  static absl::StatusOr<LockedFile> Open(const std::string& path);
+  static absl::StatusOr<LockedFile> Open(const std::string& path,
+                                         Readers readers = Readers::kAsUsual);
 
   LockedFile(LockedFile&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   LockedFile& operator=(LockedFile&& other) noexcept {
@@ -54,6 +70,9 @@ class LockedFile {
   ~LockedFile();
 
   uint64_t size() const;
+  // What it takes on the disk.
+  uint64_t stored_bytes() const;
+  absl::Status Read(uint64_t offset, std::span<uint8_t> bytes) const;
   absl::Status Write(uint64_t offset, std::span<const uint8_t> bytes) const;
   absl::Status Truncate(uint64_t size) const;
   // Waits until all that is written is on disk.

@@ -32,8 +32,8 @@ struct ResultDescription {
   uint64_t frames = 0;
   uint64_t first_frame = 0;
   uint64_t frame_step = 1;
-  // `frames` is not known yet, and the file grows with the rows. It is written more slowly, is no
-  // map, and cannot be resumed.
+  // The length is not known yet, so `frames` is 0 and the file grows with the rows. It is written
+  // more slowly, and is no map.
   bool growing = false;
   bool timed = false;  // Rows come with FrameTimes.
   uint32_t merge = 1;

@@ -1,15 +1,35 @@
-// What ResultWriter asks of a file format.
+// What a writer of results asks of a file format.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "client/io/result_writer.h"
 
 namespace powderd::io {
+
+// Keeps a wild frame number from filling the disk.
+inline constexpr uint64_t kMaxGrowingFrames = uint64_t{1} << 30;
+
+// In seconds, by the detector's clock. NaN if unknown.
+struct FrameTimes {
+  double start = std::numeric_limits<double>::quiet_NaN();
+  double stop = std::numeric_limits<double>::quiet_NaN();
+  double exposure = std::numeric_limits<double>::quiet_NaN();
+};
+
+struct TimedRows {
+  client::Results results{};
+  std::vector<FrameTimes> times{};  // None, or one for each row.
+
+  // What they take in memory until they are written.
+  size_t bytes() const;
+};
 
 // One row of some Results that are known to fit the description.
 struct RowView {
@@ -28,7 +48,8 @@ struct RowView {
   }
 };
 
-// One thread at a time. The methods are ResultWriter's.
+// One thread at a time. The methods are as ResultWriter's, but Write() waits for the disk. If the
+// result is a growing one, Write() and Commit() may be tried again after a failure.
 class ResultSink {
  public:
   virtual ~ResultSink() = default;
@@ -38,9 +59,14 @@ class ResultSink {
   virtual std::string warning() const { return ""; }
   // May reorder `rows`.
   virtual absl::Status Write(std::span<RowView> rows) = 0;
+  // A growing result gets at least `frames` frames, of which those never written are missing.
   virtual absl::Status Commit(uint64_t frames) = 0;
   // Called once, unless Commit() has succeeded.
   virtual std::string Suspend() = 0;
 };
+
+// Places the rows as ResultWriter::Append() says. Fails with Internal for rows that do not fit.
+absl::Status WriteRows(std::span<const TimedRows> batches, const ResultDescription& description,
+                       ResultSink& sink);
 
 }  // namespace powderd::io

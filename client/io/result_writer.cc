@@ -1,14 +1,13 @@
 #include "client/io/result_writer.h"
 
-#include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <deque>
 #include <filesystem>
 #include <mutex>
 #include <optional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -24,8 +23,6 @@ namespace {
 constexpr size_t kWriteBytes = size_t{4} << 20;
 constexpr std::chrono::milliseconds kLongestWait(100);
 constexpr size_t kMaxQueuedBytes = size_t{64} << 20;
-// Keeps a wild frame number from filling the disk.
-constexpr uint64_t kMaxGrowingFrames = uint64_t{1} << 30;
 
 constexpr std::pair<const char*, OutputFormat> kEndings[] = {
     {".h5", OutputFormat::kNexus},    {".hdf5", OutputFormat::kNexus},
@@ -58,10 +55,9 @@ class QueuedWriter final : public ResultWriter {
   std::string name() const override { return name_; }
   std::string warning() const override { return sink_->warning(); }
 
-  absl::Status Append(client::Results results, std::vector<FrameTimes> times) override {
-    Batch batch{.results = std::move(results), .times = std::move(times)};
-    POWDERD_RETURN_IF_ERROR(Named(Check(batch)));
-    const size_t bytes = BytesOf(batch.results);
+  absl::Status Append(client::Results results) override {
+    TimedRows batch{.results = std::move(results)};
+    const size_t bytes = batch.bytes();
     std::unique_lock lock(mutex_);
     room_.wait(lock, [&] { return queued_bytes_ < kMaxQueuedBytes || closed_ || !status_.ok(); });
     POWDERD_RETURN_IF_ERROR(status_);
@@ -72,14 +68,11 @@ class QueuedWriter final : public ResultWriter {
     return absl::OkStatus();
   }
 
-  absl::Status Commit(uint64_t frames) override {
+  absl::Status Commit() override {
     const std::lock_guard ending(end_mutex_);
     if (ended_) return Named(absl::FailedPreconditionError("it is closed"));
-    if (frames > kMaxGrowingFrames) {
-      return Named(absl::OutOfRangeError(absl::StrCat(frames, " frames are too many")));
-    }
     POWDERD_RETURN_IF_ERROR(Drain());
-    POWDERD_RETURN_IF_ERROR(Named(sink_->Commit(frames)));
+    POWDERD_RETURN_IF_ERROR(Named(sink_->Commit(description_->frames)));
     ended_ = true;
     return absl::OkStatus();
   }
@@ -94,95 +87,8 @@ class QueuedWriter final : public ResultWriter {
   }
 
  private:
-  struct Batch {
-    client::Results results;
-    std::vector<FrameTimes> times;
-  };
-
   absl::Status Named(const absl::Status& status) const {
     return status.ok() ? status : Annotate(status, "cannot write " + path_);
-  }
-
-  static size_t BytesOf(const client::Results& results) {
-    size_t bytes = sizeof(Batch) + results.rows.size() * (sizeof(client::Row) + sizeof(RowView));
-    for (const client::FrameError& error : results.errors) {
-      bytes += sizeof(error) + error.message.size();
-    }
-    for (const client::Patterns& patterns : results.patterns) {
-      for (const client::ResultArray& array : patterns.arrays) {
-        bytes += array.float32().size_bytes() + array.float64().size_bytes();
-      }
-    }
-    return bytes;
-  }
-
-  // The frame's position in the stream.
-  uint64_t PositionOf(uint64_t id) const {
-    return (id - description_->first_frame) / description_->frame_step;
-  }
-
-  bool HasFrame(uint64_t id) const {
-    return id >= description_->first_frame && description_->FrameId(PositionOf(id)) == id &&
-           PositionOf(id) < (description_->growing ? kMaxGrowingFrames : description_->frames);
-  }
-
-  absl::Status Check(const Batch& batch) const {
-    const client::Results& results = batch.results;
-    const uint32_t merge = description_->merge;
-    for (const client::Row& row : results.rows) {
-      if (!HasFrame(row.frame_id) || PositionOf(row.frame_id) % merge != 0) {
-        return absl::OutOfRangeError(absl::StrCat("it has no row for frame ", row.frame_id));
-      }
-    }
-    if (!batch.times.empty() && batch.times.size() != results.rows.size()) {
-      return absl::InternalError("the times do not fit the rows");
-    }
-    const auto misplaced = [&](const client::FrameError& error) {
-      return error.row >= results.rows.size() ||
-             (merge > 1 && PositionOf(error.frame_id) / merge !=
-                               PositionOf(results.rows[error.row].frame_id) / merge);
-    };
-    if (!std::ranges::is_sorted(results.errors, {}, &client::FrameError::row) ||
-        std::ranges::any_of(results.errors, misplaced)) {
-      return absl::InternalError("the failed frames do not fit the rows");
-    }
-    const auto good = [](const client::Row& row) {
-      return row.status == client::FrameStatus::kGood;
-    };
-    if (std::ranges::any_of(results.rows, good) && !HasPatterns(results)) {
-      return absl::InternalError("the results lack an array");
-    }
-    return absl::OkStatus();
-  }
-
-  bool HasPatterns(const client::Results& results) const {
-    const size_t rows = results.rows.size();
-    if (results.patterns.size() != description_->geometries.size()) return false;
-    for (size_t g = 0; g < results.patterns.size(); ++g) {
-      if (results.patterns[g].invalid_pixels.size() != rows) return false;
-      for (const client::Quantity quantity : description_->outputs) {
-        const client::ResultArray* array = results.patterns[g].Find(quantity);
-        if (array == nullptr || array->size() != rows * description_->geometries[g].bins()) {
-          return false;
-        }
-      }
-    }
-    return true;
-  }
-
-  absl::Status Write(const std::deque<Batch>& batches) {
-    std::vector<RowView> rows;
-    for (const Batch& batch : batches) {
-      for (size_t i = 0; i < batch.results.rows.size(); ++i) {
-        rows.push_back(
-            {.position = PositionOf(batch.results.rows[i].frame_id) / description_->merge,
-             .arrival = rows.size(),
-             .results = &batch.results,
-             .index = i,
-             .times = batch.times.empty() ? FrameTimes{} : batch.times[i]});
-      }
-    }
-    return rows.empty() ? absl::OkStatus() : Named(sink_->Write(rows));
   }
 
   void Work() {
@@ -192,11 +98,11 @@ class QueuedWriter final : public ResultWriter {
       if (queue_.empty()) return;
       work_.wait_for(lock, kLongestWait,
                      [this] { return closed_ || queued_bytes_ >= kWriteBytes; });
-      std::deque<Batch> batches = std::exchange(queue_, {});
+      std::vector<TimedRows> batches = std::exchange(queue_, {});
       queued_bytes_ = 0;
       room_.notify_all();
       lock.unlock();
-      const absl::Status status = Write(batches);
+      const absl::Status status = Named(WriteRows(batches, *description_, *sink_));
       batches.clear();
       lock.lock();
       status_ = status;
@@ -229,7 +135,7 @@ class QueuedWriter final : public ResultWriter {
   std::mutex mutex_;
   std::condition_variable work_;
   std::condition_variable room_;
-  std::deque<Batch> queue_;
+  std::vector<TimedRows> queue_;
   size_t queued_bytes_ = 0;
   bool closed_ = false;
   absl::Status status_;
@@ -277,7 +183,6 @@ absl::Status CheckOutput(const Output& output) {
 absl::StatusOr<std::unique_ptr<ResultWriter>> ResultWriter::Open(const Output& output,
                                                                  ResultDescription description) {
   POWDERD_RETURN_IF_ERROR(CheckOutput(output));
-  if (description.growing) description.frames = 0;
   auto held = std::make_unique<const ResultDescription>(std::move(description));
   POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<ResultSink> sink,
                            FormatOf(output.path) == OutputFormat::kNexus

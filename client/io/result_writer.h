@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -42,13 +41,6 @@ struct Output {
 // AlreadyExists means that the name is taken, by a finished or an unfinished result.
 absl::Status CheckOutput(const Output& output);
 
-// In seconds, by the detector's clock. NaN if unknown.
-struct FrameTimes {
-  double start = std::numeric_limits<double>::quiet_NaN();
-  double stop = std::numeric_limits<double>::quiet_NaN();
-  double exposure = std::numeric_limits<double>::quiet_NaN();
-};
-
 struct FrameCounts {
   uint64_t good = 0;
   uint64_t missing = 0;
@@ -68,6 +60,7 @@ struct FrameCounts {
 // when it is complete. Memory is bounded. Thread-safe. Errors name the output.
 class ResultWriter {
  public:
+  // Fails at once if the disk has no room for the result.
   static absl::StatusOr<std::unique_ptr<ResultWriter>> Open(const Output& output,
                                                             ResultDescription description);
 
@@ -84,12 +77,11 @@ class ResultWriter {
   // Queues rows, waiting for room if need be. Their frame ids place them, so they may come in any
   // order, but for text; a row that comes again replaces the earlier one. With merging, a row's id
   // is that of the first frame of a group. `results.patterns` may be empty if no row is good.
-  // `times` is empty or has an entry for each row. Fails if an earlier write has.
-  virtual absl::Status Append(client::Results results, std::vector<FrameTimes> times = {}) = 0;
+  // Fails if an earlier write has.
+  virtual absl::Status Append(client::Results results) = 0;
 
   // Finishes the result, puts it on disk and gives it its name. Fails unless every row is written.
-  // A growing one instead gets at least `frames` frames, and marks those never written as missing.
-  virtual absl::Status Commit(uint64_t frames = 0) = 0;
+  virtual absl::Status Commit() = 0;
 
   // Ends the writing without finishing, and returns the path of the unfinished result. That is
   // empty if it is committed, or held no row and is removed.

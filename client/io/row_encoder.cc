@@ -129,31 +129,49 @@ absl::Status RowEncoder::WriteColumn(size_t column, std::span<const RowView> row
   return count > 0 ? flush() : absl::OkStatus();
 }
 
+absl::Status RowEncoder::MakeRoom(std::span<const RowView> rows) {
+  const uint64_t merge = description_.merge;
+  std::vector<ResultStore::Rows> runs;
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    const bool by_frame = columns_[column].by_frame();
+    for (const RowView& row : rows) {
+      const uint64_t first = by_frame ? row.position * merge : row.position;
+      if (runs.empty() || runs.back().column != column ||
+          runs.back().first + runs.back().count != first) {
+        runs.push_back({.column = column, .first = first});
+      }
+      runs.back().count += by_frame ? FramesOf(row) : 1;
+    }
+  }
+  uint64_t frames = 0;
+  for (const RowView& row : rows) frames = std::max(frames, row.position * merge + FramesOf(row));
+  return store_.Grow(frames, runs, /*last=*/false);
+}
+
 absl::Status RowEncoder::Write(std::span<RowView> rows) {
   const auto place = [this](const RowView& row) {
     return std::pair(StoredRow(description_, row.position), row.arrival);
   };
   if (!std::ranges::is_sorted(rows, {}, place)) std::ranges::sort(rows, {}, place);
-  for (const RowView& row : rows) {
-    reserved_frames_ =
-        std::max(reserved_frames_, row.position * description_.merge + FramesOf(row));
-  }
-  POWDERD_RETURN_IF_ERROR(store_.Reserve(reserved_frames_));
+  if (description_.growing) POWDERD_RETURN_IF_ERROR(MakeRoom(rows));
   for (size_t column = 0; column < columns_.size(); ++column) {
     POWDERD_RETURN_IF_ERROR(WriteColumn(column, rows));
   }
   return store_.Flush();
 }
 
-absl::Status RowEncoder::Pad(uint64_t frames) {
-  frames = std::max(frames, reserved_frames_);
-  POWDERD_RETURN_IF_ERROR(store_.Reserve(frames));
+absl::Status RowEncoder::Finish(uint64_t frames) {
+  frames = std::max(frames, store_.frames());
+  std::vector<ResultStore::Rows> indexes;
   for (size_t column = 0; column < columns_.size(); ++column) {
     const Content content = columns_[column].content;
-    if (content != Content::kIndex && content != Content::kInputIndex) continue;
-    const uint64_t stride = content == Content::kIndex ? description_.merge : 1;
-    const uint64_t rows = content == Content::kIndex ? description_.RowsFor(frames) : frames;
-    for (uint64_t first = 0; first < rows;) {
+    if (content == Content::kIndex) indexes.push_back({column, 0, description_.RowsFor(frames)});
+    if (content == Content::kInputIndex) indexes.push_back({column, 0, frames});
+  }
+  POWDERD_RETURN_IF_ERROR(store_.Grow(frames, indexes, /*last=*/true));
+  for (const auto& [column, start, rows] : indexes) {
+    const uint64_t stride = columns_[column].by_frame() ? 1 : description_.merge;
+    for (uint64_t first = start; first < rows;) {
       const uint64_t count = std::min<uint64_t>(rows - first, kPieceBytes / sizeof(uint64_t));
       buffer_.resize(count * sizeof(uint64_t));
       for (uint64_t i = 0; i < count; ++i) {
@@ -163,7 +181,7 @@ absl::Status RowEncoder::Pad(uint64_t frames) {
       first += count;
     }
   }
-  return absl::OkStatus();
+  return store_.Flush();
 }
 
 }  // namespace powderd::io

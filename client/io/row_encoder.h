@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "client/io/column_store.h"
 #include "client/io/result_sink.h"
+#include "client/io/result_store.h"
 
 namespace powderd::io {
 
@@ -18,15 +18,17 @@ uint64_t StoredRow(const ResultDescription& description, uint64_t position);
 class RowEncoder {
  public:
   RowEncoder(const ResultDescription& description, const std::vector<Column>& columns,
-             ColumnStore& store)
+             ResultStore& store)
       : description_(description), columns_(columns), store_(store) {}
 
   // Sorts `rows`, and writes them column by column, with neighbours in one piece.
   absl::Status Write(std::span<RowView> rows);
-  // Makes a growing file at least `frames` long, and numbers the rows that never came.
-  absl::Status Pad(uint64_t frames);
+  // Makes a growing file at least `frames` long, numbers the rows that never came, and marks it as
+  // finished.
+  absl::Status Finish(uint64_t frames);
 
  private:
+  absl::Status MakeRoom(std::span<const RowView> rows);
   absl::Status WriteColumn(size_t column, std::span<const RowView> rows);
   // How many of the stream's frames the row stands for.
   uint64_t FramesOf(const RowView& row) const;
@@ -34,8 +36,7 @@ class RowEncoder {
 
   const ResultDescription& description_;
   const std::vector<Column>& columns_;
-  ColumnStore& store_;
-  uint64_t reserved_frames_ = 0;
+  ResultStore& store_;
   std::vector<uint8_t> buffer_;
 };
 

@@ -12,6 +12,8 @@
 namespace powderd::io {
 namespace {
 
+constexpr uint64_t kMaxAnnounced = uint64_t{1} << 48;  // So that no sum overflows.
+
 std::optional<uint64_t> FirstNumber(const Object& group, const Surroundings& around) {
   std::optional<uint64_t> number = ReadImageNumber(group, "@image_nr_start");
   for (const char* path : {"detectorSpecific/image_nr_start", "image_nr_start"}) {
@@ -55,16 +57,12 @@ void AddTail(const Location& location, uint64_t announced, Catalog& catalog,
              std::vector<Stretch>& stretches) {
   uint64_t images = 0;
   for (const Stretch& stretch : stretches) images += stretch.images;
+  announced = std::min(announced, kMaxAnnounced);
   if (announced <= images) return;
-  const bool open_ended = IsOpenEnded(images, announced);
   Array* const absent = catalog.AddAbsent(
       location,
-      absl::StrCat(location.file, " announces ", announced, " frames, but holds ", images,
-                   open_ended ? "; it is taken to have been armed open-ended, so one row stands "
-                                "for the rest"
-                              : ""));
-  stretches.push_back(
-      {.array = absent, .images = open_ended ? 1 : announced - images, .placed = false});
+      absl::StrCat(location.file, " announces ", announced, " frames, but holds ", images));
+  stretches.push_back({.array = absent, .images = announced - images, .placed = false});
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "client/io/file_sequence.h"
 #include "client/io/frame_ids.h"
 #include "client/io/image_key.h"
+#include "client/io/missing_tail.h"
 #include "client/io/scan_choice.h"
 #include "client/io/scan_images.h"
 #include "client/io/scan_mesh.h"
@@ -83,7 +84,9 @@ class Builder {
     const std::vector<std::string> names = around.ChannelNames();
     POWDERD_ASSIGN_OR_RETURN(const Channels channels, Inspect(stretches, names));
     if (!Continues(found, stretches)) layout_.structure.files.push_back(0);
-    POWDERD_ASSIGN_OR_RETURN(const uint64_t images, AddParts(stretches, channels));
+    uint64_t images = 0;  // That have a place in the file.
+    for (const Stretch& stretch : stretches) images += stretch.placed ? stretch.images : 0;
+    POWDERD_RETURN_IF_ERROR(AddParts(std::move(stretches), channels));
     if (request_.locations.size() > 2 && ids_.size() + 1 == layout_.locations.size() &&
         found.object.is_dataset() && channels.count == 1) {
       std::vector<int64_t> ids = ReadFrameIds(found, images, catalog_.files());
@@ -130,11 +133,24 @@ class Builder {
     return absl::NotFoundError(text);
   }
 
-  // Returns the images that have a place in the file.
-  absl::StatusOr<uint64_t> AddParts(const std::vector<Stretch>& stretches, Channels channels) {
+  // The frames that the request names, beyond those that the layout has.
+  uint64_t FramesWanted() const {
+    const FrameRange& range = request_.frames;
+    uint64_t wanted = std::max<int64_t>(range.stop.value_or(0), 0);
+    if (wanted == 0 && request_.least_frames > 0) {
+      wanted = std::max<int64_t>(range.start, 0) + (request_.least_frames - 1) * range.step + 1;
+    }
+    return wanted - std::min(wanted, layout_.frames);
+  }
+
+  absl::Status AddParts(std::vector<Stretch> stretches, Channels channels) {
+    const uint64_t each = channels.all ? channels.count : 1;
+    const uint64_t cut =
+        CutMissingTail(stretches, (FramesWanted() + each - 1) / each, layout_.remarks);
+    layout_.structure.tail = cut * each;
     uint64_t images = 0;
     for (const Stretch& stretch : stretches) {
-      const uint64_t frames = Volume({stretch.images, channels.all ? channels.count : 1});
+      const uint64_t frames = Volume({stretch.images, each});
       if (frames > kMaxFrames - layout_.frames) {
         return absl::InvalidArgumentError(layout_.locations.back().file +
                                           " announces more than 2^32 frames");
@@ -151,7 +167,8 @@ class Builder {
       layout_.frames += frames;
       layout_.structure.files.back() += frames;
     }
-    return images;
+    if (cut > 0) layout_.tails.push_back({.before = layout_.frames, .frames = cut * each});
+    return absl::OkStatus();
   }
 
   // Whether this is the next data file of the series before. A wildcard leaves out an absent one

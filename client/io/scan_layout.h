@@ -24,8 +24,15 @@ struct ScanLayout {
     bool placed = true;        // As in Stretch.
   };
 
+  // Missing frames that are left out in front of frame `before`.
+  struct Tail {
+    uint64_t before = 0;
+    uint64_t frames = 0;
+  };
+
   std::vector<Location> locations;
   std::vector<Part> parts;
+  std::vector<Tail> tails;
   uint64_t frames = 0;
   client::Shape shape;
   NumberType type;  // One that the daemon has.

@@ -182,10 +182,12 @@ class ChunkRun final : public FrameRun {
 
 class Hdf5ScanReader final : public ScanReader {
  public:
-  Hdf5ScanReader(std::unique_ptr<Catalog> catalog, ScanLayout layout, FrameSelection selection)
+  Hdf5ScanReader(std::unique_ptr<Catalog> catalog, ScanLayout layout, FrameSelection selection,
+                 uint64_t tail_frames)
       : catalog_(std::move(catalog)),
         layout_(std::move(layout)),
         selection_(selection),
+        tail_frames_(tail_frames),
         files_(catalog_->files()->begin(), catalog_->files()->end()),
         survey_(Survey(layout_, selection_)),
         blocks_(layout_.type, layout_.shape) {
@@ -199,6 +201,7 @@ class Hdf5ScanReader final : public ScanReader {
   client::PixelType pixel_type() const override { return PixelTypeOf(layout_.type); }
   uint64_t total_frames() const override { return layout_.frames; }
   const FrameSelection& selection() const override { return selection_; }
+  uint64_t tail_frames() const override { return tail_frames_; }
   const ScanStructure& structure() const override { return layout_.structure; }
   std::optional<FrameOrigin> Origin(uint64_t frame) const override { return layout_.Origin(frame); }
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
@@ -262,6 +265,7 @@ class Hdf5ScanReader final : public ScanReader {
   const std::unique_ptr<Catalog> catalog_;
   const ScanLayout layout_;
   const FrameSelection selection_;
+  const uint64_t tail_frames_;
   const std::vector<std::string> files_;
   ScanSurvey survey_;
   BlockCache blocks_;
@@ -275,7 +279,15 @@ absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& 
   POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(request, *catalog));
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(layout.frames));
   POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
-  return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection);
+  uint64_t tail_frames = 0;
+  for (const auto& [before, frames] : layout.tails) {
+    if (before > selection.start &&
+        (!request.frames.stop || before <= selection[selection.count - 1])) {
+      tail_frames += (frames + selection.step - 1) / selection.step;
+    }
+  }
+  return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection,
+                                          tail_frames);
 }
 
 }  // namespace powderd::io

@@ -22,6 +22,9 @@ struct ScanRequest {
   std::string channel{};  // Of 4-D data: a name, or a number from 0. May be empty if there is one.
   FrameRange frames{};
   std::optional<client::Shape> shape{};  // Of the geometry, if it has one. It picks among datasets.
+  // So many frames from the first that is selected stay in the scan, even if they are of a long
+  // missing tail. So do those before the stop of `frames`.
+  uint64_t least_frames = 0;
 };
 
 // Where a frame of the scan is in its file, whose tables by frame are in that order.
@@ -37,6 +40,7 @@ struct ScanStructure {
   std::vector<uint64_t> files{};
   // The axes of a recorded mesh, slowest first; none has length 1. Empty, or at least two.
   std::vector<uint64_t> mesh{};
+  uint64_t tail = 0;  // The frames of a long missing tail at the very end.
 };
 
 struct StoredFrame {
@@ -88,6 +92,9 @@ class ScanReader {
   virtual uint64_t total_frames() const = 0;
   virtual const FrameSelection& selection() const = 0;
   uint64_t frames() const { return selection().count; }
+  // Missing frames that the selection would take, but that are only counted: the long tails of
+  // series that were stopped early. They have no numbers.
+  virtual uint64_t tail_frames() const = 0;
   virtual const ScanStructure& structure() const = 0;
 
   // Of a frame of the whole scan. Empty for one that was announced, but has no place in a file.

@@ -115,6 +115,16 @@ absl::Status StoredArray::Read(const Box& box, NumberType type, void* values) {
   return Annotate(status, location().file);
 }
 
+uint64_t StoredArray::StoredEnd() {
+  const Hdf5Lock lock;
+  if (dimensions().size() < 3 || frames() == 0 || !EnsureOpen().ok()) return frames();
+  const uint64_t end =
+      std::min<uint64_t>(frames(), dataset_->StoredLength() * (frames() / dimensions()[0]));
+  return !unwritten_.empty() && unwritten_.back().end == frames()
+             ? std::min(end, unwritten_.back().first)
+             : end;
+}
+
 uint64_t StoredArray::block_length() const {
   if (!storage_.chunk.empty()) return storage_.chunk[0];
   // Each frame of a contiguous scan can be read by itself.

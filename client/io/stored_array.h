@@ -51,6 +51,7 @@ class StoredArray final : public Array {
 
   FramePlace Locate(uint64_t frame) override;
   absl::Status Read(const Box& box, NumberType type, void* values) override;
+  uint64_t StoredEnd() override;
   uint64_t block_length() const override;
 
   const Storage& storage() const { return storage_; }

@@ -24,6 +24,7 @@
 #include "client/io/location.h"
 #include "client/io/output_files.h"
 #include "client/io/text_pattern.h"
+#include "kernels/base/descriptor.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
@@ -32,12 +33,27 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMinDigits = 5;
+// Two numbers with all their digits.
+constexpr uint64_t kLineBytes = 28;
 
-std::string JournalPath(const std::string& folder) { return folder + "/journal"; }
+constexpr char kJournal[] = "journal";
 
-bool HasJournal(const std::string& folder) {
+std::string JournalPath(const std::string& folder) { return absl::StrCat(folder, "/", kJournal); }
+
+// The rows that can have a file in the folder: those in the journal, and the one after them.
+uint64_t RowsOfJournal(const std::string& text) {
+  const size_t record_end = text.find("\n\n");
+  if (record_end == std::string::npos) return 0;
+  return std::count(text.begin() + record_end + 2, text.end(), '\n') + 1;
+}
+
+// A run makes its journal first, and starts that with its record.
+bool IsFolderOfARun(const std::string& folder, const std::string& journal) {
   std::error_code error;
-  return fs::file_size(JournalPath(folder), error) > 0 && !error;
+  if (IsLink(folder) || !fs::is_directory(folder, error)) return false;
+  if (!journal.empty()) return HasJobRecord(journal);
+  return std::all_of(fs::directory_iterator(folder, error), {},
+                     [](const auto& entry) { return entry.path().filename() == kJournal; });
 }
 
 std::span<const uint8_t> BytesOf(const std::string& text) {
@@ -45,8 +61,7 @@ std::span<const uint8_t> BytesOf(const std::string& text) {
 }
 
 absl::Status WriteFile(const std::string& path, const std::string& text) {
-  const int descriptor =
-      open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666);
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) return FileError(path);
   absl::Status status;
   for (size_t done = 0; status.ok() && done < text.size();) {
@@ -64,21 +79,29 @@ absl::Status WriteFile(const std::string& path, const std::string& text) {
 
 class TextSink final : public ResultSink {
  public:
-  TextSink(Output output, const ResultDescription& description, LockedFile journal)
+  TextSink(Output output, const ResultDescription& description, Descriptor folder,
+           LockedFile journal)
       : output_(std::move(output)),
         folder_(PartialPath(output_.path)),
         description_(description),
         pattern_(FormatOf(output_.path), description),
+        held_folder_(std::move(folder)),
         journal_(std::move(journal)) {}
 
   absl::Status Start() {
     const std::string record = JobRecord(description_) + "\n";
-    if (output_.resume) POWDERD_RETURN_IF_ERROR(ReadJournal(record));
-    if (absl::Status status = CheckNames(); !status.ok()) {
+    POWDERD_ASSIGN_OR_RETURN(const std::string journal, ReadFile(JournalPath(folder_)));
+    if (output_.resume) POWDERD_RETURN_IF_ERROR(ReadJournal(journal, record));
+    const uint64_t rows_left = description_.rows() - rows_.size();
+    absl::Status status =
+        CheckRoom(output_.path, rows_left, kLineBytes * description_.geometries[0].bins());
+    if (status.ok()) status = CheckNames();
+    if (!status.ok()) {
       if (journal_.size() == 0) Remove();
       return status;
     }
-    absl::Status status = journal_.Truncate(journal_bytes_);
+    RemoveStaged(rows_.size(), RowsOfJournal(journal));
+    status = journal_.Truncate(journal_bytes_);
     if (status.ok() && journal_bytes_ == 0) status = AddToJournal(record);
     if (!status.ok()) Suspend();
     return Annotate(status, "cannot write " + output_.path);
@@ -117,8 +140,16 @@ class TextSink final : public ResultSink {
       return absl::InternalError(
           absl::StrCat("it has only ", rows_.size(), " of its ", description_.rows(), " rows"));
     }
+    if (IsLink(folder_)) return InTheWay(folder_);
     if (output_.overwrite) {
       POWDERD_ASSIGN_OR_RETURN(std::set<std::string> earlier, EarlierFiles());
+      // A file that replaces none gets the access of those that it joins.
+      const std::string model = earlier.empty() ? output_.path : *earlier.begin();
+      for (uint64_t row = 0; row < rows_.size(); ++row) {
+        if (rows_[row] != State::kStaged) continue;
+        POWDERD_RETURN_IF_ERROR(
+            CopyAccess(Exists(PathOf(row)) ? PathOf(row) : model, StagedPath(row)));
+      }
       if (rows_.size() == 1 && rows_[0] == State::kFailed) earlier.insert(output_.path);
       for (const std::string& path : earlier) {
         if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError("cannot remove " + path);
@@ -161,15 +192,14 @@ class TextSink final : public ResultSink {
   }
 
   // Believes the journal only as far as the files bear it out, since neither is synced.
-  absl::Status ReadJournal(const std::string& record) {
-    POWDERD_ASSIGN_OR_RETURN(const std::string text, ReadFile(JournalPath(folder_)));
+  absl::Status ReadJournal(const std::string& text, const std::string& record) {
     const size_t record_end = text.find("\n\n");
     if (record_end == std::string::npos) return absl::OkStatus();
     POWDERD_RETURN_IF_ERROR(CheckSameJob(folder_, text.substr(0, record_end), record));
     journal_bytes_ = record_end + 2;
-    const auto lines = std::count(text.begin() + journal_bytes_, text.end(), '\n');
-    const bool moving = std::cmp_equal(lines, description_.rows());
-    while (rows_.size() < std::min<uint64_t>(lines, description_.rows())) {
+    const uint64_t lines = RowsOfJournal(text) - 1;
+    const bool moving = lines == description_.rows();
+    while (rows_.size() < std::min(lines, description_.rows())) {
       const size_t end = text.find('\n', journal_bytes_);
       std::istringstream line(text.substr(journal_bytes_, end - journal_bytes_));
       FrameCounts counts;
@@ -248,15 +278,16 @@ class TextSink final : public ResultSink {
     return paths;
   }
 
+  void RemoveStaged(uint64_t first_row, uint64_t end) const {
+    for (uint64_t row = first_row; row < end; ++row) {
+      unlinkat(held_folder_.get(), absl::StrCat(row).c_str(), 0);
+    }
+  }
+
   // Leaves the folder if it holds anything but what is written here.
   void Remove() const {
-    std::error_code error;
-    for (fs::directory_iterator file(folder_, error), end; !error && file != end;
-         file.increment(error)) {
-      const std::string name = file->path().filename();
-      if (name.find_first_not_of("0123456789") == std::string::npos) unlink(file->path().c_str());
-    }
-    unlink(JournalPath(folder_).c_str());
+    if (journal_.size() > 0) RemoveStaged(0, std::min(rows_.size() + 1, description_.rows()));
+    unlinkat(held_folder_.get(), kJournal, 0);
     rmdir(folder_.c_str());
   }
 
@@ -264,6 +295,7 @@ class TextSink final : public ResultSink {
   const std::string folder_;
   const ResultDescription& description_;
   TextPattern pattern_;
+  const Descriptor held_folder_;  // Whatever takes its name meanwhile.
   const LockedFile journal_;
   uint64_t journal_bytes_ = 0;
   std::vector<State> rows_;
@@ -274,19 +306,18 @@ class TextSink final : public ResultSink {
 
 absl::Status CheckTextOutput(const Output& output) {
   const std::string folder = PartialPath(output.path);
+  if (!Exists(folder)) return CheckReplaceable(folder, /*overwrite=*/false);
   std::error_code ignored;
-  if (!fs::is_directory(folder, ignored)) {
-    if (Exists(folder)) return absl::InvalidArgumentError(folder + " is in the way");
-    return CheckReplaceable(folder, /*overwrite=*/false);
-  }
   for (const std::string& input : output.inputs) {
     if (fs::equivalent(folder, fs::weakly_canonical(input, ignored).parent_path(), ignored)) {
       return absl::InvalidArgumentError(
           absl::StrCat(folder, " holds the input ", input, ", which is never replaced"));
     }
   }
-  return HasJournal(folder) && !output.overwrite && !output.resume ? UnfinishedExists(folder)
-                                                                   : absl::OkStatus();
+  const std::string journal = ReadFile(JournalPath(folder)).value_or("");
+  if (!IsFolderOfARun(folder, journal)) return InTheWay(folder);
+  return !journal.empty() && !output.overwrite && !output.resume ? UnfinishedExists(folder)
+                                                                 : absl::OkStatus();
 }
 
 absl::StatusOr<std::unique_ptr<ResultSink>> OpenTextSink(const Output& output,
@@ -303,15 +334,18 @@ absl::StatusOr<std::unique_ptr<ResultSink>> OpenTextSink(const Output& output,
     return absl::InvalidArgumentError(output.path + " needs an error model");
   }
   const std::string folder = PartialPath(output.path);
-  if (mkdir(folder.c_str(), 0777) != 0 && errno != EEXIST) {
+  // What may replace files is private until it gets their access.
+  if (mkdir(folder.c_str(), output.overwrite ? 0700 : 0777) != 0 && errno != EEXIST) {
     return FileError("cannot create " + output.path);
   }
+  Descriptor held(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  if (!held.valid()) return FileError("cannot create " + output.path);
   absl::StatusOr<LockedFile> journal = LockedFile::Open(JournalPath(folder));
   if (!journal.ok()) {
     rmdir(folder.c_str());
     return journal.status();
   }
-  auto sink = std::make_unique<TextSink>(output, description, *std::move(journal));
+  auto sink = std::make_unique<TextSink>(output, description, std::move(held), *std::move(journal));
   POWDERD_RETURN_IF_ERROR(sink->Start());
   return sink;
 }

@@ -104,9 +104,9 @@ class Probe {
 };
 
 // The end of the written frames. The file counts `counted` of them, if it says.
-uint64_t FindEnd(Probe& probe, const Array& array, std::optional<uint64_t> counted) {
+uint64_t FindEnd(Probe& probe, Array& array, std::optional<uint64_t> counted) {
   const uint64_t all = array.frames();
-  uint64_t end = all;
+  uint64_t end = array.StoredEnd();
   bool any_blank = false;
   for (; end > counted.value_or(0); --end) {
     const absl::StatusOr<uint64_t> count = probe.Count(end - 1);

@@ -92,6 +92,29 @@ groups:
         annotations:
           summary: "Several readers each get only a part of the raw frames from {{ $labels.instance }}."
 
+      - alert: PowderdBridgeCrashed
+        expr: powderd_bridge_crashed == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} only forwards. Restart it between two series."
+
+      - alert: PowderdBridgeDiskRefuses
+        expr: powderd_bridge_waiting_files > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "The disk of {{ $labels.instance }} takes no rows. Make room, and do not stop it."
+
+      - alert: PowderdBridgeDetectorDropping
+        expr: >-
+          increase(powderd_bridge_detector_dropped_frames_total[5m]) > 0
+          or increase(powderd_bridge_detector_dropped_series_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has held its detector up, and frames never came."
+
       - alert: PowderdBridgeLosingFrames
         expr: increase(powderd_bridge_frames_total{outcome=~"dropped|failed"}[5m]) > 0
         labels:

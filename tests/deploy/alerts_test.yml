@@ -164,3 +164,32 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "a cannot use its PONI or mask, and goes on with earlier ones."}
+
+  - name: a bridge that may lose data
+    interval: 10s
+    input_series:
+      - {series: 'powderd_bridge_crashed{instance="a"}', values: 0x9 1x9}
+      - {series: 'powderd_bridge_waiting_files{instance="a"}', values: 0x9 2x9}
+      - {series: 'powderd_bridge_detector_dropped_frames_total{instance="a"}', values: 0x9 7x9}
+      - {series: 'powderd_bridge_detector_dropped_series_total{instance="b"}', values: 0x9 1x9}
+    alert_rule_test:
+      - {alertname: PowderdBridgeCrashed, eval_time: 1m}
+      - {alertname: PowderdBridgeDiskRefuses, eval_time: 1m}
+      - {alertname: PowderdBridgeDetectorDropping, eval_time: 1m}
+      - alertname: PowderdBridgeCrashed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: a only forwards. Restart it between two series.}
+      - alertname: PowderdBridgeDiskRefuses
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "The disk of a takes no rows. Make room, and do not stop it."}
+      - alertname: PowderdBridgeDetectorDropping
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations: {summary: "a has held its detector up, and frames never came."}
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations: {summary: "b has held its detector up, and frames never came."}

@@ -37,8 +37,10 @@ inline void ParseAndCheck(std::span<const ByteSpan> parts, std::string_view chan
     FUZZ_CHECK(start->problems.size() < 8);
     for (const std::string& text : start->problems) CheckText(text);
     CheckText(start->detector);
-    CheckText(start->date);
+    CheckText(start->arm_date);
+    CheckText(start->series_date);
   } else if (const auto* frame = std::get_if<dectris::Frame>(&*message)) {
+    CheckText(frame->series_date);
     CheckText(frame->pixels.status().message());
     if (frame->pixels.ok()) CheckArray(*frame->pixels, parts);
   }

@@ -1,8 +1,11 @@
 """Runs `powder bridge` and `powder simulate --stream`, and plays a detector for the former."""
 
+import contextlib
 import re
+import resource
 import signal
 import subprocess
+import time
 import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +19,8 @@ ANY_PORT = "tcp://127.0.0.1:0"
 PLACEMENT = "Distance: 0.01\nPoni1: 0.002\nPoni2: 0.0017\nRot1: 0.1\nRot2: 0\nRot3: 0.2\n"
 # It names no shape, and no pixel value is invalid by it.
 GENERIC_PONI = f"PixelSize1: 1e-4\nPixelSize2: 1e-4\n{PLACEMENT}Wavelength: 1e-10\n"
+# A prefix. With it, a limit on the size of the command's files does not cut off what it prints.
+THROUGH_PIPES = ["bash", "-c", 'exec "$@" > >(cat) 2> >(cat >&2)', "-"]
 REPORT = re.compile(
     r"^series (\d+)(.*?): expected (\w+), done (\d+), failed (\d+), missing (\d+), dropped (\d+): "
     r"(.*)\n",
@@ -33,10 +38,20 @@ def open_socket(kind, queued=0):
 class Detector:
     """Pushes messages. Without a limit to those `queued`, sending waits only for a reader."""
 
-    def __init__(self, queued=0):
+    def __init__(self, queued=0, endpoint=ANY_PORT):
         self.socket = open_socket(zmq.PUSH, queued)
-        self.socket.bind(ANY_PORT)
+
+        def bind():
+            with contextlib.suppress(zmq.ZMQError):
+                return self.socket.bind(endpoint)
+
+        wait_for(bind, "the port to be free")
         self.endpoint = self.socket.last_endpoint.decode()
+
+    def restarted(self):
+        """Another at the same address. What this one has yet to send is lost."""
+        self.socket.close()
+        return Detector(endpoint=self.endpoint)
 
     def send(self, *messages):
         for parts in messages:
@@ -88,6 +103,8 @@ class Process:
 
         def holds():
             running = self.process.poll() is None
+            if not running:
+                time.sleep(0.2)  # Its last words may be in a pipe.
             value = condition()
             assert value or running, f"it ended before {what}:\n{self.stdout()}{self.stderr()}"
             return value
@@ -140,6 +157,17 @@ class Bridge(Process):
     def reaches(self, value, name, outcome=None):
         self.until(lambda: self.metric(name, outcome) >= value, f"{name} {outcome} was {value}")
 
-    def stop(self, number=signal.SIGTERM):
+    @contextlib.contextmanager
+    def files_limited_to(self, size):
+        """Stands for a full disk, and needs no root."""
+        pid, unlimited = self.process.pid, resource.RLIM_INFINITY
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, unlimited))
+        try:
+            yield
+        finally:
+            if self.process.poll() is None:
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+
+    def stop(self, number=signal.SIGTERM, code=0):
         self.process.send_signal(number)
-        assert self.wait() == 0, self.stderr()
+        assert self.wait() == code, self.stderr()

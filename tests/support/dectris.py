@@ -11,13 +11,14 @@ import numpy as np
 from .chunks import encode
 
 TAGS = {"uint8": 64, "uint16": 69, "uint32": 70, "int16": 77, "int32": 78, "float32": 85}
+ZSTD, SHUFFLED = hdf5plugin.Bitshuffle(cname="zstd"), hdf5plugin.Bitshuffle(cname="none")
 TICKS = 50_000_000
 
 
-def lz4_framed(frame):
-    """As HDF5 filter 32004 stores it, in one block."""
+def stored(frame, codec):
+    """As an HDF5 filter stores it."""
     with h5py.File(io.BytesIO(), "w") as file:
-        dataset = file.create_dataset("data", data=frame, chunks=frame.shape, **hdf5plugin.LZ4())
+        dataset = file.create_dataset("data", data=frame, chunks=frame.shape, **codec)
         file.flush()
         return dataset.id.read_direct_chunk((0, 0))[1]
 
@@ -71,7 +72,9 @@ class Version1:
     def image(self, number, frame, compression="bslz4", blob=None):
         encoding, make = {
             "bslz4": (f"bs{8 * frame.itemsize}-lz4<", lambda: encode([frame])[0]),
-            "lz4": ("lz4<", lambda: lz4_framed(frame)[16:]),
+            "lz4": ("lz4<", lambda: stored(frame, hdf5plugin.LZ4())[16:]),
+            "bszstd": (f"bs{8 * frame.itemsize}-zstd<", lambda: stored(frame, ZSTD)),
+            "shuffled": (f"bs{8 * frame.itemsize}<", lambda: stored(frame, SHUFFLED)),
             "none": ("<", frame.tobytes),
         }[compression]
         blob = make() if blob is None else blob
@@ -106,7 +109,9 @@ class Version2:
             blob = encode([frame])[0] if blob is None else blob
             content = cbor2.CBORTag(56500, ["bslz4", frame.itemsize, blob])
         elif compression == "lz4":
-            content = cbor2.CBORTag(56500, ["lz4", 0, lz4_framed(frame)])
+            content = cbor2.CBORTag(56500, ["lz4", 0, stored(frame, hdf5plugin.LZ4())])
+        elif compression == "bszstd":
+            content = cbor2.CBORTag(56500, ["bszstd", frame.itemsize, stored(frame, ZSTD)])
         else:
             content = frame.tobytes()
         return cbor2.CBORTag(40, [frame.shape, cbor2.CBORTag(TAGS[frame.dtype.name], content)])
@@ -120,7 +125,7 @@ class Version2:
             fields["pixel_mask"] = {"threshold_1": self.array(mask, compression)}
         return self.message("start", channels=["threshold_1"], **fields | more)
 
-    def image(self, number, frame, compression="bslz4", blob=None):
+    def image(self, number, frame, compression="bslz4", blob=None, **more):
         start = number % 2**32 * TICKS // 100
         return self.message(
             "image",
@@ -129,6 +134,7 @@ class Version2:
             start_time=[start, TICKS],
             stop_time=[start + TICKS * 9 // 1000, TICKS],
             data={"threshold_1": self.array(frame, compression, blob)},
+            **more,
         )
 
     def end(self):

@@ -1,15 +1,18 @@
 """The daemon's API through plain gRPC, for what the client library would never send."""
 
 import contextlib
+import math
 import queue
 
 import grpc
 import numpy as np
 
+import powderd
 from powderd._proto import message, message_class
 
-from .daemon import PATIENCE
+from .daemon import PATIENCE, wait_for
 
+_ANY_PONI = "PixelSize1: 1\nPixelSize2: 1\nDistance: 9\nPoni1: 0\nPoni2: 0\nWavelength: 1e-10\n"
 SERVICE = "/powderd.v1.PowderService/"
 # A field that no message has: number 1000, a varint.
 UNKNOWN_FIELD = b"\xc0\x3e\x01"
@@ -134,3 +137,15 @@ class LiveCall:
     def finish(self):
         self.send(None)
         return Answers(self.call)
+
+
+@contextlib.contextmanager
+def all_streams_taken(daemon, most=math.inf, poni=_ANY_PONI, shape=(4, 4), **options):
+    """Holds open as many calls as the daemon allows, or `most`, on a geometry of their own."""
+    with powderd.Client(daemon.address) as client, connect(daemon) as channel:
+        wait_for(lambda: client.info().open_streams == 0, "earlier streams to be freed")
+        first = opening(client.register(poni, shape=shape, **options))
+        with contextlib.ExitStack() as calls:
+            for _ in range(min(most, client.info().limits.max_streams)):
+                calls.enter_context(LiveCall(channel, first))
+            yield

@@ -1,1 +1,1 @@
-powderd_add_test(bridge_test SOURCES backlog_test.cc LIBRARIES powderd_bridge)
+powderd_add_test(bridge_test SOURCES backlog_test.cc memory_plan_test.cc LIBRARIES powderd_bridge)

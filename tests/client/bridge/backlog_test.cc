@@ -14,13 +14,14 @@ constexpr uint64_t kMiB = 1 << 20;
 class BacklogTest : public testing::Test {
  protected:
   void PushFrame(uint64_t number) {
-    backlog_.Push({.message = dectris::Frame{.number = number}, .owner = owner_}, kMiB);
+    backlog_.Push({.message = dectris::Frame{.number = number}, .parts = owner_}, kMiB);
   }
   Arrival Pop() { return backlog_.Pop({}).value(); }
 
-  const std::shared_ptr<int> owner_ = std::make_shared<int>();
+  const std::shared_ptr<Parts> owner_ = std::make_shared<Parts>();
   Metrics metrics_;
-  Backlog backlog_{Overload::kDrop, /*frame_bytes=*/1, metrics_};
+  Backlog backlog_{
+      Overload::kDrop, {.buffer = 1, .starts = 512 * kMiB, .notes = 64 * kMiB}, metrics_};
 };
 
 TEST_F(BacklogTest, RemembersMoreDroppedFramesThanItHasEntries) {
@@ -43,7 +44,7 @@ TEST_F(BacklogTest, RemembersMoreDroppedFramesThanItHasEntries) {
 TEST_F(BacklogTest, KeepsAStartWithoutItsMaskOnceMasksHaveNoRoom) {
   PushFrame(0);
   for (int i = 0; i < 3; ++i) {
-    backlog_.Push({.message = dectris::Start{.masks = {dectris::Array{}}}, .owner = owner_},
+    backlog_.Push({.message = dectris::Start{.masks = {dectris::Array{}}}, .parts = owner_},
                   200 * kMiB);
   }
   Pop();
@@ -51,7 +52,7 @@ TEST_F(BacklogTest, KeepsAStartWithoutItsMaskOnceMasksHaveNoRoom) {
     const Arrival next = Pop();
     EXPECT_EQ(next.dropped, dropped);
     EXPECT_EQ(std::get<dectris::Start>(next.message).masks.empty(), dropped);
-    EXPECT_EQ(next.owner == nullptr, dropped);
+    EXPECT_EQ(next.parts == nullptr, dropped);
   }
 }
 

@@ -1,5 +1,6 @@
 """Real captures, replayed through a socket, give the sums of their valid pixels."""
 
+import datetime
 import gzip
 import json
 
@@ -41,7 +42,9 @@ def test_a_series_of_version_2(data_dir, start_bridge, detector, daemon):
     assert_array_equal(report.totals(), expected)
     assert report.read("reduction/input/masked_pixels") == np.count_nonzero(mask)
     assert report.read("reduction/input/max_valid") == 2943293
-    assert report.read("reduction/input/series_date") == b"2024-03-07T14:43:31.193+01:00"
+    for name, message in (("arm_date", start), ("series_date", frames[0])):
+        date = report.read(f"reduction/input/{name}").decode()
+        assert datetime.datetime.fromisoformat(date) == message[name]
     for ours, theirs in (("start", "start"), ("stop", "stop"), ("exposure", "real")):
         seconds = [np.divide(*frame[theirs + "_time"]) for frame in frames]
         assert_array_equal(report.read(f"frames/{ours}_time"), seconds)

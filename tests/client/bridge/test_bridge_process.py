@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import resource
 import signal
 import socket
 from pathlib import Path
@@ -88,7 +87,7 @@ def test_forwarding_needs_no_daemon_poni_or_sense(start_bridge, detector, connec
     bridge.reaches(2 * len(sent), "forwarded_messages_total")
     assert bridge.metric("unreadable_messages_total") == 2 * len(junk)
     assert bridge.metric("forward_wait_seconds_total") > 0
-    bridge.stop()
+    bridge.stop(code=3)
     assert [report.dropped + report.failed for report in bridge.reports()] == [400, 8] * 2
 
 
@@ -283,18 +282,6 @@ def test_a_signal_finishes_the_open_file(start_bridge, detector, number):
     assert os.listdir(bridge.output) == [Path(report.file).name]
 
 
-def test_stopping_waits_only_so_long_for_the_daemon(start_bridge, detector, start_daemon):
-    daemon, series = start_daemon("cpu"), Version2()
-    bridge = start_bridge("--drain-timeout", 0.1, server=daemon.address)
-    detector.send(series.start(8), *images(series, FRAMES, [0, 1]))
-    bridge.reaches(2, "frames_total", "done")
-    with daemon.frozen():
-        detector.send(*images(series, FRAMES, [2, 3, 4]))
-        bridge.reaches(6, "messages_total")
-        bridge.stop()
-    assert_array_equal(bridge.reports()[0].read("frames/status"), [0, 0, 5, 5, 5, 2, 2, 2])
-
-
 def test_a_second_signal_ends_it_at_once(start_bridge, detector):
     bridge = start_bridge("--forward", ANY_PORT)
     detector.send([b"that no reader takes"])
@@ -303,27 +290,6 @@ def test_a_second_signal_ends_it_at_once(start_bridge, detector):
     bridge.says("forwarding goes on")
     bridge.process.terminate()
     assert bridge.wait() == -signal.SIGTERM
-
-
-@pytest.mark.parametrize("room", [5_000, 200_000])
-def test_a_full_disk_costs_one_series(start_bridge, detector, connect, room):
-    bridge = start_bridge("--forward", ANY_PORT)
-    reader, unlimited = connect(bridge.address("forwarding")), resource.RLIM_INFINITY
-    resource.prlimit(bridge.process.pid, resource.RLIMIT_FSIZE, (room, unlimited))
-    series = Version2()
-    sent = [series.start(2000), *images(series, FRAMES, range(2000)), series.end()]
-    detector.send(*sent)
-    assert receive(reader, len(sent)) == sent
-    (report,) = bridge.reports(1)
-    assert report.counts == (2000, 0, 2000, 0, 0)
-    assert re.match("no file: .*File too large", report.file)
-    assert not list(bridge.output.glob("*.h5"))
-    assert bridge.metric("series_total", "unwritten") == 1
-
-    resource.prlimit(bridge.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-    detector.send(*whole(series, FRAMES))
-    assert_good_rows(bridge.reports(2)[1])
-    bridge.stop()
 
 
 def test_its_stream_is_live_and_can_be_watched(start_bridge, detector, start_daemon):

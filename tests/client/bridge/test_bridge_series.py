@@ -193,6 +193,75 @@ def test_joined_midway_and_never_ended(start_bridge, detector, version):
     assert_rows(reports[3], [0] * 8)
 
 
+@pytest.mark.parametrize("ended", [False, True])
+@pytest.mark.parametrize("sent", [1, 3, 8])
+def test_a_run_with_the_same_number_and_no_start_gets_its_own_file(
+    start_bridge, detector, version, sent, ended
+):
+    bridge, series, others = start_bridge(), version(1), random_frames(8, seed=1)
+    mask = (FRAMES[7] > 8).astype(np.uint32)
+    detector.send(series.start(8, mask), *images(series, FRAMES[:sent]), *[series.end()] * ended)
+    detector.send(*images(series, others), series.end())
+    first, second = bridge.reports(2)
+    assert_rows(first, [0] * sent + [2] * (8 - sent), FRAMES * (mask == 0))
+    assert_rows(second, [0] * 8, others)
+    assert b"start message was not seen" in second.read("reduction/input/doubt")
+
+
+@pytest.mark.parametrize(("early", "late"), [([0, 1], [0, 1, 2]), ([3, 4], [0, 1]), ([0], [1, 2])])
+def test_a_new_connection_ends_a_run_of_version_1(start_bridge, detector, stack, early, late):
+    bridge, series, mask = start_bridge(), Version1(), (FRAMES[7] > 8).astype(np.uint32)
+    detector.send(series.start(None, mask), *images(series, FRAMES, early))
+    bridge.reaches(len(early), "frames_total", "done")
+    again = detector.restarted()
+    stack.enter_context(again.socket)
+    again.send(*images(series, FRAMES, late), series.end())
+    first, second = bridge.reports(2)
+    assert_rows(first, [2] * early[0] + [0] * len(early), FRAMES * (mask == 0))
+    goes_on = late[0] > early[-1]  # As it would after a fault of the network.
+    assert_rows(second, [2] * late[0] + [0] * len(late), FRAMES * (mask * goes_on == 0))
+    assert (b"connected anew" in second.read("reduction/input/doubt")) == goes_on
+
+
+def test_a_run_of_version_2_outlasts_its_connection(start_bridge, detector, stack):
+    bridge, series = start_bridge(), Version2()
+    detector.send(series.start(8), *images(series, FRAMES, range(3)))
+    bridge.reaches(3, "frames_total", "done")
+    again = detector.restarted()
+    stack.enter_context(again.socket)
+    again.send(*images(series, FRAMES, range(3, 8)), series.end())
+    assert_rows(bridge.reports(1)[0], [0] * 8)
+
+
+def test_a_restart_may_bring_back_the_number_before_the_last(start_bridge, detector):
+    bridge, one, two = start_bridge(), Version1(1), Version1(2)
+    detector.send(*whole(one, FRAMES), two.start(8), *images(two, FRAMES, [0]))
+    detector.send(*images(one, FRAMES[::-1]), one.end())
+    assert_rows(bridge.reports(3)[2], [0] * 8, FRAMES[::-1])
+
+
+@pytest.mark.parametrize(
+    ("version", "compression"), [(Version1, "shuffled"), (Version1, "bszstd"), (Version2, "bszstd")]
+)
+def test_further_encodings(start_bridge, detector, daemon, version, compression):
+    bridge = start_bridge(server=daemon.address)
+    for number, dtype in enumerate(["u1", "u2", "u4"]):
+        frames, series = random_frames(2, dtype, (131, 101)), version(number)
+        sent = [series.image(n, frame, compression) for n, frame in enumerate(frames)]
+        detector.send(series.start(2), *sent, series.end())
+        assert_rows(bridge.reports(number + 1)[-1], [0, 0], frames)
+
+
+def test_the_date_of_a_series_is_not_that_of_its_arming(start_bridge, detector):
+    bridge, series = start_bridge(), Version2()
+    armed, begun = "2024-03-07T14:43:31Z", "2024-03-07T14:50:00Z"
+    detector.send(series.start(1, like=FRAMES[0], arm_date=cbor2.CBORTag(0, armed)))
+    detector.send(series.image(0, FRAMES[0], series_date=cbor2.CBORTag(0, begun)), series.end())
+    (report,) = bridge.reports(1)
+    assert report.read("reduction/input/arm_date").decode() == armed
+    assert report.read("reduction/input/series_date").decode() == begun
+
+
 def test_wild_numbers_cost_no_other_frame(start_bridge, detector, version):
     bridge, series = start_bridge(), version(1)
     numbers = [0, 2**64 - 1, 1, 900_000, 2, 900_001, 3, 2**40]

@@ -253,6 +253,22 @@ def test_force_starts_again_but_never_under_a_running_process(run):
     assert (run["data/I"].shape, run.partial.exists()) == ((FRAMES, 7), False)
 
 
+@pytest.mark.parametrize(("name", "flags"), [("out.h5", PLAIN), ("out.xye", TEXT)])
+def test_what_replaces_a_result_is_private_until_it_does(run, name, flags):
+    run.out = run.folder / name
+    run.finish(flags)
+    with run.halfway([*flags, "--force"]):
+        assert run.partial.stat().st_mode & 0o077 == 0
+
+
+def test_only_a_runs_own_files_are_removed_from_its_folder(run):
+    run.out = run.folder / "out.xye"
+    run.interrupt(TEXT)
+    (run.partial / "2024").write_text("precious")
+    run.finish([*TEXT, "--force", "--frames", ":4"])
+    assert os.listdir(run.partial) == ["2024"]
+
+
 def test_resume_starts_a_new_result_and_leaves_a_finished_one(run):
     run.finish([*SNAKE, "--resume"])
     finished = run.out.read_bytes()

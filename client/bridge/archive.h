@@ -1,0 +1,77 @@
+// The result files that the bridge is writing. Rows that the disk refuses wait until it takes them.
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "client/bridge/metrics.h"
+#include "client/dectris/message.h"
+#include "client/io/result_sink.h"
+
+namespace powderd::bridge {
+
+// Each file has a thread, so that one which waits for the disk holds up no other series.
+// Thread-safe. `metrics` must outlive it.
+class Archive {
+ public:
+  struct Outcome {
+    absl::StatusOr<std::string> path;
+    uint64_t good_frames = 0;  // Those whose rows are on disk.
+  };
+  using Report = std::function<void(const Outcome&)>;
+  struct File;
+
+  // The rows that wait may take `row_bytes` together.
+  Archive(std::string folder, uint64_t row_bytes, Metrics& metrics);
+  // Waits for the files, which must all be closed.
+  ~Archive();
+
+  // Starts a growing file, under a name that is free. Waits while too many are unfinished.
+  File& Open(const dectris::SeriesId& series, io::ResultDescription description);
+  // Waits while too many rows do.
+  void Append(File& file, io::TimedRows rows);
+  // Gives the file at least `frames` frames, and its name. Returns once it has called `report`, on
+  // another thread, or while the disk refuses the file. `file` is then no longer the caller's.
+  void Close(File& file, uint64_t frames, Report report);
+  void AwaitFiles();
+
+  // From now on, a file that the disk refuses is left unfinished.
+  void Abandon();
+  // Whether that has happened.
+  bool gave_up() const;
+
+ private:
+  void Work(File& file);
+  absl::Status WriteWhole(File& file);
+  // The next rows to write, which still count as waiting. None if the file is closed.
+  std::vector<io::TimedRows> TakeRows(File& file);
+  // Tries `step` until it succeeds, or cannot.
+  absl::Status Persist(File& file, absl::FunctionRef<absl::Status()> step);
+  void Release(File& file, uint64_t bytes);
+  size_t Unfinished() const;
+
+  const std::string folder_;
+  const uint64_t row_bytes_;
+  Metrics& metrics_;
+
+  mutable std::mutex mutex_;  // Also for what the files share with their callers.
+  std::condition_variable changed_;
+  std::list<File> files_;
+  uint64_t waiting_bytes_ = 0;
+  bool abandoned_ = false;
+  bool gave_up_ = false;
+};
+
+}  // namespace powderd::bridge
