@@ -40,14 +40,14 @@ struct Archive::File {
   Report report{};
   bool refused = false;  // By the disk, at the last try.
   bool failed = false;   // For good.
+  bool taken = false;    // By a thread.
   bool done = false;
-  std::jthread thread{};
 };
 
 Archive::Archive(std::string folder, uint64_t row_bytes, Metrics& metrics)
     : folder_(std::move(folder)), row_bytes_(row_bytes), metrics_(metrics) {}
 
-Archive::~Archive() { files_.clear(); }
+Archive::~Archive() = default;
 
 size_t Archive::Unfinished() const { return std::ranges::count(files_, false, &File::done); }
 
@@ -55,12 +55,10 @@ Archive::File& Archive::Open(const dectris::SeriesId& series, io::ResultDescript
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this] { return Unfinished() < kMaxUnfinished; });
   files_.remove_if([](const File& file) { return file.done; });
-  std::list<File> added(1);
-  File& file = added.front();
-  file.series = series;
-  file.description = std::move(description);
-  file.thread = std::jthread([this, &file] { Work(file); });
-  files_.splice(files_.end(), added);
+  if (threads_.size() == files_.size())
+    threads_.emplace_back(std::bind_front(&Archive::Serve, this));
+  File& file = files_.emplace_back(File{.series = series, .description = std::move(description)});
+  changed_.notify_all();
   return file;
 }
 
@@ -172,6 +170,18 @@ absl::Status Archive::WriteWhole(File& file) {
     Release(file, bytes);
   }
   return persist([&] { return file.sink->Commit(file.frames.value_or(0)); });
+}
+
+void Archive::Serve(const std::stop_token& stop) {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const auto next = [this] { return std::ranges::find(files_, false, &File::taken); };
+    if (!changed_.wait(lock, stop, [&] { return next() != files_.end(); })) return;
+    File& file = *next();
+    file.taken = true;
+    lock.unlock();
+    Work(file);
+  }
 }
 
 void Archive::Work(File& file) {

@@ -22,7 +22,7 @@
 
 namespace powderd::bridge {
 
-// Each file has a thread, so that one which waits for the disk holds up no other series.
+// Each open file has a thread, so that one which waits for the disk holds up no other series.
 // Thread-safe. `metrics` must outlive it.
 class Archive {
  public:
@@ -35,7 +35,7 @@ class Archive {
 
   // The rows that wait may take `row_bytes` together.
   Archive(std::string folder, uint64_t row_bytes, Metrics& metrics);
-  // Waits for the files, which must all be closed.
+  // The files must all be done.
   ~Archive();
 
   // Starts a growing file, under a name that is free. Waits while too many are unfinished.
@@ -53,6 +53,7 @@ class Archive {
   bool gave_up() const;
 
  private:
+  void Serve(const std::stop_token& stop);
   void Work(File& file);
   absl::Status WriteWhole(File& file);
   // The next rows to write, which still count as waiting. None if the file is closed.
@@ -67,11 +68,13 @@ class Archive {
   Metrics& metrics_;
 
   mutable std::mutex mutex_;  // Also for what the files share with their callers.
-  std::condition_variable changed_;
+  std::condition_variable_any changed_;
   std::list<File> files_;
   uint64_t waiting_bytes_ = 0;
   bool abandoned_ = false;
   bool gave_up_ = false;
+  // They stay for later files, since each new one would keep memory in another of glibc's heaps.
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace powderd::bridge
