@@ -11,7 +11,6 @@ x-client: &client
 services:
   powderd:
     environment:
-      POWDERD_ALLOW_INSECURE: "false"
       POWDERD_TLS_CERT: /run/secrets/server.pem
       POWDERD_TLS_KEY: /run/secrets/server.key
       POWDERD_TLS_CLIENT_CA: ${MUTUAL_TLS:+/run/secrets/ca.pem}

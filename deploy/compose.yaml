@@ -18,8 +18,9 @@ services:
       args:
         BACKEND: cpu
     environment:
-      # The daemon listens on the container's network. `ports` decides who else can reach it.
-      POWDERD_ALLOW_INSECURE: "true"
+      # As in `ports`. Beyond loopback, the daemon needs compose.tls.yaml or the next variable.
+      POWDERD_PUBLISHED_ON: ${GRPC_BIND:-127.0.0.1}
+      POWDERD_ALLOW_INSECURE: ${POWDERD_ALLOW_INSECURE:-}
       POWDERD_DEVICES: cpu
       POWDERD_LOG_LEVEL: ${POWDERD_LOG_LEVEL:-}
       POWDERD_LOG_FORMAT: ${POWDERD_LOG_FORMAT:-}

@@ -32,6 +32,11 @@ spec:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      volumes:
+        # kubectl create secret generic powderd --from-file=secrets/tokens
+        - name: secrets
+          secret:
+            secretName: powderd
       containers:
         - name: powderd
           # Build deploy/Dockerfile, push it to your registry, and name it here.
@@ -39,11 +44,14 @@ spec:
           env:
             - name: POWDERD_DEVICES
               value: cuda
-            # networkpolicy.yaml decides who can reach the daemon.
-            - name: POWDERD_ALLOW_INSECURE
-              value: "true"
+            - name: POWDERD_TOKEN_FILE
+              value: /etc/powderd/secrets/tokens
             - name: POWDERD_LOG_FORMAT
               value: json
+          volumeMounts:
+            - name: secrets
+              mountPath: /etc/powderd/secrets
+              readOnly: true
           ports:
             - name: grpc
               containerPort: 50051

@@ -1,4 +1,4 @@
-# Only pods of its own namespace may call the daemon. docs/security.md adds TLS and tokens.
+# Only pods of its own namespace may call the daemon. docs/security.md adds TLS.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -24,20 +24,11 @@ struct CommandLine {
   bool print_config = false;
 };
 
-absl::StatusOr<std::vector<Address>> ParseListen(const std::vector<std::string>& texts,
-                                                 bool allow_remote) {
+absl::StatusOr<std::vector<Address>> ParseListen(const std::vector<std::string>& texts) {
   std::vector<Address> addresses;
   std::set<std::string> seen;
   for (const std::string& text : texts) {
     POWDERD_ASSIGN_OR_RETURN(Address address, ParseAddress(text));
-    if (!address.loopback && !allow_remote) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          text,
-          " can be reached from other machines, and the daemon has neither encryption nor"
-          " authentication; give --tls-cert and --tls-key, or --token-file; or, if the network is"
-          " trusted, --allow-insecure,"
-          " POWDERD_ALLOW_INSECURE=true, or allow_insecure = true in the file"));
-    }
     if ((address.is_unix() || address.port != 0) && !seen.insert(address.ToString()).second) {
       return absl::InvalidArgumentError(absl::StrCat(address.ToString(), " is given twice"));
     }
@@ -115,9 +106,8 @@ absl::StatusOr<Options> Interpret(const Settings& settings) {
   Options options;
   POWDERD_RETURN_IF_ERROR(InterpretSecurity(settings, options.rpc));
   const Setting& listen = settings.at("listen");
-  const bool allow_remote = options.rpc.access.encrypts() || options.rpc.access.authenticates() ||
-                            settings.at("allow_insecure").values.front() == "true";
-  POWDERD_RETURN_IF_ERROR(Store(listen, ParseListen(listen.values, allow_remote), options.listen));
+  POWDERD_RETURN_IF_ERROR(Store(listen, ParseListen(listen.values), options.listen));
+  POWDERD_RETURN_IF_ERROR(CheckReach(settings, options.listen, options.rpc.access));
   POWDERD_RETURN_IF_ERROR(
       Parse(settings.at("metrics_listen"), options.metrics_listen, ParseMetricsListen));
   POWDERD_RETURN_IF_ERROR(Parse(settings.at("devices"), options.devices, ParseDevices));

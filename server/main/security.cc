@@ -2,9 +2,11 @@
 
 #include <grp.h>
 
+#include <algorithm>
 #include <limits>
 #include <optional>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
@@ -60,6 +62,34 @@ absl::Status InterpretSecurity(const Settings& settings, RpcOptions& options) {
   POWDERD_RETURN_IF_ERROR(Load(settings.at("token_file"), take_tokens).status());
   POWDERD_ASSIGN_OR_RETURN(options.socket_group, FindGroup(settings.at("socket_group")));
   return absl::OkStatus();
+}
+
+absl::Status CheckReach(const Settings& settings, const std::vector<Address>& listen,
+                        const Access& access) {
+  const auto wide = std::ranges::find(listen, false, &Address::loopback);
+  if (wide == listen.end() || access.authenticates() ||
+      settings.at("allow_insecure").values.front() == "true") {
+    return absl::OkStatus();
+  }
+  std::string reached = absl::StrCat(settings.at("listen").origin, ": ", wide->ToString());
+  const Setting& published = settings.at("published_on");
+  if (const std::string& ip = published.values.front(); !ip.empty()) {
+    const bool needs_brackets = absl::StrContains(ip, ':') && !ip.starts_with('[');
+    const absl::StatusOr<Address> host =
+        ParseAddress(needs_brackets ? "[" + ip + "]:0" : ip + ":0");
+    if (!host.ok() || host->is_unix()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(published.origin, ": \"", ip, "\" is no IP address, such as 127.0.0.1"));
+    }
+    if (host->loopback) return absl::OkStatus();
+    reached = absl::StrCat(published.origin, ": ", ip);
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      reached, " can be reached from other machines, and the daemon would admit anyone",
+      access.encrypts() ? ", with TLS too" : "",
+      "; give --token-file, or --tls-client-ca with TLS (in Compose, add compose.tls.yaml); or, if"
+      " the network is trusted, --allow-insecure, POWDERD_ALLOW_INSECURE=true, or allow_insecure = "
+      "true in the file"));
 }
 
 std::string Exposure(const Address& address, const Access& access) {

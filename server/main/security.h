@@ -15,6 +15,10 @@ namespace powderd::server {
 // error starts with the origin of the setting.
 absl::Status InterpretSecurity(const Settings& settings, RpcOptions& options);
 
+// Refuses to let anyone in from other machines, unless the settings allow it in so many words.
+absl::Status CheckReach(const Settings& settings, const std::vector<Address>& listen,
+                        const Access& access);
+
 // What `access` leaves open at an address beyond loopback; empty if nothing.
 std::string Exposure(const Address& address, const Access& access);
 

@@ -36,7 +36,10 @@ inline constexpr auto kSettingSpecs = std::to_array<SettingSpec>({
     {"listen", SettingKind::kRepeated, "127.0.0.1:50051", "HOST:PORT|unix:PATH",
      "Where to serve gRPC; may be repeated. Port 0 picks a free one."},
     {"allow_insecure", SettingKind::kSwitch, "false", "",
-     "Allow --listen beyond loopback without TLS or tokens."},
+     "Allow --listen beyond loopback without tokens or client certificates."},
+    {"published_on", SettingKind::kText, "", "IP",
+     "In a container: the host's address at which the port is published. If that is loopback, "
+     "--listen counts as loopback."},
     {"metrics_listen", SettingKind::kText, "127.0.0.1:9464", "HOST:PORT|off",
      "Where to serve Prometheus metrics."},
     {"devices", SettingKind::kCommaList, "auto", "auto|cuda|cpu|LIST",

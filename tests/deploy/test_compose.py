@@ -68,6 +68,23 @@ def test_ports_stay_on_loopback_until_the_operator_says_otherwise(services):
     assert published(changed) == {**local, 50051: "0.0.0.0:50051", 3000: "127.0.0.1:3001"}
 
 
+def test_beyond_loopback_the_daemon_admits_anyone_only_if_the_operator_says_so(
+    services, check_options
+):
+    def start(**env):
+        variables = services(*BASE, **env)["powderd"]["environment"]
+        return check_options("--config", IMAGE_CONFIG, env=variables)
+
+    for bind in ("", "127.0.0.1", "127.0.0.2", "[::1]"):
+        assert start(GRPC_BIND=bind).returncode == 0, bind
+    for bind in ("0.0.0.0", "192.0.2.1", "[::]"):
+        refused = start(GRPC_BIND=bind)
+        assert refused.returncode == 2
+        for words in (f"{bind} can be reached", "compose.tls.yaml", "POWDERD_ALLOW_INSECURE=true"):
+            assert words in refused.stderr
+        assert start(GRPC_BIND=bind, POWDERD_ALLOW_INSECURE="true").returncode == 0
+
+
 @pytest.mark.parametrize(("files", "backend"), [(BASE, "cpu"), (GPU, "cuda")], ids=["base", "gpu"])
 def test_the_image_and_the_devices_go_together(services, options_from, files, backend):
     found = services(*files, *DEMO)
@@ -124,7 +141,8 @@ def test_with_tls_the_health_check_and_the_clients_get_in_and_no_one_else(
     output_of(DEPLOY / "make-secrets", home / "secrets", "gpu1.example.org", "10.0.0.1", "::1")
     assert (home / "secrets").stat().st_mode & 0o077 == 0
     assert run(DEPLOY / "make-secrets", home / "secrets").returncode == 1
-    found = services(*GPU, "-f", DEPLOY / "compose.tls.yaml", "--profile", "*", MUTUAL_TLS=mutual)
+    files = [*GPU, "-f", DEPLOY / "compose.tls.yaml", "--profile", "*"]
+    found = services(*files, MUTUAL_TLS=mutual, GRPC_BIND="0.0.0.0")
 
     def here(service):
         """Its variables, with the secrets that it is given at their places on this machine."""

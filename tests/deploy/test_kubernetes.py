@@ -34,9 +34,21 @@ def test_the_schema_notices_a_misspelt_field(schemas):
         schemas.validate(spoilt, "1.37", strict=True)
 
 
-def test_the_pod_insists_on_its_gpus_and_listens_on_its_ports(options_from):
-    env = {variable["name"]: variable["value"] for variable in CONTAINER["env"]}
+@pytest.fixture
+def env(tmp_path):
+    """The container's variables, with its Secret in a folder here."""
+    (mount,), (volume,) = CONTAINER["volumeMounts"], POD["spec"]["volumes"]
+    assert (mount["name"], volume["secret"]) == (volume["name"], {"secretName": "powderd"})
+    (tmp_path / "tokens").write_text("s3cret\n")
+    return {
+        variable["name"]: variable["value"].replace(mount["mountPath"], str(tmp_path))
+        for variable in CONTAINER["env"]
+    }
+
+
+def test_the_pod_insists_on_its_gpus_and_on_tokens_and_listens_on_its_ports(options_from, env):
     options = options_from("--config", IMAGE_CONFIG, env=env)
+    assert (options["allow_insecure"], bool(options["token_file"])) == (False, True)
     assert options["devices"] == "cuda"
     assert CONTAINER["resources"]["limits"]["nvidia.com/gpu"] >= 1
     assert options["listen"] == [f"0.0.0.0:{PORTS['grpc']}"]
@@ -57,10 +69,10 @@ def test_the_service_and_the_policy_find_the_pods_and_their_ports():
 
 
 @pytest.mark.parametrize("kind", ["startupProbe", "readinessProbe", "livenessProbe"])
-def test_a_daemon_passes_the_probe(kind, cpu_daemon):
+def test_a_daemon_passes_the_probe(kind, start_daemon, env):
     probe = CONTAINER[kind]["grpc"]
     assert probe["port"] == PORTS["grpc"]
-    with rpc.connect(cpu_daemon) as channel:
+    with rpc.connect(start_daemon("cpu", env=env)) as channel:
         request = health_pb2.HealthCheckRequest(service=probe.get("service", ""))
         reply = health_pb2_grpc.HealthStub(channel).Check(request, PATIENCE)
     assert reply.status == health_pb2.HealthCheckResponse.SERVING

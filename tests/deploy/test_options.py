@@ -14,6 +14,7 @@ from support import ROOT
 DEFAULTS = {
     "listen": ["127.0.0.1:50051"],
     "allow_insecure": False,
+    "published_on": "",
     "metrics_listen": "127.0.0.1:9464",
     "devices": "auto",
     "log_level": "info",

@@ -3,6 +3,7 @@
 import grp
 import json
 import os
+import re
 import stat
 import subprocess
 
@@ -162,14 +163,26 @@ def test_a_group_can_be_let_in(start_daemon, socket, by_name):
     assert {(stat.S_IMODE(file.st_mode), file.st_gid) for file in files} == {(0o660, group.gr_gid)}
 
 
-def test_listening_widely_takes_tls_or_tokens_or_an_explicit_word(check, ours):
-    for address in ("0.0.0.0:1", "[::]:1"):
-        refused = check("--listen", address)
-        assert (refused.returncode, "--allow-insecure" in refused.stderr) == (2, True)
-        assert check("--listen", address, "--token-file", "").returncode == 2
-        for flags in (ours.daemon_flags(), ours.daemon_flags(False, token=True)):
-            assert check("--listen", address, *flags).returncode == 0
-        assert check("--listen", address, "--allow-insecure").returncode == 0
+@pytest.mark.parametrize("address", ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"])
+def test_listening_widely_takes_tokens_or_client_certificates_or_a_word(check, ours, address):
+    listen = ["--listen", "127.0.0.1:2", "--listen", address]
+    for flags in ([], ["--token-file", ""], ours.daemon_flags(), ["--published-on", "::"]):
+        refused = check(*listen, *flags)
+        assert refused.returncode == 2, flags
+        assert re.findall(r"--(?:t|allow)[a-z-]+", refused.stderr) == [
+            "--token-file",
+            "--tls-client-ca",
+            "--allow-insecure",
+        ]
+    for flags in (
+        ours.daemon_flags(mutual=True),
+        ours.daemon_flags(False, token=True),
+        [*ours.daemon_flags(), "--allow-insecure"],
+        ["--allow-insecure"],
+        ["--published-on", "::1"],
+    ):
+        assert check(*listen, *flags).returncode == 0, flags
+    assert "is no IP address" in check(*listen, "--published-on", "127.0.0.1:1").stderr
 
 
 def test_a_wrong_file_stops_the_start_and_is_not_quoted(check, ours, theirs, tmp_path):
