@@ -162,6 +162,8 @@ CLI::Option* AddDaemonFlags(CLI::App& app, IntegrateOptions& options) {
                  "Of the stream, for the daemon's log and for `python -m powderd watch`")
       ->type_name("NAME")
       ->check(RefuseAllButUtf8);
+  app.add_flag("--shared", options.stream.shared, "Let other users list and watch the stream")
+      ->needs(server);
   return app
       .add_option("--geometry", options.stream.geometries,
                   "A geometry registered with the daemon, in place of --poni; may be repeated")

@@ -64,7 +64,9 @@ Json AsJson(const std::string& server, const client::ServerInfo& info,
     json["streams"].push_back({{"name", stream.name},
                                {"priority", PriorityName(stream.priority)},
                                {"calls", stream.calls},
-                               {"frames", stream.frames}});
+                               {"frames", stream.frames},
+                               {"owner", stream.owner},
+                               {"shared", stream.shared}});
   }
   for (const client::Geometry& geometry : geometries) {
     json["geometries"].push_back(
@@ -126,10 +128,10 @@ std::string AsText(const std::string& server, const client::ServerInfo& info,
          absl::StrFormat("%.0f", device.frames_per_second), absl::StrCat(device.queued_batches),
          Mebibytes(device.geometry_bytes), device.description});
   }
-  Table streams = {{"PRIORITY", "CALLS", "FRAMES", "STREAM"}};
+  Table streams = {{"PRIORITY", "CALLS", "FRAMES", "OWNER", "SHARED", "STREAM"}};
   for (const client::StreamInfo& stream : info.streams) {
     streams.push_back({PriorityName(stream.priority), absl::StrCat(stream.calls),
-                       absl::StrCat(stream.frames),
+                       absl::StrCat(stream.frames), stream.owner, stream.shared ? "yes" : "no",
                        stream.name.empty() ? "(no name)" : stream.name});
   }
   Table registered = {{"GEOMETRY", "FRAME", "BINS", "UNIT", "MEMORY", "DETECTOR"}};

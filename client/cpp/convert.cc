@@ -90,6 +90,7 @@ v1::OpenStream ToProto(const StreamOptions& options) {
   // An older daemon would give other numbers for the same options.
   open.add_required_features("pixel_rule");
   open.set_name(options.name);
+  open.set_shared(options.shared);
   if (options.priority != Priority::kLive)
     open.set_priority(Shifted<v1::Priority>(options.priority));
   return open;
@@ -163,7 +164,9 @@ ServerInfo FromProto(const v1::GetServerInfoResponse& info) {
     result.streams.push_back({.name = stream.name(),
                               .priority = bulk ? Priority::kBulk : Priority::kLive,
                               .calls = stream.calls(),
-                              .frames = stream.frames()});
+                              .frames = stream.frames(),
+                              .owner = stream.owner(),
+                              .shared = stream.shared()});
   }
   return result;
 }

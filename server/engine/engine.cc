@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -230,10 +231,10 @@ EngineReport Engine::Report() const {
   report.held_result_bytes = result_pool_.held();
   report.evictions = registry_.evictions();
   report.viewers = topics_.Viewers();
-  std::map<std::pair<std::string, Priority>, StreamReport> by_label;
+  std::map<std::tuple<std::string, Priority, std::string, bool>, StreamReport> by_label;
   for (const auto& stream : OpenStreams()) {
     const StreamLabel& label = stream->plan().label;
-    StreamReport& group = by_label[{label.name, label.priority}];
+    StreamReport& group = by_label[{label.name, label.priority, label.owner.name(), label.shared}];
     group.label = label;
     group.frames += stream->answered_frames();
     ++group.streams;

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "kernels/base/options.h"
 #include "server/engine/messages.h"
+#include "server/engine/owner.h"
 #include "server/engine/priority.h"
 #include "server/engine/registered_geometry.h"
 
@@ -19,6 +20,10 @@ namespace powderd::server {
 struct StreamLabel {
   std::string name;  // For viewers. May be empty.
   Priority priority = Priority::kLive;
+  Owner owner{};
+  bool shared = false;
+
+  bool ShowsTo(const Owner& caller) const { return shared || caller.is_root() || caller.Is(owner); }
 };
 
 // What a stream does with each frame. Immutable.

@@ -48,7 +48,7 @@ Registry::Registry(std::vector<Device*> devices, const GeometryLimits& limits,
       residency_(residency),
       check_(std::move(check)) {}
 
-absl::StatusOr<Registration> Registry::Register(GeometryRequest request) {
+absl::StatusOr<Registration> Registry::Register(GeometryRequest request, const Owner& owner) {
   const std::string key = RequestKey(request);
   std::unique_lock lock(mutex_);
   while (true) {
@@ -56,20 +56,22 @@ absl::StatusOr<Registration> Registry::Register(GeometryRequest request) {
       const auto known = std::ranges::find(entry.requests, key, &KnownRequest::key);
       if (known == entry.requests.end()) continue;
       Spare(entry);
+      entry.registrants.Add(owner);
       return Registration{entry.geometry, known->warnings};
     }
     if (building_.size() < kConcurrentBuilds && building_.insert(key).second) break;
     build_ended_.wait(lock);
   }
   lock.unlock();
-  auto registration = CatchOutOfMemory([&] { return Build(std::move(request), key); });
+  auto registration = CatchOutOfMemory([&] { return Build(std::move(request), key, owner); });
   lock.lock();
   building_.erase(key);
   build_ended_.notify_all();
   return registration;
 }
 
-absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std::string& key) {
+absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std::string& key,
+                                             const Owner& owner) {
   POWDERD_ASSIGN_OR_RETURN(BuiltGeometry built, BuildGeometry(std::move(request), limits_));
   const std::string name = GeometryName(built.geometry);
   std::shared_ptr<const RegisteredGeometry> geometry = Find(name).value_or(nullptr);
@@ -86,6 +88,7 @@ absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std:
   Entry& entry = entries_[name];
   if (entry.geometry == nullptr) entry.geometry = geometry;
   Spare(entry);
+  entry.registrants.Add(owner);
   entry.requests.push_back({key, built.warnings});
   if (entry.requests.size() > kRequestsRemembered) entry.requests.pop_front();
   return Registration{entry.geometry, std::move(built.warnings)};
@@ -243,19 +246,28 @@ absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> Registry::Find(
   return found->second.geometry;
 }
 
-std::vector<std::shared_ptr<const RegisteredGeometry>> Registry::List() const {
+std::vector<std::shared_ptr<const RegisteredGeometry>> Registry::List(const Owner& caller) const {
   std::vector<std::shared_ptr<const RegisteredGeometry>> geometries;
   const std::scoped_lock lock(mutex_);
   geometries.reserve(entries_.size());
-  for (const auto& [name, entry] : entries_) geometries.push_back(entry.geometry);
+  for (const auto& [name, entry] : entries_) {
+    if (entry.registrants.ListsFor(caller)) geometries.push_back(entry.geometry);
+  }
   return geometries;
 }
 
-absl::Status Registry::Delete(const std::string& name) {
+absl::Status Registry::Delete(const std::string& name, const Owner& caller) {
   decltype(entries_)::node_type node;  // Freeing device memory is slow: not under the lock.
   const std::scoped_lock lock(mutex_);
-  node = entries_.extract(name);
-  if (node.empty()) return NotFound(name);
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) return NotFound(name);
+  if (!found->second.registrants.Withdraw(caller)) {
+    return absl::PermissionDeniedError(absl::StrCat(
+        "the caller, ", caller.name(), ", has not registered geometry ", name,
+        "; ask whoever has, or root, to delete it, or leave it to be evicted when room is needed"));
+  }
+  if (!found->second.registrants.empty()) return absl::OkStatus();
+  node = entries_.extract(found);
   std::erase_if(deleted_, [](const auto& geometry) { return geometry.expired(); });
   deleted_.push_back(node.mapped().geometry);
   return absl::OkStatus();

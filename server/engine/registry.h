@@ -18,6 +18,7 @@
 #include "kernels/device.h"
 #include "kernels/geometry/build_geometry.h"
 #include "server/engine/messages.h"
+#include "server/engine/owner.h"
 #include "server/engine/registered_geometry.h"
 
 namespace powderd::server {
@@ -52,7 +53,7 @@ class Registry {
 
   // Builds a geometry and makes it resident on every device, unless that was done before. Waits
   // while the same request, or too many others, are being built.
-  absl::StatusOr<Registration> Register(GeometryRequest request);
+  absl::StatusOr<Registration> Register(GeometryRequest request, const Owner& owner = {});
 
   absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> Find(const std::string& name) const;
   absl::StatusOr<Lease> Use(const std::string& name);
@@ -65,11 +66,15 @@ class Registry {
   // Evicts one idle geometry at once. False if there is none.
   bool EvictNow() { return Evict(Clock::now()); }
 
-  // In the order of their names.
-  std::vector<std::shared_ptr<const RegisteredGeometry>> List() const;
+  // Those that `caller` may list, in the order of their names.
+  std::vector<std::shared_ptr<const RegisteredGeometry>> List(const Owner& caller) const;
+  std::vector<std::shared_ptr<const RegisteredGeometry>> List() const {
+    return List(Owner::Root());
+  }
 
-  // Forgets the name. The geometry lives on while anyone holds it.
-  absl::Status Delete(const std::string& name);
+  // Forgets the name, unless others are left: see Registrants::Withdraw. The geometry lives on
+  // while anyone holds it.
+  absl::Status Delete(const std::string& name, const Owner& caller);
 
   // The memory taken on one device, also by deleted geometries that are still in use.
   uint64_t ResidentBytes(size_t device) const;
@@ -93,13 +98,15 @@ class Registry {
     std::deque<KnownRequest> requests;  // The latest that built it.
     std::shared_ptr<Usage> usage = std::make_shared<Usage>();
     Clock::time_point spared_until;
+    Registrants registrants;
   };
   struct Occupancy {
     uint64_t bytes = 0;
     size_t geometries = 0;
   };
 
-  absl::StatusOr<Registration> Build(GeometryRequest request, const std::string& key);
+  absl::StatusOr<Registration> Build(GeometryRequest request, const std::string& key,
+                                     const Owner& owner);
   absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> MakeResident(std::string name,
                                                                          Geometry geometry);
   // Calls `attempt` again after each eviction, for as long as it runs out of memory.

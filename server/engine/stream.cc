@@ -32,6 +32,7 @@ Stream::Stream(const Context& context, std::shared_ptr<const StreamPlan> plan,
       frame_bytes_(FrameBytes(*plan_)),
       input_account_(std::make_shared<CreditAccount>(context.input_pool, plan_->label.priority)),
       result_account_(std::make_shared<CreditAccount>(context.result_pool, plan_->label.priority)) {
+  context_.topic->Join(plan_);
 }
 
 Stream::~Stream() {

@@ -1,5 +1,6 @@
 #include "server/engine/topic.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -37,39 +38,69 @@ std::shared_ptr<const Glimpse> MakeGlimpse(const StreamPlan& plan, const Results
 
 }  // namespace
 
+void Topic::Join(const std::shared_ptr<const StreamPlan>& plan) {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(streams_, [](const auto& stream) { return stream.second.expired(); });
+  streams_.emplace_back(plan->label.owner.name(), plan);
+  for (Viewer* viewer : viewers_) viewer->PreferOwnStream();
+}
+
+bool Topic::HasStreamOf(const std::string& owner) const {
+  return std::ranges::any_of(streams_, [&](const auto& stream) {
+    return stream.first == owner && !stream.second.expired();
+  });
+}
+
 void Topic::Publish(const StreamPlan& plan, const Results& results) {
   const std::optional<size_t> row = LastGoodFrame(results);
   if (!row) return;
-  std::shared_ptr<const Glimpse> glimpse =
-      CatchOutOfMemory([&]() -> absl::StatusOr<std::shared_ptr<const Glimpse>> {
-        return MakeGlimpse(plan, results, *row);
-      }).value_or(nullptr);
-  if (glimpse == nullptr) return;
-  {
+  CatchOutOfMemory([&] {
+    std::shared_ptr<const Glimpse> glimpse;
+    std::vector<std::shared_ptr<const Glimpse>> skipped;  // Freed after the lock is released.
     const std::scoped_lock lock(mutex_);
-    // The calls that carry one scan overtake each other.
-    if (viewers_ == 0 || (latest_ != nullptr && latest_->results.received > results.received)) {
-      return;
+    for (Viewer* viewer : viewers_) {
+      // The calls that carry one scan overtake each other.
+      if (!viewer->Follows(plan.label) || viewer->shown_time_ > results.received) continue;
+      if (glimpse == nullptr) glimpse = MakeGlimpse(plan, results, *row);
+      skipped.push_back(std::exchange(viewer->unseen_, glimpse));
+      viewer->shown_owner_ = plan.label.owner.name();
+      viewer->shown_time_ = results.received;
+      viewer->published_.notify_one();
     }
-    std::swap(latest_, glimpse);
-    ++serial_;
-  }
-  published_.notify_all();
+    return absl::OkStatus();
+  }).IgnoreError();
 }
 
-Viewer::Viewer(std::shared_ptr<Topic> topic) : topic_(std::move(topic)) { ++topic_->viewers_; }
+Viewer::Viewer(std::shared_ptr<Topic> topic, Owner caller, std::string owner)
+    : topic_(std::move(topic)), caller_(std::move(caller)), wanted_owner_(std::move(owner)) {
+  const std::scoped_lock lock(topic_->mutex_);
+  PreferOwnStream();
+  topic_->viewers_.push_back(this);
+  ++topic_->viewer_count_;
+}
 
 Viewer::~Viewer() {
   const std::scoped_lock lock(topic_->mutex_);
-  if (--topic_->viewers_ == 0) topic_->latest_.reset();
+  topic_->viewers_.remove(this);
+  --topic_->viewer_count_;
+}
+
+void Viewer::PreferOwnStream() {
+  if (wanted_owner_.empty() && caller_.is_known() && topic_->HasStreamOf(caller_.name())) {
+    wanted_owner_ = caller_.name();
+  }
+}
+
+bool Viewer::Follows(const StreamLabel& label) const {
+  if (!label.ShowsTo(caller_)) return false;
+  if (!wanted_owner_.empty()) return label.owner.name() == wanted_owner_;
+  return label.owner.name() == shown_owner_ || !topic_->HasStreamOf(shown_owner_);
 }
 
 std::shared_ptr<const Glimpse> Viewer::Next(Clock::duration timeout) {
   std::unique_lock lock(topic_->mutex_);
-  const auto is_new = [this] { return topic_->latest_ != nullptr && topic_->serial_ != seen_; };
-  if (!topic_->published_.wait_for(lock, timeout, is_new)) return nullptr;
-  seen_ = topic_->serial_;
-  return topic_->latest_;
+  published_.wait_for(lock, timeout, [this] { return unseen_ != nullptr; });
+  return std::exchange(unseen_, nullptr);
 }
 
 std::shared_ptr<Topic> Topics::Get(const std::string& name) {

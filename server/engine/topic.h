@@ -5,15 +5,18 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "kernels/base/options.h"
 #include "server/engine/job.h"
 #include "server/engine/messages.h"
+#include "server/engine/owner.h"
 
 namespace powderd::server {
 
@@ -25,32 +28,39 @@ struct Glimpse {
   std::vector<std::weak_ptr<const RegisteredGeometry>> geometries;
 };
 
+class Viewer;
+
 // Where the streams and the viewers of one name meet. Thread-safe.
 class Topic {
  public:
+  // A stream counts as open for as long as its plan lives.
+  void Join(const std::shared_ptr<const StreamPlan>& plan);
+
   // Never waits for a viewer, and does nothing if there is none.
   void Offer(const StreamPlan& plan, const Results& results) {
-    if (viewers_.load(std::memory_order_relaxed) > 0) Publish(plan, results);
+    if (viewer_count_.load(std::memory_order_relaxed) > 0) Publish(plan, results);
   }
 
-  size_t viewers() const { return viewers_; }
+  size_t viewers() const { return viewer_count_; }
 
  private:
   friend class Viewer;
 
   void Publish(const StreamPlan& plan, const Results& results);
+  bool HasStreamOf(const std::string& owner) const;  // Needs the lock.
 
-  std::atomic<size_t> viewers_ = 0;
+  std::atomic<size_t> viewer_count_ = 0;
   std::mutex mutex_;
-  std::condition_variable published_;
-  std::shared_ptr<const Glimpse> latest_;  // Null without viewers.
-  uint64_t serial_ = 0;
+  std::list<Viewer*> viewers_;
+  std::list<std::pair<std::string, std::weak_ptr<const StreamPlan>>> streams_;  // With owners.
 };
 
-// Used by one thread.
+// Is shown only the streams that `caller` may see, and never mixes those of two owners. Used by one
+// thread.
 class Viewer {
  public:
-  explicit Viewer(std::shared_ptr<Topic> topic);
+  // `owner` is as in WatchRequest, and may be empty.
+  Viewer(std::shared_ptr<Topic> topic, Owner caller, std::string owner = "");
   Viewer(const Viewer&) = delete;
   Viewer& operator=(const Viewer&) = delete;
   ~Viewer();
@@ -59,8 +69,21 @@ class Viewer {
   std::shared_ptr<const Glimpse> Next(Clock::duration timeout);
 
  private:
+  friend class Topic;
+
+  // These need the topic's lock.
+  void PreferOwnStream();
+  bool Follows(const StreamLabel& label) const;
+
   const std::shared_ptr<Topic> topic_;
-  uint64_t seen_ = 0;
+  const Owner caller_;
+
+  // Under the topic's lock.
+  std::string wanted_owner_;  // Empty if any will do.
+  std::string shown_owner_;   // Of the last frame.
+  Clock::time_point shown_time_;
+  std::shared_ptr<const Glimpse> unseen_;
+  std::condition_variable published_;
 };
 
 // The topics that have a stream or a viewer. Thread-safe.

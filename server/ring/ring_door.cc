@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -23,11 +22,6 @@ namespace {
 constexpr int kTickMilliseconds = 1000;
 // A client may connect before it asks for its ring, which can take a while to make.
 constexpr std::chrono::seconds kSilenceLimit(60);
-
-absl::Status CannotListen(const std::string& path) {
-  return absl::UnavailableError(
-      absl::StrCat("cannot listen on unix:", path, ": ", std::generic_category().message(errno)));
-}
 
 bool SendFile(const Descriptor& socket, const Descriptor& file) {
   char byte = 0;
@@ -55,12 +49,19 @@ std::string RingDoor::PathFor(const std::string& path) {
 }
 
 absl::StatusOr<std::unique_ptr<RingDoor>> RingDoor::Open(RingLender& lender,
-                                                         const std::vector<std::string>& paths) {
+                                                         const std::vector<std::string>& paths,
+                                                         std::optional<gid_t> group) {
   std::unique_ptr<RingDoor> door(new RingDoor(lender));
   if (paths.empty()) return door;
-  for (const std::string& path : paths) POWDERD_RETURN_IF_ERROR(door->Listen(path));
+  for (const std::string& path : paths) {
+    POWDERD_ASSIGN_OR_RETURN(UnixListener listener, UnixListener::Open(PathFor(path), group));
+    door->listeners_.push_back(std::move(listener));
+  }
   door->stop_ = Descriptor(eventfd(0, EFD_CLOEXEC));
-  if (!door->stop_.valid()) return CannotListen(PathFor(paths.front()));
+  if (!door->stop_.valid()) {
+    return absl::UnavailableError(
+        absl::StrCat("cannot lend rings: ", std::generic_category().message(errno)));
+  }
   door->thread_ = std::thread([self = door.get()] {
     for (bool open = true; open;) {
       try {
@@ -78,31 +79,7 @@ RingDoor::~RingDoor() {
     eventfd_write(stop_.get(), 1);
     thread_.join();
   }
-  for (const Listener& listener : listeners_) unlink(listener.path.c_str());
   for (const Visitor& visitor : visitors_) lender_.Return(visitor.key);
-}
-
-absl::Status RingDoor::Listen(const std::string& beside) {
-  const std::string path = PathFor(beside);
-  sockaddr_un name{};
-  name.sun_family = AF_UNIX;
-  path.copy(name.sun_path, path.size());
-  unlink(path.c_str());
-  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  const int number = listener.get();
-  if (!listener.valid() || bind(number, reinterpret_cast<sockaddr*>(&name), sizeof name) != 0) {
-    return CannotListen(path);
-  }
-  listeners_.push_back({.path = path, .socket = std::move(listener)});
-  // No one can connect before listen().
-  struct stat model{};
-  struct stat own{};
-  if (stat(beside.c_str(), &model) != 0 || stat(path.c_str(), &own) != 0 ||
-      (own.st_gid != model.st_gid && chown(path.c_str(), own.st_uid, model.st_gid) != 0) ||
-      chmod(path.c_str(), model.st_mode & ACCESSPERMS) != 0 || listen(number, SOMAXCONN) != 0) {
-    return CannotListen(path);
-  }
-  return absl::OkStatus();
 }
 
 bool RingDoor::Step() {
@@ -114,7 +91,7 @@ bool RingDoor::Step() {
   for (const Visitor& visitor : visitors_) watch(visitor.socket.get());
   // A connection that cannot be accepted would end each wait at once.
   const bool resting = std::exchange(out_of_descriptors_, false);
-  for (const Listener& listener : listeners_) watch(resting ? -1 : listener.socket.get());
+  for (const UnixListener& listener : listeners_) watch(resting ? -1 : listener.descriptor());
   poll(watched.data(), watched.size(), kTickMilliseconds);
 
   auto next = watched.begin();
@@ -130,24 +107,22 @@ bool RingDoor::Step() {
       ++visitor;
     }
   }
-  for (const Listener& listener : listeners_) {
+  for (const UnixListener& listener : listeners_) {
     if (ready()) Accept(listener);
   }
   lender_.Expire(now);
   return true;
 }
 
-void RingDoor::Accept(const Listener& listener) {
-  Descriptor socket(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  if (!socket.valid()) {
-    out_of_descriptors_ = errno != EAGAIN && errno != ECONNABORTED && errno != EINTR;
-    return;
-  }
+void RingDoor::Accept(const UnixListener& listener) {
+  absl::StatusOr<Descriptor> socket = listener.Accept();
+  out_of_descriptors_ = !socket.ok();
+  if (!socket.ok() || !socket->valid()) return;
   const auto stranger = [](const Visitor& visitor) { return visitor.key.empty(); };
   if (std::cmp_greater_equal(std::ranges::count_if(visitors_, stranger), kMaxStrangers)) {
     visitors_.erase(std::ranges::find_if(visitors_, stranger));
   }
-  visitors_.push_back({.socket = std::move(socket), .arrived = Clock::now()});
+  visitors_.push_back({.socket = *std::move(socket), .arrived = Clock::now()});
 }
 
 bool RingDoor::Attend(Visitor& visitor) {

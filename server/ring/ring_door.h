@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/base/descriptor.h"
 #include "server/ring/ring_lender.h"
+#include "server/ring/unix_listener.h"
 
 namespace powderd::server {
 
@@ -25,20 +27,16 @@ class RingDoor {
   // The socket that goes with the gRPC socket `path`. Empty if that leaves no room for the suffix.
   static std::string PathFor(const std::string& path);
 
-  // Listens beside each of the sockets `paths`, with the same mode and group. The caller has made
-  // sure that whatever lies there is stale.
+  // Listens beside each of the sockets `paths`, as UnixListener::Open does.
   static absl::StatusOr<std::unique_ptr<RingDoor>> Open(RingLender& lender,
-                                                        const std::vector<std::string>& paths);
+                                                        const std::vector<std::string>& paths,
+                                                        std::optional<gid_t> group);
   // Ends all loans, and removes the sockets.
   ~RingDoor();
 
  private:
   using Clock = RingLender::Clock;
 
-  struct Listener {
-    std::string path;
-    Descriptor socket;
-  };
   struct Visitor {
     Descriptor socket;
     Clock::time_point arrived;
@@ -48,16 +46,15 @@ class RingDoor {
 
   explicit RingDoor(RingLender& lender) : lender_(lender) {}
 
-  absl::Status Listen(const std::string& beside);
   // Waits for a second at most, and deals with what has happened. False once the door is to close.
   bool Step();
-  void Accept(const Listener& listener);
+  void Accept(const UnixListener& listener);
   // False if the connection is to be closed.
   bool Attend(Visitor& visitor);
 
   RingLender& lender_;
   Descriptor stop_;
-  std::vector<Listener> listeners_;
+  std::vector<UnixListener> listeners_;
   std::list<Visitor> visitors_;  // The oldest comes first.
   bool out_of_descriptors_ = false;
   std::thread thread_;

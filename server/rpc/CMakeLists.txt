@@ -13,17 +13,20 @@ add_library(
   address.cc
   batch_parser.cc
   benchmark_service.cc
+  callers.cc
   channelz.cc
   convert.cc
   geometry_upload.cc
   integrate_call.cc
   message_guard.cc
+  peer_user.cc
   powder_service.cc
   result_encoder.cc
   result_rooms.cc
   ring_service.cc
   rpc_server.cc
   tcp_connections.cc
+  unix_acceptor.cc
   watch_service.cc
   ${health})
 target_include_directories(powderd_rpc SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -63,7 +64,7 @@ class Doorkeeper {
       }
       if (Text(header.key) == "authorization") offered = value;
     }
-    if (offered && tokens_.Admits(*offered)) return nullptr;
+    if (offered && tokens_.LineOf(*offered)) return nullptr;
     // Ever more rarely, so that strangers cannot fill the disk.
     if (const uint64_t count = ++refused_; std::has_single_bit(count)) {
       Log(LogLevel::kWarning, absl::StrCat("calls refused for want of a valid token: ", count));
@@ -149,21 +150,22 @@ absl::StatusOr<TokenSet> TokenSet::Parse(std::string_view text) {
                                                      " is no token: one has up to ", kMaxTokenBytes,
                                                      " printable ASCII characters, and no space"));
     }
-    tokens.digests_.push_back(DigestOf({token.data(), token.size()}));
+    tokens.digests_.emplace_back(DigestOf({token.data(), token.size()}), number);
   }
   if (tokens.digests_.empty()) return absl::InvalidArgumentError("the file holds no token");
   return tokens;
 }
 
-bool TokenSet::Admits(std::string_view header) const {
+std::optional<int> TokenSet::LineOf(std::string_view header) const {
   constexpr absl::string_view kScheme = "Bearer ";
-  if (!absl::StartsWithIgnoreCase({header.data(), header.size()}, kScheme)) return false;
+  if (!absl::StartsWithIgnoreCase({header.data(), header.size()}, kScheme)) return std::nullopt;
   const Digest offered = DigestOf(header.substr(kScheme.size()));
-  int matches = 0;
-  for (const Digest& digest : digests_) {
-    matches += static_cast<int>(CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0);
+  int found = 0;
+  for (const auto& [digest, line] : digests_) {
+    const bool matches = CRYPTO_memcmp(digest.data(), offered.data(), digest.size()) == 0;
+    found = std::max(found, line * static_cast<int>(matches));
   }
-  return matches > 0;
+  return found == 0 ? std::nullopt : std::optional(found);
 }
 
 absl::Status CheckCertificates(const std::string& pem) {
@@ -188,6 +190,17 @@ absl::Status CheckKey(const std::string& key, const std::string& certificate) {
   return absl::InvalidArgumentError(
       parsed == nullptr ? "the file holds no PEM private key without a passphrase"
                         : "the key is not that of the first certificate in --tls-cert");
+}
+
+absl::StatusOr<std::string> Fingerprint(const std::string& pem) {
+  const Certificate certificate = NextCertificate(Reader(pem).get());
+  std::array<uint8_t, SHA256_DIGEST_LENGTH> digest{};
+  if (certificate == nullptr ||
+      X509_digest(certificate.get(), EVP_sha256(), digest.data(), nullptr) != 1) {
+    ERR_clear_error();
+    return absl::InvalidArgumentError("the certificate cannot be read");
+  }
+  return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size() / 2});
 }
 
 std::shared_ptr<grpc::ServerCredentials> NewCredentials(const Access& access) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,16 +25,16 @@ class TokenSet {
   // there is none, or one that a client could not send. No error quotes the text.
   static absl::StatusOr<TokenSet> Parse(std::string_view text);
 
-  // Whether an `authorization` header holds one of the tokens. The time that this takes does not
-  // depend on them.
-  bool Admits(std::string_view header) const;
+  // The line of the token that an `authorization` header holds, if it is one of these. The time
+  // that this takes does not depend on them.
+  std::optional<int> LineOf(std::string_view header) const;
 
  private:
   using Digest = std::array<uint8_t, 32>;
 
   static Digest DigestOf(std::string_view token);
 
-  std::vector<Digest> digests_;
+  std::vector<std::pair<Digest, int>> digests_;  // Each with its line.
 };
 
 // The texts are PEM.
@@ -50,6 +51,9 @@ struct Access {
 // These say what is wrong with a PEM text, which gRPC would not.
 absl::Status CheckCertificates(const std::string& pem);
 absl::Status CheckKey(const std::string& key, const std::string& certificate);
+
+// The first half of the SHA-256 fingerprint of a PEM certificate, in hex.
+absl::StatusOr<std::string> Fingerprint(const std::string& pem);
 
 // Credentials that check each call when its headers arrive, before any service sees it. Only
 // grpc.health.v1 needs no token.

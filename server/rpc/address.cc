@@ -134,16 +134,4 @@ absl::Status CheckFree(const Address& address) {
                   absl::StrCat("cannot listen on ", address.ToString()));
 }
 
-absl::Status ShareSocket(const std::string& path, std::optional<gid_t> group) {
-  if (!group) return absl::OkStatus();
-  // In this order, no other group is let in even for a moment.
-  if (lchown(path.c_str(), static_cast<uid_t>(-1), *group) == 0 &&
-      chmod(path.c_str(), S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP) == 0) {
-    return absl::OkStatus();
-  }
-  const absl::Status error = LastError();
-  return Annotate(error, absl::StrCat("cannot give ", path, " to group ", *group,
-                                      ", of which the daemon's user must be a member"));
-}
-
 }  // namespace powderd::server

@@ -1,9 +1,6 @@
 // The addresses that the daemon listens on.
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -26,10 +23,8 @@ struct Address {
 absl::StatusOr<Address> ParseAddress(const std::string& text);
 
 // Says why the daemon cannot listen there, which neither gRPC nor the metrics library would. A Unix
-// socket that a dead process left behind is free; gRPC would replace a live one just as readily.
+// socket that a dead process left behind is free; UnixListener would replace a live one just as
+// readily.
 absl::Status CheckFree(const Address& address);
-
-// Opens the Unix socket at `path`, which must have been private so far, to `group` if there is one.
-absl::Status ShareSocket(const std::string& path, std::optional<gid_t> group);
 
 }  // namespace powderd::server

@@ -103,6 +103,7 @@ absl::StatusOr<StreamSettings> FromProto(const v1::OpenStream& open) {
   StreamSettings settings;
   settings.geometries.assign(open.geometries().begin(), open.geometries().end());
   settings.label.name = StreamName(open.name());
+  settings.label.shared = open.shared();
   if (open.priority() == v1::PRIORITY_BULK) settings.label.priority = Priority::kBulk;
   IntegrationOptions& options = settings.options;
   options.pixel_type = kPixelTypes[open.pixel_type() - 1];

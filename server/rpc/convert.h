@@ -29,6 +29,7 @@ inline constexpr std::array kFeatures = {"bitshuffle_lz4",
                                          "ring_results",
                                          "priority",
                                          "watch",
+                                         "owners",
                                          "pixel_rule"};
 
 grpc::Status ToGrpc(const absl::Status& status);

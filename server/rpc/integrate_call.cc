@@ -14,6 +14,7 @@
 #include "server/engine/out_of_memory.h"
 #include "server/log/log.h"
 #include "server/rpc/batch_parser.h"
+#include "server/rpc/callers.h"
 #include "server/rpc/convert.h"
 #include "server/rpc/powder_service.h"
 #include "server/rpc/result_encoder.h"
@@ -224,6 +225,8 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
   }
 
   absl::StatusOr<Opened> Open() {
+    const Caller caller = IdentifyCaller(context_, service_.options().access);
+    peer_ = caller.description;
     v1::IntegrateRequest request;
     if (!grpc::SerializationTraits<v1::IntegrateRequest>::Deserialize(&incoming_, &request).ok()) {
       return absl::InvalidArgumentError("the first request is damaged");
@@ -231,7 +234,8 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
     if (!request.has_batch()) POWDERD_RETURN_IF_ERROR(CheckAllKnown(request));
     if (!request.has_open()) return absl::InvalidArgumentError("the first message must be `open`");
     name_ = StreamName(request.open().name());
-    POWDERD_ASSIGN_OR_RETURN(const StreamSettings settings, FromProto(request.open()));
+    POWDERD_ASSIGN_OR_RETURN(StreamSettings settings, FromProto(request.open()));
+    settings.label.owner = caller.owner;
     if (const std::string& key = request.open().ring(); !key.empty()) {
       POWDERD_ASSIGN_OR_RETURN(ring_, service_.rings().Find(key));
     }
@@ -292,11 +296,11 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
   grpc::ByteBuffer incoming_;         // Belongs to whoever handles the one read in flight.
   std::string name_;                  // Written by the opening thread.
   std::shared_ptr<const Ring> ring_;  // Likewise. Null if the call has none.
+  std::string peer_;                  // Likewise, once the call has begun.
 
   // Only for events.
   Phase phase_ = Phase::kNoClient;
   Quota::Share place_;
-  std::string peer_;
   std::optional<MessageGuard::Ward> ward_;
   std::shared_ptr<Stream> stream_;
   ResultRooms rooms_;

@@ -39,7 +39,7 @@ std::string PowderService::NewInstance() {
   return absl::StrFormat("%08x%08x%08x", random(), random(), random());
 }
 
-grpc::Status PowderService::GetServerInfo(grpc::ServerContext* /*context*/,
+grpc::Status PowderService::GetServerInfo(grpc::ServerContext* context,
                                           const v1::GetServerInfoRequest* /*request*/,
                                           v1::GetServerInfoResponse* response) {
   const EngineReport report = engine_.Report();
@@ -67,13 +67,18 @@ grpc::Status PowderService::GetServerInfo(grpc::ServerContext* /*context*/,
   limits.set_max_result_bytes(engine_.options().result_credit.total);
   limits.set_max_ring_bytes(options_.max_ring_bytes);
   for (const char* feature : kFeatures) response->add_features(feature);
+  const Owner caller =
+      report.streams.empty() ? Owner() : IdentifyCaller(*context, options_.access).owner;
   for (const StreamReport& group : report.streams) {
+    if (!group.label.ShowsTo(caller)) continue;
     v1::StreamInfo& info = *response->add_streams();
     info.set_name(group.label.name);
     info.set_priority(group.label.priority == Priority::kBulk ? v1::PRIORITY_BULK
                                                               : v1::PRIORITY_LIVE);
     info.set_calls(group.streams);
     info.set_frames(group.frames);
+    info.set_owner(group.label.owner.name());
+    info.set_shared(group.label.shared);
   }
   response->set_uptime_seconds(SecondsSince(start_));
   response->set_open_streams(report.open_streams);
@@ -81,7 +86,7 @@ grpc::Status PowderService::GetServerInfo(grpc::ServerContext* /*context*/,
   return grpc::Status::OK;
 }
 
-absl::Status PowderService::Register(grpc::ServerContext& context,
+absl::Status PowderService::Register(grpc::ServerContext& context, const Caller& caller,
                                      grpc::ServerReader<v1::RegisterGeometryRequest>& reader,
                                      v1::RegisterGeometryResponse& response) {
   Quota::Share place(registrations_);
@@ -104,28 +109,30 @@ absl::Status PowderService::Register(grpc::ServerContext& context,
   if (context.IsCancelled()) return absl::CancelledError("the upload was cancelled");
   POWDERD_ASSIGN_OR_RETURN(GeometryRequest request, upload.Finish());
   POWDERD_ASSIGN_OR_RETURN(const Registration registration,
-                           engine_.registry().Register(std::move(request)));
+                           engine_.registry().Register(std::move(request), caller.owner));
 
   *response.mutable_geometry() = ToProto(*registration.geometry, AxisValues::kInclude);
   for (const std::string& warning : registration.warnings) {
     response.add_warnings(Printable(warning));
   }
   const Geometry& geometry = registration.geometry->geometry();
-  Log(LogLevel::kInfo, absl::StrFormat("geometry %s registered in %.2f s: %s pixels, %d bins",
-                                       registration.geometry->name(), SecondsSince(start),
-                                       geometry.shape.ToString(), geometry.bins()));
+  Log(LogLevel::kInfo,
+      absl::StrFormat("geometry %s registered in %.2f s: %s pixels, %d bins, by %s",
+                      registration.geometry->name(), SecondsSince(start), geometry.shape.ToString(),
+                      geometry.bins(), caller.description));
   return absl::OkStatus();
 }
 
 grpc::Status PowderService::RegisterGeometry(
     grpc::ServerContext* context, grpc::ServerReader<v1::RegisterGeometryRequest>* reader,
     v1::RegisterGeometryResponse* response) {
+  const Caller caller = IdentifyCaller(*context, options_.access);
   const absl::Status status =
-      CatchOutOfMemory([&] { return Register(*context, *reader, *response); });
+      CatchOutOfMemory([&] { return Register(*context, caller, *reader, *response); });
   if (!status.ok()) {
     // No warning: the client is told, and one that shares our stderr would say it twice.
     Log(LogLevel::kInfo,
-        absl::StrCat("geometry from ", context->peer(), " refused: ", status.ToString()));
+        absl::StrCat("geometry from ", caller.description, " refused: ", status.ToString()));
   }
   return ToGrpc(status);
 }
@@ -138,20 +145,26 @@ grpc::Status PowderService::GetGeometry(grpc::ServerContext* /*context*/,
   return ToGrpc(geometry.status());
 }
 
-grpc::Status PowderService::ListGeometries(grpc::ServerContext* /*context*/,
+grpc::Status PowderService::ListGeometries(grpc::ServerContext* context,
                                            const v1::ListGeometriesRequest* /*request*/,
                                            v1::ListGeometriesResponse* response) {
-  for (const auto& geometry : engine_.registry().List()) {
+  for (const auto& geometry :
+       engine_.registry().List(IdentifyCaller(*context, options_.access).owner)) {
     *response->add_geometries() = ToProto(*geometry, AxisValues::kLeaveOut);
   }
   return grpc::Status::OK;
 }
 
-grpc::Status PowderService::DeleteGeometry(grpc::ServerContext* /*context*/,
+grpc::Status PowderService::DeleteGeometry(grpc::ServerContext* context,
                                            const v1::DeleteGeometryRequest* request,
                                            v1::DeleteGeometryResponse* /*response*/) {
-  const absl::Status status = engine_.registry().Delete(request->name());
-  if (status.ok()) Log(LogLevel::kInfo, absl::StrCat("geometry ", request->name(), " deleted"));
+  const Caller caller = IdentifyCaller(*context, options_.access);
+  const absl::Status status = engine_.registry().Delete(request->name(), caller.owner);
+  if (status.ok() || absl::IsPermissionDenied(status)) {
+    Log(LogLevel::kInfo,
+        absl::StrCat("geometry ", request->name(),
+                     status.ok() ? " deleted by " : " may not be deleted by ", caller.description));
+  }
   return ToGrpc(status);
 }
 

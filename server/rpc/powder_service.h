@@ -7,6 +7,7 @@
 #include "powderd/v1/service.grpc.pb.h"
 #include "server/engine/engine.h"
 #include "server/ring/ring_lender.h"
+#include "server/rpc/callers.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/message_guard.h"
 #include "server/rpc/options.h"
@@ -47,7 +48,7 @@ class PowderService final
  private:
   static std::string NewInstance();
 
-  absl::Status Register(grpc::ServerContext& context,
+  absl::Status Register(grpc::ServerContext& context, const Caller& caller,
                         grpc::ServerReader<v1::RegisterGeometryRequest>& reader,
                         v1::RegisterGeometryResponse& response);
 

@@ -5,13 +5,14 @@
 #include "server/engine/out_of_memory.h"
 #include "server/log/log.h"
 #include "server/rpc/convert.h"
+#include "server/rpc/unix_acceptor.h"
 
 namespace powderd::server {
 
 grpc::Status RingService::OpenRing(grpc::ServerContext* context, const v1::OpenRingRequest* request,
                                    v1::OpenRingResponse* response) {
   const absl::Status status = CatchOutOfMemory([&]() -> absl::Status {
-    if (!context->peer().starts_with("unix:")) {
+    if (!UnixAcceptor::DescriptorOf(context->peer())) {
       return absl::FailedPreconditionError("rings are lent only over a Unix socket");
     }
     POWDERD_RETURN_IF_ERROR(CheckAllKnown(*request));

@@ -6,13 +6,14 @@
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <sys/stat.h>
 
 #include <algorithm>
+#include <list>
 #include <string>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "health.pb.h"
 #include "kernels/base/parallel.h"
@@ -22,8 +23,10 @@
 #include "server/ring/ring_door.h"
 #include "server/rpc/benchmark_service.h"
 #include "server/rpc/integrate_call.h"
+#include "server/rpc/peer_user.h"
 #include "server/rpc/powder_service.h"
 #include "server/rpc/ring_service.h"
+#include "server/rpc/unix_acceptor.h"
 #include "server/rpc/watch_service.h"
 
 namespace powderd::server {
@@ -78,6 +81,15 @@ absl::StatusOr<std::vector<std::string>> SocketsWithRings(const std::vector<Addr
   return paths;
 }
 
+void WarnOfUntoldUsers() {
+  const absl::Status told = CheckTcpPeerUsers();
+  if (told.ok()) return;
+  Log(LogLevel::kWarning,
+      absl::StrCat("the kernel does not tell which user calls over TCP (", told.message(),
+                   "), so callers with the same token and certificate, or with none, count as one; "
+                   "to keep users apart, give each a line in --token-file"));
+}
+
 }  // namespace
 
 struct RpcServer::State {
@@ -86,7 +98,7 @@ struct RpcServer::State {
         powder(engine, options),
         rings(powder.rings()),
         benchmark(engine),
-        watch(engine) {}
+        watch(engine, powder.options().access) {}
 
   std::vector<Address> addresses;
   PowderService powder;
@@ -96,6 +108,7 @@ struct RpcServer::State {
   std::unique_ptr<RingDoor> ring_door;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   std::unique_ptr<grpc::Server> server;
+  std::list<UnixAcceptor> acceptors;
   std::vector<std::thread> threads;  // Empty once stopped.
 };
 
@@ -104,6 +117,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
                                                             const RpcOptions& options) {
   for (const Address& address : addresses) POWDERD_RETURN_IF_ERROR(CheckFree(address));
   POWDERD_ASSIGN_OR_RETURN(const auto ring_sockets, SocketsWithRings(addresses, options));
+  const bool has_tcp = !std::ranges::all_of(addresses, &Address::is_unix);
+  if (has_tcp) WarnOfUntoldUsers();
   StartGrpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -113,20 +128,16 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
   grpc::ServerBuilder builder;
   Configure(builder, options);
   for (Address& address : state->addresses) {
-    // Who may use a Unix socket is for its file's mode to say.
+    if (address.is_unix()) continue;
     builder.AddListeningPort(absl::StrReplaceAll(address.ToString(), {{"%", "%25"}}),
-                             NewCredentials(address.is_unix() ? Access() : options.access),
-                             &address.port);
+                             NewCredentials(options.access), &address.port);
   }
   builder.RegisterService(&state->powder);
   builder.RegisterService(&state->rings);
   builder.RegisterService(&state->benchmark);
   builder.RegisterService(&state->watch);
   state->queue = builder.AddCompletionQueue();
-  // Unix sockets are private from their first moment.
-  const mode_t old_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
   state->server = builder.BuildAndStart();
-  umask(old_mask);
   if (state->server == nullptr) {
     return absl::UnavailableError("cannot listen on all of the addresses; do two overlap?");
   }
@@ -140,14 +151,17 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
     AcceptIntegrateCall(state->powder, *state->queue);
     state->threads.emplace_back(ServeIntegrateCalls, std::ref(*state->queue));
   }
-  if (!std::ranges::all_of(state->addresses, &Address::is_unix)) state->powder.guard().Start();
+  if (has_tcp) state->powder.guard().Start();
+  State& started = *state;
   std::unique_ptr<RpcServer> server(new RpcServer(std::move(state)));
-  for (const Address& address : server->addresses()) {
+  for (const Address& address : started.addresses) {
     if (!address.is_unix()) continue;
-    POWDERD_RETURN_IF_ERROR(ShareSocket(address.unix_path, options.socket_group));
+    POWDERD_ASSIGN_OR_RETURN(UnixListener listener,
+                             UnixListener::Open(address.unix_path, options.socket_group));
+    started.acceptors.emplace_back(std::move(listener), *started.server);
   }
-  POWDERD_ASSIGN_OR_RETURN(server->state_->ring_door,
-                           RingDoor::Open(server->state_->powder.rings(), ring_sockets));
+  POWDERD_ASSIGN_OR_RETURN(started.ring_door, RingDoor::Open(started.powder.rings(), ring_sockets,
+                                                             options.socket_group));
   return server;
 }
 
@@ -167,6 +181,7 @@ void RpcServer::Stop(std::chrono::milliseconds grace) {
     Log(LogLevel::kWarning, "cancelling the calls that did not end in time");
   }
   state_->ring_door.reset();  // While the gRPC sockets still keep a successor from the paths.
+  state_->acceptors.clear();
   state_->server->Shutdown(std::chrono::system_clock::now() + kFarewell);
   // gRPC does not wait for cancelled calls, and aborts if one then uses a queue that is shut down.
   while (!state_->powder.calls().WaitUntilUnused(Clock::now() + kFarewell)) {

@@ -15,7 +15,7 @@ namespace powderd::server {
 // Used by one thread. `engine` must outlive it.
 class RpcServer {
  public:
-  // Listens on all of `addresses`, or fails. Changes the process's umask for a moment.
+  // Listens on all of `addresses`, or fails.
   static absl::StatusOr<std::unique_ptr<RpcServer>> Start(Engine& engine,
                                                           std::vector<Address> addresses,
                                                           const RpcOptions& options = {});

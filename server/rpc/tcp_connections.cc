@@ -1,5 +1,6 @@
 #include "server/rpc/tcp_connections.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/tcp.h>  // glibc's tcp_info lacks the byte counts.
 #include <netinet/in.h>
@@ -10,49 +11,90 @@
 #include <system_error>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
 #include "kernels/base/descriptor.h"
 
 namespace powderd::server {
 namespace {
 
-std::optional<Endpoint> EndpointOf(int descriptor, decltype(getsockname) get) {
-  union {
-    sockaddr any;
-    sockaddr_in v4;
-    sockaddr_in6 v6{};
-  } address;
-  socklen_t size = sizeof address;
-  if (get(descriptor, &address.any, &size) != 0) return std::nullopt;
-  if (address.any.sa_family == AF_INET) {
-    return Endpoint{{reinterpret_cast<const char*>(&address.v4.sin_addr), 4},
-                    ntohs(address.v4.sin_port)};
-  }
-  const in6_addr& ip = address.v6.sin6_addr;
-  return Endpoint{{ip.s6_addr + (IN6_IS_ADDR_V4MAPPED(&ip) ? 12 : 0), ip.s6_addr + 16},
-                  ntohs(address.v6.sin6_port)};
+using GetName = int (*)(int, sockaddr*, socklen_t*);
+
+// getpeername() fails once the connection has been reset.
+int GetLastPeerName(int descriptor, sockaddr* address, socklen_t* size) {
+  if (getpeername(descriptor, address, size) == 0) return 0;
+  if (getsockname(descriptor, address, size) != 0) return -1;  // The option wants the exact size.
+  return getsockopt(descriptor, SOL_SOCKET, SO_PEERNAME, address, size);
 }
 
-std::optional<TcpConnection> Inspect(int descriptor) {
+std::optional<Endpoint> EndpointOf(int descriptor, GetName get) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t size = sizeof storage;
+  if (get(descriptor, address, &size) != 0) return std::nullopt;
+  return ToEndpoint(*address);
+}
+
+std::optional<TcpConnection> Inspect(int descriptor, GetName get_peer = getpeername) {
   tcp_info info{};
   socklen_t size = sizeof info;
   if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
   const std::optional<Endpoint> local = EndpointOf(descriptor, getsockname);
-  const std::optional<Endpoint> remote = EndpointOf(descriptor, getpeername);
+  const std::optional<Endpoint> remote = EndpointOf(descriptor, get_peer);
   if (!local || !remote) return std::nullopt;
   return TcpConnection{descriptor, {*local, *remote}, info.tcpi_bytes_received};
 }
 
-}  // namespace
-
-std::vector<TcpConnection> TcpConnections() {
+// All or none.
+std::vector<TcpConnection> InspectAll(GetName get_peer) {
   std::vector<TcpConnection> connections;
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
        entry.increment(error)) {
     int descriptor = -1;
     if (!absl::SimpleAtoi(entry->path().filename().native(), &descriptor)) continue;
-    if (auto connection = Inspect(descriptor)) connections.push_back(*std::move(connection));
+    if (auto found = Inspect(descriptor, get_peer)) connections.push_back(*std::move(found));
   }
+  if (error) connections.clear();
+  return connections;
+}
+
+}  // namespace
+
+Endpoint ToEndpoint(const sockaddr& address) {
+  if (address.sa_family == AF_INET) {
+    const auto& v4 = reinterpret_cast<const sockaddr_in&>(address);
+    return {{reinterpret_cast<const char*>(&v4.sin_addr), 4}, ntohs(v4.sin_port)};
+  }
+  if (address.sa_family != AF_INET6) return {};
+  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(address);
+  const in6_addr& ip = v6.sin6_addr;
+  return {{ip.s6_addr + (IN6_IS_ADDR_V4MAPPED(&ip) ? 12 : 0), ip.s6_addr + 16},
+          ntohs(v6.sin6_port),
+          v6.sin6_scope_id};
+}
+
+std::optional<Endpoint> ParsePeer(const std::string& peer) {
+  // "ipv4:127.0.0.1:40112" or "ipv6:%5Bfe80::1%25eth0%5D:40112".
+  const size_t first = peer.find(':');
+  const size_t last = peer.rfind(':');
+  Endpoint end;
+  if (first == last || !absl::SimpleAtoi(peer.substr(last + 1), &end.port)) return std::nullopt;
+  std::string host = absl::StrReplaceAll(peer.substr(first + 1, last - first - 1),
+                                         {{"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
+  host = host.substr(0, host.find('%'));
+  const bool is_v4 = peer.starts_with("ipv4:");
+  end.ip.resize(is_v4 ? sizeof(in_addr) : sizeof(in6_addr));
+  if (inet_pton(is_v4 ? AF_INET : AF_INET6, host.c_str(), end.ip.data()) != 1) return std::nullopt;
+  return end;
+}
+
+std::vector<TcpConnection> TcpConnections() { return InspectAll(getpeername); }
+
+std::vector<TcpConnection> TcpConnectionsFrom(const Endpoint& remote) {
+  std::vector<TcpConnection> connections = InspectAll(GetLastPeerName);
+  std::erase_if(connections, [&](const TcpConnection& connection) {
+    return connection.ends.remote.ip != remote.ip || connection.ends.remote.port != remote.port;
+  });
   return connections;
 }
 

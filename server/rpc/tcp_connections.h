@@ -1,6 +1,8 @@
 // What the kernel knows of this process's TCP connections, whose descriptors gRPC keeps to itself.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -14,7 +16,14 @@ struct Endpoint {
 
   std::string ip;  // Packed: 4 bytes for IPv4, even on an IPv6 socket, and else 16.
   int port = 0;
+  uint32_t scope = 0;  // The interface of a link-local address.
 };
+
+// Empty unless `address` is IPv4 or IPv6.
+Endpoint ToEndpoint(const sockaddr& address);
+
+// Of a ServerContext::peer(), without the scope.
+std::optional<Endpoint> ParsePeer(const std::string& peer);
 
 struct Endpoints {
   auto operator<=>(const Endpoints&) const = default;
@@ -31,6 +40,9 @@ struct TcpConnection {
 
 // Empty without /proc.
 std::vector<TcpConnection> TcpConnections();
+
+// Those from that address and port, also if they have been reset and still have their descriptor.
+std::vector<TcpConnection> TcpConnectionsFrom(const Endpoint& remote);
 
 // As it is now, if it still exists.
 std::optional<TcpConnection> Refresh(const TcpConnection& connection);

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
 #include "server/engine/out_of_memory.h"
+#include "server/rpc/callers.h"
 #include "server/rpc/convert.h"
 #include "server/rpc/result_encoder.h"
 
@@ -67,7 +68,8 @@ absl::Status WatchService::Serve(grpc::ServerContext& context, const v1::WatchRe
         absl::StrCat("the limit of ", kMaxViewers, " viewers is reached"));
   }
 
-  Viewer viewer(engine_.topics().Get(StreamName(request.stream())));
+  Viewer viewer(engine_.topics().Get(StreamName(request.stream())),
+                IdentifyCaller(context, access_).owner, request.owner());
   context.AddInitialMetadata("powderd-watching", "1");
   writer.SendInitialMetadata();
   Geometries known;

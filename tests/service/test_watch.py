@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -148,9 +149,15 @@ def test_status_and_the_command_find_a_stream(start_daemon, powder, python_powde
         opening = rpc.opening(SCAN.register(client), name="eiger $_", priority="PRIORITY_BULK")
         live, _ = (stack.enter_context(rpc.LiveCall(channel, opening)) for _ in range(2))
         status = json.loads(powder("status", "--server", daemon.address, "--json").stdout)
-        assert status["streams"] == [
-            {"name": "eiger $_", "priority": "bulk", "calls": 2, "frames": 0}
-        ]
+        (stream,) = status["streams"]
+        assert stream.pop("owner") in (f"uid:{os.geteuid()}", "anonymous")
+        assert stream == {
+            "name": "eiger $_",
+            "priority": "bulk",
+            "calls": 2,
+            "frames": 0,
+            "shared": False,
+        }
         viewer = stack.enter_context(ThreadPoolExecutor()).submit(
             python_powderd, *command, "--count", 2
         )

@@ -215,7 +215,7 @@ class Client:
         return from_message(self._nodes, found[0])
 
     def list_geometries(self) -> list[Geometry]:
-        """All geometries on the nodes that answer."""
+        """The geometries that this user has registered on the nodes that answer; for root, all."""
         replies = self._nodes.gather(lambda node: node.query("ListGeometries"), "live")
         geometries = []
         for name in dict.fromkeys(each.name for reply in replies for each in reply.geometries):
@@ -226,7 +226,9 @@ class Client:
     def delete_geometry(self, geometry: Geometry | str) -> None:
         """Makes the nodes that answer forget a geometry. Open streams go on using it.
 
-        Another client that has registered it will register it again when it next needs it.
+        Other users who have registered it keep it. If only they have, this raises
+        PermissionDeniedError, except for root. Another client of this user that has registered it
+        will register it again when it next needs it.
         """
         self._nodes.delete(geometry if isinstance(geometry, str) else geometry.name)
 
@@ -242,13 +244,16 @@ class Client:
         """As `Geometry.stream`. Each batch has the same rows for each geometry."""
         return _stream.stream(self._nodes, geometries, frames, options)
 
-    def watch(self, name: str, *, rate: float = 10.0, geometry: int = 0) -> Watch:
-        """Follows the latest good frame of anyone's streams of that name, on every node.
+    def watch(
+        self, name: str, *, rate: float = 10.0, geometry: int = 0, owner: str | None = None
+    ) -> Watch:
+        """Follows the latest good frame of the streams of that name, on every node.
 
         It gives at most `rate` frames a second and skips the rest, so it holds up nothing.
-        `geometry` picks one of the stream's geometries.
+        `geometry` picks one of the stream's geometries. It sees this user's streams and shared
+        ones, and prefers the user's own; `owner`, as in StreamInfo, picks someone's.
         """
-        return Watch(self._nodes, name, number("rate", rate), geometry)
+        return Watch(self._nodes, name, number("rate", rate), geometry, owner)
 
     def _register(self, upload: Upload) -> Geometry:
         requests = tuple(upload.requests())  # A copy: the caller may change its arrays.

@@ -33,6 +33,10 @@ class AuthenticationError(Error):
     """The daemon refuses this client's token or certificate, or its own is not to be trusted."""
 
 
+class PermissionDeniedError(Error):
+    """Only other users have registered the geometry that was to be deleted."""
+
+
 class ProtocolError(Error):
     """The answers do not match the frames that were sent, or the nodes disagree on a geometry."""
 

@@ -37,17 +37,22 @@ class Limits:
 
 @dataclass(frozen=True)
 class StreamInfo:
-    """The open calls that share a name and a priority."""
+    """The open calls that agree in name, priority, owner and `shared`."""
 
     name: str
     priority: Literal["live", "bulk"]
     calls: int
     frames: int
+    owner: str
+    shared: bool
 
 
 @dataclass(frozen=True)
 class ServerInfo:
-    """A daemon and its load. Rates are taken over the last 5 s."""
+    """A daemon and its load. Rates are taken over the last 5 s.
+
+    `open_streams` counts everyone's. `streams` has this user's and the shared ones; for root, all.
+    """
 
     version: str
     devices: tuple[DeviceInfo, ...]
@@ -74,7 +79,9 @@ def _values(kind: Any, source: Message) -> dict[str, Any]:
 
 def _stream_info(source: Message) -> StreamInfo:
     is_bulk = enum_name("Priority", source.priority) == "PRIORITY_BULK"
-    return StreamInfo(source.name, "bulk" if is_bulk else "live", source.calls, source.frames)
+    values = _values(StreamInfo, source)
+    values["priority"] = "bulk" if is_bulk else "live"
+    return StreamInfo(**values)
 
 
 def server_info(reply: Message) -> ServerInfo:

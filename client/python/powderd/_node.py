@@ -44,7 +44,7 @@ _ERRORS: dict[grpc.StatusCode, type[_errors.Error]] = {
     grpc.StatusCode.UNIMPLEMENTED: _errors.UnsupportedError,
     grpc.StatusCode.RESOURCE_EXHAUSTED: _errors.LimitError,
     grpc.StatusCode.UNAUTHENTICATED: _errors.AuthenticationError,
-    grpc.StatusCode.PERMISSION_DENIED: _errors.AuthenticationError,
+    grpc.StatusCode.PERMISSION_DENIED: _errors.PermissionDeniedError,
 }
 # gRPC's releases differ in which of these a broken connection gives.
 _OUTAGES = (

@@ -10,7 +10,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, TypeVar
 
 from . import _addresses
-from ._errors import Error, HungUpError, NotFoundError, ProtocolError, UnavailableError
+from ._errors import (
+    Error,
+    HungUpError,
+    NotFoundError,
+    PermissionDeniedError,
+    ProtocolError,
+    UnavailableError,
+)
 from ._node import Node, Registration, Transport
 from ._proto import Message
 
@@ -155,11 +162,10 @@ class Nodes:
         registration = self.registration(name)
         is_own, registration.requests = bool(registration.requests), ()
         replies, failures = self.ask(lambda node: node.query("DeleteGeometry", name=name), "live")
-        harmless = NotFoundError | UnavailableError
-        # The caller cannot know that a geometry of its own was evicted.
-        is_gone = replies or (
-            is_own and any(isinstance(e, NotFoundError) for e in failures.values())
-        )
+        # The caller cannot know that a geometry of its own was evicted, and who has it since.
+        lacking = NotFoundError | PermissionDeniedError
+        harmless = lacking | UnavailableError
+        is_gone = replies or (is_own and any(isinstance(e, lacking) for e in failures.values()))
         if not is_gone or not all(isinstance(each, harmless) for each in failures.values()):
             raise self.summary(failures)
 

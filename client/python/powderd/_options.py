@@ -50,6 +50,8 @@ class StreamOptions(TypedDict, total=False):
     """Names the job in the daemon's log, and to viewers."""
     priority: Literal["live", "bulk"] | None
     """A bulk stream takes what live ones leave of the devices. Default: live."""
+    shared: bool | None
+    """Lets other users list and watch the stream. Default: only this user and root can."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,13 @@ def _invalid_pixels(options: StreamOptions) -> dict[str, object]:
     return {} if dummy is None else {"no_dummy": True}
 
 
+def _is_shared(value: object) -> bool:
+    """A text such as "no" must not show the stream to everyone."""
+    if value is not None and not isinstance(value, bool | np.bool_):
+        raise InvalidInputError(f"shared is {value!r}, but must be True or False")
+    return bool(value)
+
+
 def settings(options: StreamOptions) -> Settings:
     if unknown := sorted(options.keys() - StreamOptions.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
@@ -150,6 +159,7 @@ def settings(options: StreamOptions) -> Settings:
         max_valid=max_valid,
         empty=empty,
         name=options.get("name"),
+        shared=_is_shared(options.get("shared")),
         required_features=["pixel_rule"],  # An older daemon would give other numbers.
         **invalid,
     )

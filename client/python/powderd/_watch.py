@@ -1,4 +1,4 @@
-"""Follows the latest pattern of someone else's stream."""
+"""Follows the latest pattern of another client's stream."""
 
 from __future__ import annotations
 
@@ -156,7 +156,9 @@ class Watch:
     daemon's restart. Leaving its `with` block, or dropping it, closes it.
     """
 
-    def __init__(self, nodes: Nodes, name: str, rate: float, geometry: int) -> None:
+    def __init__(
+        self, nodes: Nodes, name: str, rate: float, geometry: int, owner: str | None
+    ) -> None:
         nodes.check_open()
         if not name:
             raise InvalidInputError("a stream needs a name to be watched")
@@ -165,7 +167,7 @@ class Watch:
         self._geometry = geometry
         self._period = 1 / rate
         self._due = 0.0
-        self._feed = _Feed(nodes, message("WatchRequest", stream=name, rate=rate))
+        self._feed = _Feed(nodes, message("WatchRequest", stream=name, rate=rate, owner=owner))
         weakref.finalize(self, self._feed.close)
 
     def poll(self, timeout: float = 0.0) -> Result | None:

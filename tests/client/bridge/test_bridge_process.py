@@ -326,9 +326,10 @@ def test_a_full_disk_costs_one_series(start_bridge, detector, connect, room):
     bridge.stop()
 
 
-def test_its_stream_is_live_and_can_be_watched(start_bridge, detector, start_daemon):
+@pytest.mark.parametrize("shared", [False, True], ids=["private", "shared"])
+def test_its_stream_is_live_and_can_be_watched(start_bridge, detector, start_daemon, shared):
     daemon = start_daemon("cpu")
-    bridge = start_bridge("--name", "eiger", server=daemon.address)
+    bridge = start_bridge("--name", "eiger", *["--shared"] * shared, server=daemon.address)
     with powderd.Client(daemon.address) as client, client.watch("eiger") as watch:
         wait_for(lambda: daemon.metrics()["powderd_viewers"] == 1, "the viewer")
         for number in range(2):
@@ -336,7 +337,7 @@ def test_its_stream_is_live_and_can_be_watched(start_bridge, detector, start_dae
             detector.send(series.start(), *images(series, FRAMES, [number]))
             seen = watch.poll(PATIENCE)
             (stream,) = client.info().streams
-            assert (stream.name, stream.priority) == ("eiger", "live")
+            assert (stream.name, stream.priority, stream.shared) == ("eiger", "live", shared)
             detector.send(series.end())
             row = bridge.reports(number + 1)[-1].read("data/I")[number]
             assert_allclose(seen.intensity[0], row, rtol=1e-7)

@@ -296,16 +296,17 @@ def test_text_files_appear_only_when_all_are_done(run):
     assert (take(), run.partial.exists()) == (expected, False)
 
 
-def test_the_stream_is_bulk_and_named_for_the_scan_unless_told(run, cpu_daemon):
+def test_the_stream_is_bulk_private_and_named_for_the_scan_unless_told(run, cpu_daemon):
     def streams():
         with rpc.connect(cpu_daemon) as channel:
             answer = channel.unary_unary(rpc.SERVICE + "GetServerInfo")(b"", timeout=PATIENCE)
         info = MessageToDict(message_class("GetServerInfoResponse").FromString(answer))
-        return [(stream["name"], stream["priority"]) for stream in info["streams"]]
+        return [(each["name"], each["priority"], "shared" in each) for each in info["streams"]]
 
     for flags, stream in [
-        ([], ("scan.h5", "PRIORITY_BULK")),
-        (["--name", "Tiegel ü", "--priority", "live"], ("Tiegel ü", "PRIORITY_LIVE")),
+        ([], ("scan.h5", "PRIORITY_BULK", False)),
+        (["--name", "Tiegel ü", "--priority", "live"], ("Tiegel ü", "PRIORITY_LIVE", False)),
+        (["--shared"], ("scan.h5", "PRIORITY_BULK", True)),
     ]:
         with run.halfway(flags):
             assert stream in streams()

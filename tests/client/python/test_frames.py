@@ -198,6 +198,11 @@ def test_a_boolean_is_never_taken_for_a_dummy_value(geometry):
         geometry.integrate(zeros, dummy=True)
 
 
+def test_a_text_does_not_share_a_stream(geometry):
+    with pytest.raises(InvalidInputError, match="must be True or False"):
+        geometry.integrate(FRAME, shared="no")
+
+
 @pytest.mark.parametrize(
     ("priority", "shown"), [(None, "live"), ("live", "live"), ("bulk", "bulk")]
 )

@@ -61,7 +61,7 @@ TEST(EvictionTest, GeometriesInUseStayAndCountEvenWhenDeleted) {
   EXPECT_EQ(registry.Register(SmallGeometry(10)).status(),
             absl::ResourceExhaustedError("geometry memory is full: 2000 bytes are needed, 1000 of "
                                          "them by geometries in use, but the limit is 1000"));
-  ASSERT_TRUE(registry.Delete(rig.name).ok());
+  ASSERT_TRUE(registry.Delete(rig.name, Owner::Root()).ok());
   EXPECT_TRUE(absl::IsResourceExhausted(registry.Register(SmallGeometry(10)).status()));
   stream->Submit(MakeRequest(0, 10));
   EXPECT_EQ(stream.TakeIds(10), Ids(0, 10));

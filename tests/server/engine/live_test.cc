@@ -17,7 +17,7 @@ namespace {
 
 using testing::ElementsAre;
 
-const StreamLabel kLive = {"live", Priority::kLive};
+const StreamLabel kLive = {"live", Priority::kLive, Owner::User(1000)};
 const StreamLabel kBulk = {"bulk", Priority::kBulk};
 
 // A device tells them from bulk frames by their monitor.
@@ -145,7 +145,7 @@ std::weak_ptr<void> Integrate(TestStream& stream, Request request) {
 
 TEST(ViewerTest, SeesOnlyTheLatestGoodFrameOfItsName) {
   Rig rig({FakeTraits(1, 8)});
-  Viewer viewer(rig.engine->topics().Get(kLive.name));
+  Viewer viewer(rig.engine->topics().Get(kLive.name), kLive.owner);
   TestStream other = rig.OpenAs(kBulk);
   Integrate(other, MakeRequest(0, 3));
   EXPECT_EQ(viewer.Next({}), nullptr);
@@ -170,13 +170,57 @@ TEST(ViewerTest, SeesOnlyTheLatestGoodFrameOfItsName) {
   EXPECT_EQ(viewer.Next({}), nullptr);
 }
 
+// The id of the frame that `viewer` is shown once `stream` has integrated frame `id`, or -1.
+int Shown(Viewer& viewer, TestStream& stream, uint64_t id) {
+  Integrate(stream, MakeRequest(id, 1));
+  const auto glimpse = viewer.Next({});
+  return glimpse == nullptr ? -1 : static_cast<int>(glimpse->results.frame_ids.at(0));
+}
+
+TestStream OpenBy(Rig& rig, const Owner& owner, bool shared) {
+  return rig.OpenAs({.name = "bridge", .owner = owner, .shared = shared});
+}
+
+TEST(ViewerTest, SeesOnlyItsOwnStreamsAndSharedOnesUnlessItIsRoot) {
+  const std::vector<Owner> owners = {Owner::User(1), Owner("token:1"), Owner(), Owner::Root()};
+  Rig rig({FakeTraits(1, 8)});
+  for (size_t from = 0; from < owners.size(); ++from) {
+    for (size_t to = 0; to < owners.size(); ++to) {
+      for (const bool shared : {false, true}) {
+        Viewer viewer(rig.engine->topics().Get("bridge"), owners[to], owners[from].name());
+        TestStream stream = OpenBy(rig, owners[from], shared);
+        const bool sees = shared || to == 3 || (from == to && to != 2);
+        EXPECT_EQ(Shown(viewer, stream, 7), sees ? 7 : -1) << from << " " << to << " " << shared;
+      }
+    }
+  }
+}
+
+TEST(ViewerTest, FollowsOneOwnerAtATimeAndItsOwnForGood) {
+  Rig rig({FakeTraits(1, 8)});
+  Viewer viewer(rig.engine->topics().Get("bridge"), Owner::User(1));
+  TestStream second = OpenBy(rig, Owner::User(2), true);
+  TestStream third = OpenBy(rig, Owner::User(3), true);
+  EXPECT_EQ(Shown(viewer, second, 1), 1);
+  EXPECT_EQ(Shown(viewer, third, 2), -1);
+  second.Cancel();
+  EXPECT_TRUE(Eventually([&] { return Shown(viewer, third, 3) == 3; }));
+
+  TestStream own = OpenBy(rig, Owner::User(1), false);
+  Viewer late(rig.engine->topics().Get("bridge"), Owner::User(1));
+  EXPECT_EQ(Shown(late, third, 4), -1);
+  EXPECT_EQ(Shown(viewer, own, 5), 5);
+  own.Cancel();
+  EXPECT_EQ(Shown(viewer, third, 6), -1);
+}
+
 TEST(ViewerTest, NothingIsKeptWithoutOneAndNoCreditWithOne) {
   Rig rig({FakeTraits(1, 8)});
   TestStream live = rig.OpenAs(kLive);
   EXPECT_TRUE(Integrate(live, MakeRequest(0, 3)).expired());
   std::weak_ptr<void> shown;
   {
-    const Viewer viewer(rig.engine->topics().Get(kLive.name));
+    const Viewer viewer(rig.engine->topics().Get(kLive.name), kLive.owner);
     EXPECT_EQ(rig.engine->Report().viewers, 1);
     const std::weak_ptr<void> skipped = Integrate(live, MakeRequest(3, 3));
     shown = Integrate(live, MakeRequest(6, 3));

@@ -99,8 +99,8 @@ TEST(RegistryTest, IntegratorsAreSharedByTheBitsOfTheOptionsWhileInUse) {
 TEST(RegistryTest, DeletedGeometryServesItsOpenStreamsAndIsThenFreed) {
   Rig rig({FakeTraits(1, 4)});
   TestStream stream = rig.Open();
-  EXPECT_TRUE(rig.engine->registry().Delete(rig.name).ok());
-  EXPECT_TRUE(absl::IsNotFound(rig.engine->registry().Delete(rig.name)));
+  EXPECT_TRUE(rig.engine->registry().Delete(rig.name, Owner::Root()).ok());
+  EXPECT_TRUE(absl::IsNotFound(rig.engine->registry().Delete(rig.name, Owner::Root())));
   EXPECT_TRUE(absl::IsNotFound(rig.engine->Open({rig.name}, {}, [] {}).status()));
 
   stream->Submit(MakeRequest(0, 10));

@@ -84,12 +84,14 @@ struct Limits {
   uint64_t max_ring_bytes = 0;
 };
 
-// The open calls that share a name and a priority.
+// The open calls that agree in name, priority, owner and `shared`.
 struct StreamInfo {
   std::string name;
   Priority priority = Priority::kLive;
   uint32_t calls = 0;
   uint64_t frames = 0;  // Answered so far.
+  std::string owner{};  // Such as "uid:1000". service.proto lists the forms.
+  bool shared = false;
 };
 
 struct ServerInfo {
@@ -98,9 +100,9 @@ struct ServerInfo {
   Limits limits;
   std::vector<std::string> features;
   double uptime_seconds = 0;
-  uint32_t open_streams = 0;
-  double frames_per_second = 0;  // On all devices, over the last 5 s.
-  std::vector<StreamInfo> streams{};
+  uint32_t open_streams = 0;          // Everyone's.
+  double frames_per_second = 0;       // On all devices, over the last 5 s.
+  std::vector<StreamInfo> streams{};  // The caller's own and the shared ones; for root, all.
 };
 
 struct NodeInfo {
@@ -137,8 +139,10 @@ class Client {
   absl::StatusOr<Registration> RegisterMatrix(const MatrixSource& source,
                                               const PixelMaps& maps = {}) const;
   absl::StatusOr<Geometry> GetGeometry(const std::string& name) const;
+  // Those that this user has registered; for root, all.
   absl::StatusOr<std::vector<Geometry>> ListGeometries() const;
-  // Streams that are open go on using the geometry.
+  // Open streams, and other users who have registered the geometry, keep it. Fails with
+  // PermissionDenied if only others have, unless this user is root.
   absl::Status DeleteGeometry(const std::string& name) const;
 
   // Returns once a node has accepted `options`. Fails, without retrying, if none does.

@@ -65,6 +65,7 @@ struct StreamOptions {
   size_t max_bytes_in_flight = size_t{256} << 20;
   NodeHandler on_node{};
   Priority priority = Priority::kLive;
+  bool shared = false;  // Lets other users list and watch the stream.
 };
 
 // What goes with a chunk.

@@ -92,6 +92,7 @@ def _add_watch_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("name", nargs="?", metavar="NAME", help="of the stream (default: the only one open)")
     _add_server_flag(parser, DEFAULT_ADDRESS)
+    add("--owner", help="whose stream, as `powder status` shows it (default: your own first)")
     add("--rate", type=float, default=5, metavar="HZ", help="patterns a second (default: 5)")
     add("--rows", type=_count, default=200, metavar="N", help="of the waterfall (default: 200)")
     add("--geometry", type=int, default=0, metavar="N", help="of the stream's, from 0")

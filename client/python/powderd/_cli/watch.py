@@ -14,15 +14,23 @@ from .._watch import Watch
 from .connect import connect
 
 _EVENT_SECONDS = 0.02
+_SHARING = "another user's stream shows only if it is opened with --shared"
 
 
-def _only_stream(client: Client) -> str:
+def _choose_stream(client: Client, flags: Namespace) -> str:
     infos = [node.info for node in client.nodes() if node.info is not None]
-    names = sorted({stream.name for info in infos for stream in info.streams} - {""})
+    streams = (stream for info in infos for stream in info.streams)
+    names = sorted(
+        {stream.name for stream in streams if flags.owner in (None, stream.owner)} - {""}
+    )
+    if flags.name:
+        if flags.name not in names:
+            print(f"waiting for {flags.name!r} to open; {_SHARING}", file=sys.stderr)
+        return str(flags.name)
     if len(names) == 1:
         return names[0]
     listed = ", ".join(map(repr, names))
-    found = f"these are open: {listed}" if names else "none with a name is open"
+    found = f"these are open: {listed}" if names else f"none with a name is open; {_SHARING}"
     raise Error(f"name the stream to watch; {found}")
 
 
@@ -72,8 +80,10 @@ def run(flags: Namespace) -> int:
     if flags.output and not flags.force and os.path.lexists(flags.output):
         raise Error(f"{flags.output} exists; --force replaces it")
     with connect(flags) as client:
-        name = flags.name or _only_stream(client)
-        with client.watch(name, rate=flags.rate, geometry=flags.geometry) as watch:
+        name = _choose_stream(client, flags)
+        with client.watch(
+            name, rate=flags.rate, geometry=flags.geometry, owner=flags.owner
+        ) as watch:
             print(f"watching {name!r}", file=sys.stderr, flush=True)
             (_in_file if flags.output else _in_window)(watch, name, flags)
     return 0

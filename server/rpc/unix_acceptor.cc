@@ -1,0 +1,52 @@
+#include "server/rpc/unix_acceptor.h"
+
+#include <grpcpp/server_posix.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "server/engine/out_of_memory.h"
+
+namespace powderd::server {
+namespace {
+
+// How soon the thread tries again after an error, and stops if it cannot be woken.
+constexpr std::chrono::milliseconds kTick{500};
+
+}  // namespace
+
+UnixAcceptor::UnixAcceptor(UnixListener listener, grpc::Server& server)
+    : listener_(std::move(listener)),
+      wake_(eventfd(0, EFD_CLOEXEC)),
+      thread_([this, &server](const std::stop_token& stop) { Run(stop, server); }) {}
+
+void UnixAcceptor::Run(const std::stop_token& stop, grpc::Server& server) const {
+  const std::stop_callback waker(stop, [this] { eventfd_write(wake_.get(), 1); });
+  std::array watched = {pollfd{.fd = listener_.descriptor(), .events = POLLIN, .revents = 0},
+                        pollfd{.fd = wake_.get(), .events = POLLIN, .revents = 0}};
+  while (!stop.stop_requested()) {
+    if (poll(watched.data(), watched.size(), static_cast<int>(kTick.count())) == 0) continue;
+    absl::StatusOr<Descriptor> connection = CatchOutOfMemory([&] { return listener_.Accept(); });
+    if (!connection.ok()) {
+      std::this_thread::sleep_for(kTick);
+    } else if (connection->valid()) {
+      grpc::AddInsecureChannelFromFd(&server, connection->release());
+    }
+  }
+}
+
+std::optional<int> UnixAcceptor::DescriptorOf(const std::string& peer) {
+  absl::string_view number = peer;
+  int descriptor = -1;
+  if (absl::ConsumePrefix(&number, "fd:") && absl::SimpleAtoi(number, &descriptor)) {
+    return descriptor;
+  }
+  return std::nullopt;
+}
+
+}  // namespace powderd::server
