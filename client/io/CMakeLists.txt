@@ -21,6 +21,7 @@ add_library(
   job_record.cc
   links.cc
   location.cc
+  mapping_heap.cc
   nearby_numbers.cc
   nexus.cc
   nexus_sink.cc
@@ -42,6 +43,7 @@ add_library(
   scan_reader.cc
   scan_survey.cc
   scan_writer.cc
+  selection.cc
   series_numbering.cc
   small_values.cc
   stored_array.cc

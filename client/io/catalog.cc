@@ -96,7 +96,7 @@ absl::StatusOr<std::unique_ptr<Array>> Catalog::OpenVirtual(const Object& datase
     }
     sources.push_back({.mapping = std::move(mapping), .array = array});
   }
-  return std::make_unique<VirtualArray>(dataset, std::move(sources));
+  return std::make_unique<VirtualArray>(dataset, sources);
 }
 
 }  // namespace powderd::io

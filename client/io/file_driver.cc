@@ -14,6 +14,7 @@
 #include <tuple>
 
 #include "client/io/hdf5.h"
+#include "client/io/mapping_heap.h"
 
 namespace powderd::io {
 namespace {
@@ -26,6 +27,9 @@ struct DriverFile {
   int descriptor;
   struct stat info;
   haddr_t end_of_addresses;
+  // The latest collection of the global heap, if it was shortened. HDF5 reads one in two steps.
+  haddr_t heap_address;
+  std::string heap;
 };
 
 DriverFile& Of(H5FD_t* file) { return *reinterpret_cast<DriverFile*>(file); }
@@ -69,6 +73,21 @@ int Compare(const H5FD_t* a, const H5FD_t* b) {
   return first < second ? -1 : 1;
 }
 
+// Replaces `bytes`, which were read at `address`, if they are of a heap whose mappings can be
+// shortened. HDF5 reads its heaps as it does pixels.
+void ShortenHeap(DriverFile& file, haddr_t address, std::span<uint8_t> bytes) {
+  char* const text = reinterpret_cast<char*>(bytes.data());
+  if (const size_t size = HeapBytes({text, bytes.size()}); size > 0) {
+    std::string heap(std::min<size_t>(size, file.info.st_size), '\0');
+    const absl::Status status =
+        ReadAt(file.descriptor, address, {reinterpret_cast<uint8_t*>(heap.data()), heap.size()});
+    file.heap = status.ok() && heap.size() == size ? ShortenMappings(heap).value_or("") : "";
+    file.heap_address = address;
+  }
+  if (address < file.heap_address || address >= file.heap_address + file.heap.size()) return;
+  file.heap.copy(text, bytes.size(), address - file.heap_address);
+}
+
 herr_t Read(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, size_t size,
             void* buffer) {
   if (kind == H5FD_MEM_DRAW && active_probe != nullptr) {
@@ -78,7 +97,13 @@ herr_t Read(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t address, 
   const std::span<uint8_t> bytes(static_cast<uint8_t*>(buffer), size);
   if (kind == H5FD_MEM_DRAW) {
     const absl::Status status = ReadAt(Of(file).descriptor, address, bytes);
-    return status.ok() ? 0 : Fail(std::string(status.message()));
+    if (!status.ok()) return Fail(std::string(status.message()));
+    try {
+      ShortenHeap(Of(file), address, bytes);
+    } catch (const std::bad_alloc&) {
+      return Fail("there is not enough memory");  // An exception must not pass through HDF5.
+    }
+    return 0;
   }
   // HDF5 guesses the size of some metadata, and may guess past the end.
   std::ranges::fill(bytes, 0);

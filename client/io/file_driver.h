@@ -1,6 +1,7 @@
 // The driver through which HDF5 reads input files. Unlike HDF5's own, it takes no lock, so a file
 // that its writer holds open can be read and the writer is never kept out; it never waits on a
-// FIFO; and it fails where a file ends early, rather than give zeros.
+// FIFO; it fails where a file ends early, rather than give zeros; and it gives the mappings of a
+// virtual dataset in the form of mapping_heap.h.
 #pragma once
 
 #include <hdf5.h>

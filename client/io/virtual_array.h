@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include "client/io/array.h"
+#include "client/io/selection.h"
 #include "client/io/virtual_mapping.h"
 
 namespace powderd::io {
@@ -20,18 +23,24 @@ class VirtualArray final : public Array {
   };
 
   // `dataset` holds numbers. The caller holds an Hdf5Lock.
-  VirtualArray(const Object& dataset, std::vector<Source> sources);
+  VirtualArray(const Object& dataset, const std::vector<Source>& sources);
 
   FramePlace Locate(uint64_t frame) override;
   absl::Status Read(const Box& box, NumberType type, void* values) override;
   absl::Status ReadFrames(const Box& box, NumberType type, void* values) override;
   std::vector<Array*> sources() const override;
-  std::vector<uint8_t> gaps() const override { return gaps_; }
+  std::vector<uint8_t> gaps() const override { return Gaps(); }
 
   // The lost sources with which it would have grown. Nothing tells by how much.
   const std::vector<Array*>& lost_ends() const { return lost_ends_; }
 
  private:
+  // A mapping, without HDF5's objects.
+  struct Part {
+    Array* array = nullptr;
+    Selection target;
+    Selection source;
+  };
   // Frames to which a source contributes.
   struct Extent {
     FrameInterval frames;
@@ -42,16 +51,24 @@ class VirtualArray final : public Array {
   };
 
   void ChooseValueType();
-  bool AddWholeFrames(uint32_t source);
-  void FindGaps();
+  void AddExtent(const Extent& extent);
+  bool AddWholeFrames(uint32_t number, const Source& source);
+  const std::vector<uint8_t>& Gaps() const;
   template <typename Visit>
   void ForEachExtent(FrameInterval frames, Visit visit) const;
   absl::Status Compose(const Box& box, bool allow_gaps, NumberType type, void* values);
+  // Puts what the part gives to `box` into `values`, and sets `filled` to 1 there.
+  static absl::Status Paste(const Part& part, const Box& box, NumberType type, uint8_t* values,
+                            uint8_t* filled);
 
-  std::vector<Source> sources_;
+  std::vector<Part> parts_;
   std::vector<Array*> lost_ends_;
-  std::vector<Extent> extents_;  // By first frame.
-  std::vector<uint8_t> gaps_;
+  // By the bits of their length, so that a long one does not lengthen the search among short ones;
+  // and then by first frame.
+  std::map<int, std::vector<Extent>> extents_;
+  bool any_whole_ = false;
+  // Found on first use, by when the size of a frame has been checked.
+  mutable std::optional<std::vector<uint8_t>> gaps_;
   double fill_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "client/io/selection.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
@@ -14,56 +15,38 @@ namespace {
 // A few bytes of a file can describe any number of these.
 constexpr uint64_t kMaxIntervals = uint64_t{1} << 24;
 
-// A regular selection: along each axis, `count` blocks of `block` points, `stride` apart.
-struct Hyperslab {
-  Dimensions start, stride, count, block;
-
-  static std::optional<Hyperslab> Of(hid_t space) {
-    if (H5Sget_select_type(space) != H5S_SEL_HYPERSLABS || H5Sis_regular_hyperslab(space) <= 0) {
-      return std::nullopt;
-    }
-    const Dimensions zeros(H5Sget_simple_extent_ndims(space));
-    Hyperslab slab{zeros, zeros, zeros, zeros};
-    H5Sget_regular_hyperslab(space, slab.start.data(), slab.stride.data(), slab.count.data(),
-                             slab.block.data());
-    for (size_t axis = 0; axis < zeros.size(); ++axis) {
-      slab.stride[axis] = std::max<hsize_t>(slab.stride[axis], 1);
-    }
-    return slab;
+std::optional<size_t> UnlimitedAxis(const Hyperslab& slab) {
+  for (size_t axis = 0; axis < slab.start.size(); ++axis) {
+    if (slab.count[axis] == H5S_UNLIMITED || slab.block[axis] == H5S_UNLIMITED) return axis;
   }
+  return std::nullopt;
+}
 
-  std::optional<size_t> UnlimitedAxis() const {
-    for (size_t axis = 0; axis < start.size(); ++axis) {
-      if (count[axis] == H5S_UNLIMITED || block[axis] == H5S_UNLIMITED) return axis;
-    }
-    return std::nullopt;
-  }
+// How many points along the unlimited axis lie before `end`.
+hsize_t PointsBefore(const Hyperslab& slab, size_t axis, hsize_t end) {
+  const hsize_t length = end - std::min(end, slab.start[axis]);
+  if (slab.block[axis] == H5S_UNLIMITED) return length;
+  return length / slab.stride[axis] * slab.block[axis] +
+         std::min(length % slab.stride[axis], slab.block[axis]);
+}
 
-  // How many points along the unlimited axis lie before `end`.
-  hsize_t PointsBefore(size_t axis, hsize_t end) const {
-    const hsize_t length = end - std::min(end, start[axis]);
-    if (block[axis] == H5S_UNLIMITED) return length;
-    return length / stride[axis] * block[axis] + std::min(length % stride[axis], block[axis]);
-  }
+void AddTo(hid_t space, const Hyperslab& slab) {
+  H5Sselect_hyperslab(space, H5S_SELECT_OR, slab.start.data(), slab.stride.data(),
+                      slab.count.data(), slab.block.data());
+}
 
-  // Selects only the first `points` along the unlimited axis.
-  void SelectFirst(hid_t space, size_t axis, hsize_t points) const {
-    Hyperslab whole = *this;
-    whole.count[axis] = points / block[axis];
-    Hyperslab rest = *this;
-    rest.start[axis] += whole.count[axis] * stride[axis];
-    rest.count[axis] = 1;
-    rest.block[axis] = points % block[axis];
-    H5Sselect_none(space);
-    if (whole.count[axis] > 0) whole.AddTo(space);
-    if (rest.block[axis] > 0) rest.AddTo(space);
-  }
-
-  void AddTo(hid_t space) const {
-    H5Sselect_hyperslab(space, H5S_SELECT_OR, start.data(), stride.data(), count.data(),
-                        block.data());
-  }
-};
+// Selects only the first `points` along the unlimited axis.
+void SelectFirst(hid_t space, const Hyperslab& slab, size_t axis, hsize_t points) {
+  Hyperslab whole = slab;
+  whole.count[axis] = points / slab.block[axis];
+  Hyperslab rest = slab;
+  rest.start[axis] += whole.count[axis] * slab.stride[axis];
+  rest.count[axis] = 1;
+  rest.block[axis] = points % slab.block[axis];
+  H5Sselect_none(space);
+  if (whole.count[axis] > 0) AddTo(space, whole);
+  if (rest.block[axis] > 0) AddTo(space, rest);
+}
 
 template <typename Getter>
 std::string NameOf(Getter get, hid_t creation, size_t index) {
@@ -91,7 +74,7 @@ void AddNumbered(const VirtualMapping& pattern, const Hyperslab& target, size_t 
        ++number, one.start[axis] += target.stride[axis]) {
     Handle space = SimpleSpace(dimensions);
     H5Sselect_none(space.id());
-    one.AddTo(space.id());
+    AddTo(space.id(), one);
     mappings.push_back({Numbered(pattern.location, number), std::move(space),
                         pattern.source.valid() ? Handle(H5Scopy(pattern.source.id())) : Handle()});
   }
@@ -164,17 +147,17 @@ absl::StatusOr<std::vector<VirtualMapping>> ReadMappings(const Object& dataset) 
     }
     if (H5Sget_select_type(target) == H5S_SEL_ALL) Box::All(dimensions).Select(target);
     if (H5Sget_select_type(mapping.source.id()) == H5S_SEL_ALL) mapping.source.Close();
-    if (const auto slab = Hyperslab::Of(target); slab && slab->UnlimitedAxis()) {
-      const size_t axis = *slab->UnlimitedAxis();
+    if (const auto slab = Hyperslab::Of(target); slab && UnlimitedAxis(*slab)) {
+      const size_t axis = *UnlimitedAxis(*slab);
       const auto source =
           mapping.source.valid() ? Hyperslab::Of(mapping.source.id()) : std::nullopt;
-      if (!source || !source->UnlimitedAxis()) {
+      if (!source || !UnlimitedAxis(*source)) {
         AddNumbered(mapping, *slab, axis, dimensions, mappings);
         continue;
       }
-      const hsize_t points = slab->PointsBefore(axis, dimensions[axis]);
-      slab->SelectFirst(target, axis, points);
-      source->SelectFirst(mapping.source.id(), *source->UnlimitedAxis(), points);
+      const hsize_t points = PointsBefore(*slab, axis, dimensions[axis]);
+      SelectFirst(target, *slab, axis, points);
+      SelectFirst(mapping.source.id(), *source, *UnlimitedAxis(*source), points);
     }
     mapping.location = Numbered(mapping.location, 0);
     // One that can grow may be empty because its source is absent.
@@ -194,10 +177,8 @@ std::optional<std::vector<FrameInterval>> WholeFrames(hid_t selection,
     if (!AppendFrames(*slab, dimensions, 0, 0, frames)) return std::nullopt;
     return frames;
   }
-  const hssize_t blocks = H5Sget_select_hyper_nblocks(selection);
-  if (blocks < 0 || std::cmp_greater(blocks, kMaxIntervals)) return std::nullopt;
-  Dimensions corners(2 * rank * blocks);
-  if (H5Sget_select_hyper_blocklist(selection, 0, blocks, corners.data()) < 0) return std::nullopt;
+  const Dimensions corners = CornersOf(selection);
+  if (corners.empty()) return std::nullopt;
   const Dimensions ones(rank, 1);
   for (auto low = corners.begin(); low != corners.end(); low += 2 * rank) {
     Hyperslab slab{{low, low + rank}, ones, ones, ones};

@@ -1,6 +1,6 @@
 """Shows how the time and memory of `powder integrate` grow with a scan's frames and files.
 
-    python tests/bench/scan_scaling.py [--frames 1000000] [--files 10000] [--folder DIR]
+    python tests/bench/scan_scaling.py [--frames 1000000] [--files 10000] [--interleaved 200000]
 
 The frames are tiny, so that what is measured is the bookkeeping for each frame and file, and not
 the integration. Each job is run at the given size and at a tenth of it, and every row is checked.
@@ -20,7 +20,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from support import ROOT
 from support.chunks import encode
-from support.scans import CODECS, DATA, create, write_virtual
+from support.scans import CODECS, DATA, create, write_interleaved, write_virtual
 
 SHAPE = (16, 32)
 KINDS = 7  # Every pixel of frame n is n % KINDS + 1.
@@ -54,7 +54,7 @@ def write_frames(path, first, count):
             dataset.id.write_direct_chunk((index, 0, 0), CHUNKS[(first + index) % KINDS])
 
 
-def write_jobs(folder, frames, files):
+def write_jobs(folder, frames, files, interleaved):
     """Yields each job as (layout, files, frames, the names for the command line)."""
     for count in (frames // 10, frames):
         write_frames(folder / "one.h5", 0, count)
@@ -78,6 +78,10 @@ def write_jobs(folder, frames, files):
         yield "Virtual dataset", count, total, ["virtual.h5"]
     for count, total in sizes:
         yield "Named files", count, total, names[:count]
+    for count in (interleaved // 10, interleaved):
+        values = (np.arange(count) % KINDS + 1).astype("u2").reshape(-1, 1, 1)
+        write_interleaved(folder / "modules.h5", np.broadcast_to(values, (count, *SHAPE)))
+        yield "Interleaved modules", 8, count, ["modules.h5"]
 
 
 def measure(powder, folder, names, frames, bins):
@@ -98,6 +102,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--frames", type=int, default=1_000_000)
     parser.add_argument("--files", type=int, default=10_000)
+    parser.add_argument("--interleaved", type=int, default=200_000, help="frames of modules")
     parser.add_argument("--bins", type=int, default=100)
     parser.add_argument("--folder", help="where to put the temporary files")
     flags = parser.parse_args()
@@ -107,7 +112,8 @@ def main():
     with tempfile.TemporaryDirectory(dir=flags.folder) as temporary:
         folder = Path(temporary)
         (folder / "calib.poni").write_text(PONI)
-        for layout, files, frames, names in write_jobs(folder, flags.frames, flags.files):
+        jobs = write_jobs(folder, flags.frames, flags.files, flags.interleaved)
+        for layout, files, frames, names in jobs:
             seconds, processor, memory = measure(powder, folder, names, frames, flags.bins)
             figures = f"{seconds:.2f} | {processor:.2f} | {memory:.0f}"
             print(f"| {layout} | {files:,} | {frames:,} | {figures} |", flush=True)

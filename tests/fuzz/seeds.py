@@ -9,6 +9,7 @@ from pathlib import Path
 
 import fabio.edfimage
 import fabio.fit2dmaskimage
+import h5py
 import numpy as np
 import PIL.Image
 from encodings_by_hdf5 import ENCODINGS, PIXEL_TYPES, some_frames, store
@@ -16,6 +17,7 @@ from encodings_by_hdf5 import ENCODINGS, PIXEL_TYPES, some_frames, store
 from powderd._proto import message
 from support.dectris import Version1, Version2
 from support.reference import random_matrix
+from support.scans import write_virtual
 
 
 def lz4(rng):
@@ -177,6 +179,16 @@ def image(rng):
                 yield content
                 if dtype == "uint8":
                     yield gzip.compress(content, mtime=0)
+
+
+def heap(rng):
+    for where in (np.s_[1::2], np.s_[::4, ::2], np.s_[::3, 1:, 1::2], np.s_[[0, 1, 5]], np.s_[:]):
+        content, shape = io.BytesIO(), (int(rng.integers(140, 160)), 4, 4)
+        with h5py.File(content, "w") as file:
+            file.attrs["text"] = "in the same heap"
+            write_virtual(file, shape, "u2", [(where, "a.h5", "data", shape, where)])
+        rest = content.getvalue()[content.getvalue().rindex(b"GCOL") :]
+        yield rest[: int.from_bytes(rest[8:16], "little")]
 
 
 def _dectris_messages(series, rng):

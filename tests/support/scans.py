@@ -107,6 +107,19 @@ def write_virtual(file, shape, dtype, parts, name=DATA, fill=0):
     return file.create_virtual_dataset(name, layout, fillvalue=fill)
 
 
+def write_interleaved(path, frames, libver="earliest"):
+    """A virtual dataset of two modules, whose frames each go to four files in turn."""
+    parts, rows = [], (frames.shape[1] + 1) // 2
+    for turn, module in np.ndindex(4, 2):
+        where = np.s_[turn::4, rows * module : rows * (module + 1)]
+        name = f"{path.stem}_{turn}_{module}.h5"
+        with create(path.with_name(name)) as file:
+            file[DATA] = frames[where]
+        parts.append((where, name, DATA, frames[where].shape))
+    with create(path, libver) as file:
+        write_virtual(file, frames.shape, frames.dtype, parts)
+
+
 def write_growing(path, frames, fixed):
     """A virtual dataset of `fixed` frames that grows with a second source. Returns that."""
     shape, unlimited = frames.shape[1:], h5py.h5s.UNLIMITED

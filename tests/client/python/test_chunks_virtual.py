@@ -14,6 +14,7 @@ from support.scans import (
     store,
     write_data,
     write_growing,
+    write_interleaved,
     write_virtual,
 )
 
@@ -25,6 +26,12 @@ def test_the_absent_end_of_a_virtual_dataset_that_grows(geometry, tmp_path):
     check(geometry.integrate(powderd.chunks(path)))
     tail.unlink()
     check(geometry.integrate(powderd.chunks(path)), FRAMES[:4], [3], tail.name)
+
+
+@may_be_slow
+def test_interleaved_modules(geometry, tmp_path):
+    write_interleaved(tmp_path / "a.h5", FRAMES)
+    check(geometry.integrate(powderd.chunks(tmp_path / "a.h5")))
 
 
 def test_channels_and_frames_are_selected(geometry, tmp_path):
