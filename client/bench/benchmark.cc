@@ -9,10 +9,10 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "client/bench/engine_rate.h"
 #include "client/bench/latency.h"
 #include "client/bench/transport_rate.h"
+#include "client/cli/command.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/build_geometry.h"
 
@@ -107,7 +107,7 @@ absl::Status Benchmark::AddGeometry(const client::PoniSource& source,
                            target_.client.Register(source, maps));
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   for (const std::string& warning : registration.warnings) {
-    absl::FPrintF(stderr, "powder: warning: %s\n", warning);
+    cli::Say("warning: " + warning);
   }
   const client::Geometry& geometry = registration.geometry;
   POWDERD_ASSIGN_OR_RETURN(BuiltGeometry built,

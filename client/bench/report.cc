@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/io/printable.h"
 
 namespace powderd::bench {
 namespace {
@@ -182,7 +183,8 @@ std::vector<Cells> Tabulate(const std::vector<RowReport>& rows, const BenchOptio
   std::vector<Cells> lines = {{"", "", "kB a"}, {"Scan", "Variant", "frame"}};
   std::vector<Figures> figures;
   for (const RowReport& row : rows) {
-    lines.push_back({row.scan, Describe(row.variant, options), Rate(row.bytes_per_frame / 1e3)});
+    lines.push_back(
+        {io::Printable(row.scan), Describe(row.variant, options), Rate(row.bytes_per_frame / 1e3)});
     figures.emplace_back(row);
   }
   for (const Column& column : kColumns) {
@@ -201,9 +203,10 @@ std::vector<Cells> Tabulate(const std::vector<RowReport>& rows, const BenchOptio
 }  // namespace
 
 std::string FormatTable(const Report& report, const BenchOptions& options) {
-  std::string text = absl::StrCat("Daemon    powderd ", report.server.version, "\n");
+  std::string text = absl::StrCat("Daemon    powderd ", io::Printable(report.server.version), "\n");
   for (const client::DeviceInfo& device : report.server.devices) {
-    absl::StrAppend(&text, "Device    ", device.name, ": ", device.description, "\n");
+    absl::StrAppend(&text, "Device    ", io::Printable(device.name + ": " + device.description),
+                    "\n");
   }
   for (const auto& [geometry, seconds] : report.geometries) {
     absl::StrAppendFormat(
@@ -249,7 +252,7 @@ std::string FormatJson(const Report& report, const BenchOptions& options) {
   }
   for (const RowReport& row : report.rows) json["results"].push_back(ToJson(row));
   // A file's name need not be UTF-8.
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace powderd::bench

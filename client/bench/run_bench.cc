@@ -16,6 +16,7 @@
 #include "client/bench/workload.h"
 #include "client/cli/integrate_inputs.h"
 #include "client/cli/private_daemon.h"
+#include "client/io/printable.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::bench {
@@ -30,7 +31,7 @@ std::optional<uint64_t> PeakResidentBytes(int pid) {
 }
 
 absl::Status Measure(Benchmark& benchmark, const Workload& workload) {
-  if (isatty(STDERR_FILENO) != 0) std::cerr << "Measuring " << workload.name << '\n';
+  if (isatty(STDERR_FILENO) != 0) std::cerr << "Measuring " << io::Printable(workload.name) << '\n';
   return Annotate(benchmark.Measure(workload), workload.name);
 }
 

@@ -20,6 +20,7 @@
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/poni.h"
+#include "client/io/printable.h"
 
 namespace powderd::bench {
 namespace {
@@ -106,7 +107,7 @@ absl::Status WriteFiles(const Simulator& simulator, const SimulateOptions& optio
     const absl::StatusOr<std::string> summary = outputs[i].write(files[i]->temporary_path());
     POWDERD_RETURN_IF_ERROR(Annotate(summary.status(), "cannot write " + outputs[i].path));
     POWDERD_RETURN_IF_ERROR(files[i]->Commit());
-    absl::PrintF("Wrote %s: %s\n", outputs[i].path, *summary);
+    absl::PrintF("Wrote %s: %s\n", io::Printable(outputs[i].path), *summary);
   }
   return absl::OkStatus();
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
+#include "client/cli/command.h"
 
 namespace powderd::bench {
 
@@ -35,7 +35,7 @@ absl::StatusOr<Workload> ReadWorkload(io::ScanReader& scan, size_t frames) {
     const uint64_t number = i * (scan.frames() / count) + i * (scan.frames() % count) / count;
     io::StoredFrame frame = scan.Read(number);
     if (frame.status != client::FrameStatus::kGood) {
-      absl::FPrintF(stderr, "powder: warning: left out of the benchmark: %s\n", frame.problem);
+      cli::Say("warning: left out of the benchmark: " + frame.problem);
       continue;
     }
     workload.frames.push_back({{.id = number,

@@ -5,12 +5,14 @@
 #include <cstdio>
 
 #include "absl/strings/str_cat.h"
+#include "client/io/printable.h"
 
 namespace powderd::bridge {
 
+// Prints one line, so the pieces may quote any text.
 template <typename... Pieces>
 void Print(std::FILE* file, const Pieces&... pieces) {
-  std::fputs(absl::StrCat(pieces..., "\n").c_str(), file);
+  std::fputs((io::Printable(absl::StrCat(pieces...)) + "\n").c_str(), file);
   std::fflush(file);
 }
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
+#include "client/io/printable.h"
 
 namespace powderd::cli {
 namespace {
@@ -18,8 +19,11 @@ absl::Status UsageError(const std::string& message) {
   return status;
 }
 
+void Say(absl::string_view message) { std::cerr << "powder: " + io::Printable(message) + '\n'; }
+
 ExitCode Fail(const absl::Status& status) {
-  std::cerr << "powder: " << status.message() << '\n';
+  Say(status.message());
+  std::cerr << io::LinesOf(status);
   return status.GetPayload(kUsageMark) ? kExitUsage : kExitFailure;
 }
 

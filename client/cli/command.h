@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/strings/string_view.h"
 
 namespace CLI {
 class App;
@@ -29,7 +30,11 @@ struct Command {
 // Wrong usage that shows only after the flags are parsed.
 absl::Status UsageError(const std::string& message);
 
-// Prints the error to stderr. Returns kExitUsage for a UsageError, and otherwise kExitFailure.
+// Prints "powder: " and the message to stderr, as one line that is io::Printable. So a message may
+// quote any text.
+void Say(absl::string_view message);
+
+// Says the error. Returns kExitUsage for a UsageError, and otherwise kExitFailure.
 ExitCode Fail(const absl::Status& status);
 
 // A check for CLI11, which would read 0100 as 64. Returns what is wrong, or nothing.

@@ -22,6 +22,7 @@
 #include "client/cli/send_scan.h"
 #include "client/cli/settings.h"
 #include "client/io/job_record.h"
+#include "client/io/printable.h"
 #include "client/io/result_writer.h"
 #include "kernels/base/status_macros.h"
 
@@ -58,8 +59,9 @@ class ResumableOutput {
     const std::lock_guard lock(mutex_);
     if (std::exchange(suspended_, true) || !writer_) return;
     if (const std::string unfinished = writer_->Suspend(); !unfinished.empty()) {
-      std::cerr << absl::StrCat(lead, "powder: note: what is done is kept in ", unfinished,
-                                "; the same command with --resume finishes it\n");
+      std::cerr << lead;
+      Say("note: what is done is kept in " + unfinished +
+          "; the same command with --resume finishes it");
     }
   }
 
@@ -138,8 +140,8 @@ absl::StatusOr<Outcome> IntegrateInto(const io::Output& output, const client::Cl
                            resumable.Open(output, std::move(description)));
   const io::FrameCounts resumed = writer->resumed();
   if (resumed.total() > 0) {
-    std::cerr << "powder: note: an earlier run did " << resumed.total() << " of the "
-              << scan.frames() << " frames\n";
+    Say(absl::StrCat("note: an earlier run did ", resumed.total(), " of the ", scan.frames(),
+                     " frames"));
   }
 
   Progress progress(scan.frames(), resumed);
@@ -182,7 +184,7 @@ absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
                           .resume = options.resume,
                           .inputs = inputs.files};
   POWDERD_RETURN_IF_ERROR(io::CheckOutput(output));
-  for (const std::string& remark : inputs.remarks) std::cerr << "powder: " << remark << '\n';
+  for (const std::string& remark : inputs.remarks) Say(remark);
   if (!connection) {
     POWDERD_ASSIGN_OR_RETURN(connection, Connect(options));
   }
@@ -194,7 +196,7 @@ absl::StatusOr<Outcome> Run(const IntegrateOptions& options) {
 ExitCode Integrate(const IntegrateOptions& options) {
   const absl::StatusOr<Outcome> outcome = Run(options);
   if (!outcome.ok()) return Fail(outcome.status());
-  if (!outcome->warning.empty()) std::cerr << "powder: warning: " << outcome->warning << '\n';
+  if (!outcome->warning.empty()) Say("warning: " + outcome->warning);
   const io::FrameCounts& frames = outcome->frames;
   std::string count = absl::StrCat(frames.total(), frames.total() == 1 ? " frame" : " frames");
   if (frames.good < frames.total()) {
@@ -203,7 +205,8 @@ ExitCode Integrate(const IntegrateOptions& options) {
   }
   const double rate = (frames.good - outcome->resumed.good) / outcome->seconds;
   std::cout << absl::StrFormat("Integrated %s in %.2f s, %.0f frames/s, on %s: %s\n", count,
-                               outcome->seconds, rate, outcome->devices, outcome->output);
+                               outcome->seconds, rate, io::Printable(outcome->devices),
+                               io::Printable(outcome->output));
   return frames.good == frames.total() ? kExitOk : kExitFramesFailed;
 }
 

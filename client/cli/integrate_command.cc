@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <iostream>
 #include <memory>
 #include <string>
 #include <vector>
@@ -99,7 +98,7 @@ absl::Status ChooseTextUnit(const FlagGiven& given, bool unit_chosen, IntegrateO
   }
   unit = assumed;
   if (given("--radial-range")) {
-    std::cerr << "powder: note: the unit is " << unit << ", and so is that of --radial-range\n";
+    Say("note: the unit is " + unit + ", and so is that of --radial-range");
   }
   return absl::OkStatus();
 }
@@ -122,7 +121,7 @@ absl::Status AdaptToText(const FlagGiven& given, bool unit_chosen, IntegrateOpti
   const bool none = model == client::ErrorModel::kNone;
   if (format == io::OutputFormat::kXy) {
     if (!none && given("--error-model")) {
-      std::cerr << "powder: warning: an .xy file has no column for errors; .xye and .dat have\n";
+      Say("warning: an .xy file has no column for errors; .xye and .dat have");
     }
   } else if (none && !given("--error-model")) {
     model = client::ErrorModel::kPoissonCounts;

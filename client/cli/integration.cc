@@ -1,12 +1,12 @@
 #include "client/cli/integration.h"
 
 #include <chrono>
-#include <iostream>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/cli/command.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::cli {
@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<client::Geometry>> BuildGeometries(const client::Clie
     POWDERD_ASSIGN_OR_RETURN(client::Registration registration,
                              client.Register(source, inputs.maps));
     for (const std::string& warning : registration.warnings) {
-      if (shown.insert(warning).second) std::cerr << "powder: warning: " << warning << '\n';
+      if (shown.insert(warning).second) Say("warning: " + warning);
     }
     geometries.push_back(std::move(registration.geometry));
   }

@@ -13,6 +13,7 @@
 #include "client/cli/integrate_command.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/status_command.h"
+#include "client/io/printable.h"
 #include "kernels/base/version.h"
 
 namespace powderd::cli {
@@ -22,6 +23,10 @@ ExitCode Run(int argc, char** argv) {
   CLI::App app("Turns detector frames into powder patterns.", "powder");
   app.set_version_flag("--version", std::string("powder ") + Version());
   app.require_subcommand(1);
+  // A wildcard puts anyone's file names among the arguments.
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return io::Printable(error.what()) + "\nRun with --help for more information.\n";
+  });
   const std::vector<Command> commands = {
       AddIntegrateCommand(app),       bridge::AddBridgeCommand(app), AddStatusCommand(app),
       bench::AddSimulateCommand(app), bench::AddBenchCommand(app),

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/command.h"
 
 namespace powderd::cli {
 namespace {
@@ -29,7 +30,7 @@ double Progress::seconds() const {
 void Progress::Say(const std::string& message) {
   const std::lock_guard lock(mutex_);
   EraseLine();
-  std::cerr << "powder: " + message + '\n';
+  cli::Say(message);
 }
 
 void Progress::Add(const client::Results& results) {
@@ -39,10 +40,8 @@ void Progress::Add(const client::Results& results) {
     counts_.Add(error.status);
     if (++reasons_ > kMaxReasons + 1) continue;
     EraseLine();
-    std::cerr << "powder: "
-              << (reasons_ <= kMaxReasons ? error.message
-                                          : "more frames fail; the result file marks each")
-              << '\n';
+    cli::Say(reasons_ <= kMaxReasons ? error.message
+                                     : "more frames fail; the result file marks each");
   }
   if (!terminal_ || Clock::now() < next_drawing_) return;
   next_drawing_ = Clock::now() + kDrawingInterval;

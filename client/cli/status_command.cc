@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/security_flags.h"
+#include "client/io/printable.h"
 #include "kernels/base/status_macros.h"
 #include "powderd/client.h"
 
@@ -83,24 +84,8 @@ Json AsJson(const std::string& server, const client::ServerInfo& info,
 
 using Table = std::vector<std::vector<std::string>>;
 
-// Other clients have chosen some of the texts, which must not steer the terminal.
-std::string Harmless(const std::string& text) {
-  std::string shown;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<uint8_t>(text[i]);
-    const bool is_c1 = byte == 0xC2 && static_cast<uint8_t>(text[i + 1]) < 0xA0;
-    if (is_c1) ++i;
-    if (is_c1 || byte < ' ' || byte == 0x7F) {
-      absl::StrAppendFormat(&shown, "\\x%02x", static_cast<uint8_t>(text[i]));
-    } else {
-      shown += text[i];
-    }
-  }
-  return shown;
-}
-
 std::string Aligned(Table table) {
-  for (auto& row : table) std::ranges::transform(row, row.begin(), Harmless);
+  for (auto& row : table) std::ranges::transform(row, row.begin(), io::Printable);
   std::vector<size_t> widths(table.front().size());
   for (const auto& row : table) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
@@ -140,8 +125,8 @@ std::string AsText(const std::string& server, const client::ServerInfo& info,
                           Mebibytes(geometry.resident_bytes), geometry.provenance.detector});
   }
   return absl::StrFormat("powderd %s at %s: up %.0f s, %d open streams, %.0f frames/s\n\n%s\n%s%s",
-                         info.version, server, info.uptime_seconds, info.open_streams,
-                         info.frames_per_second, Aligned(devices),
+                         io::Printable(info.version), io::Printable(server), info.uptime_seconds,
+                         info.open_streams, info.frames_per_second, Aligned(devices),
                          info.streams.empty() ? "" : Aligned(streams) + "\n",
                          geometries.empty() ? "No geometries.\n" : Aligned(registered));
 }
@@ -173,13 +158,15 @@ absl::Status PrintStatus(const StatusOptions& options) {
     } else {
       const std::string cause(geometries.status().message());
       entries.push_back({{"server", node.address}, {"error", cause}});
-      texts.push_back(absl::StrCat("DOWN: ", cause, "\n"));
+      texts.push_back(absl::StrCat("DOWN: ", io::Printable(cause), "\n"));
       ++down;
     }
   }
   json["nodes"] = entries;
-  std::cout << (options.json ? json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'
-                             : absl::StrJoin(texts, "\n"))
+  std::cout << (options.json
+                    ? json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) +
+                          '\n'
+                    : absl::StrJoin(texts, "\n"))
             << std::flush;
   if (!std::cout) return absl::DataLossError("cannot write to standard output");
   if (down == 0) return absl::OkStatus();

@@ -33,6 +33,7 @@ add_library(
   own_filters.cc
   pending_file.cc
   pixel_markers.cc
+  printable.cc
   readings.cc
   result_writer.cc
   row_encoder.cc
@@ -57,4 +58,4 @@ add_library(
 target_link_libraries(
   powderd_io
   PUBLIC powderd::client
-  PRIVATE powderd_base powderd_chunk HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB absl::time)
+  PRIVATE powderd_base powderd_chunk HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB absl::cord absl::time)

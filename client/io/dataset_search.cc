@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/io/data_series.h"
+#include "client/io/printable.h"
 #include "client/io/small_values.h"
 #include "client/io/virtual_mapping.h"
 #include "kernels/base/status_macros.h"
@@ -17,15 +18,13 @@ namespace {
 constexpr int kMaxDepth = 64;
 constexpr size_t kMaxListed = 50;
 
-std::string List(const std::vector<Candidate>& candidates) {
-  std::string text;
+void List(const std::vector<Candidate>& candidates, std::vector<std::string>& lines) {
   for (size_t i = 0; i < std::min(candidates.size(), kMaxListed); ++i) {
-    absl::StrAppend(&text, "\n  ", candidates[i].path, " (", candidates[i].description, ")");
+    lines.push_back(absl::StrCat("  ", candidates[i].path, " (", candidates[i].description, ")"));
   }
   if (candidates.size() > kMaxListed) {
-    absl::StrAppend(&text, "\n  and ", candidates.size() - kMaxListed, " more");
+    lines.push_back(absl::StrCat("  and ", candidates.size() - kMaxListed, " more"));
   }
-  return text;
 }
 
 std::string LastName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
@@ -70,7 +69,8 @@ class Search {
     }
   }
 
-  absl::StatusOr<std::string> Result(const Object& start) {
+  // `lines` gets what an error lists.
+  absl::StatusOr<std::string> Result(const Object& start, std::vector<std::string>& lines) {
     // One name that tells is enough, whatever other links lead to it.
     std::erase_if(best_,
                   [this](const Candidate& found) { return others_.contains(found.identity); });
@@ -87,14 +87,17 @@ class Search {
       });
     }
     if (!broken_.empty()) {
-      return absl::NotFoundError(absl::StrCat(
-          "cannot tell which dataset is the ", wanted_.noun, ", because of:", List(broken_),
-          best_.empty() ? "" : "\nthese can be named as FILE::DATASET:", List(best_)));
+      List(broken_, lines);
+      if (!best_.empty()) lines.emplace_back("these can be named as FILE::DATASET:");
+      List(best_, lines);
+      return absl::NotFoundError("cannot tell which dataset is the " + wanted_.noun +
+                                 ", because of:");
     }
     if (best_.size() == 1) return best_[0].path;
     if (!best_.empty()) {
+      List(best_, lines);
       return absl::InvalidArgumentError(absl::StrCat("several datasets could be the ", wanted_.noun,
-                                                     "; name one as FILE::DATASET:", List(best_)));
+                                                     "; name one as FILE::DATASET:"));
     }
     if (other_.empty())
       return absl::NotFoundError("no dataset has the shape of the " + wanted_.noun);
@@ -229,8 +232,9 @@ absl::StatusOr<Found> FindDataset(const Location& location, const Wanted& wanted
 
   Search search(wanted, found.location.dataset);
   search.Visit(found.object, found.location.dataset, "", 0);
-  absl::StatusOr<std::string> result = search.Result(root);
-  POWDERD_RETURN_IF_ERROR(Annotate(result.status(), found.location.ToString()));
+  std::vector<std::string> lines;
+  absl::StatusOr<std::string> result = search.Result(root, lines);
+  if (!result.ok()) return WithLines(Annotate(result.status(), found.location.ToString()), lines);
   found.location.dataset = *std::move(result);
   POWDERD_ASSIGN_OR_RETURN(found.object, Follow(root, found.location.dataset, files));
   return found;

@@ -11,6 +11,7 @@
 #include "client/io/file_sequence.h"
 #include "client/io/frame_ids.h"
 #include "client/io/image_key.h"
+#include "client/io/printable.h"
 #include "client/io/scan_choice.h"
 #include "client/io/scan_images.h"
 #include "client/io/scan_mesh.h"
@@ -123,11 +124,13 @@ class Builder {
 
  private:
   absl::Status NoDataError() const {
-    std::string text = "no data file can be opened, and nothing gives the shape of the frames:";
+    std::vector<std::string> lines;
     for (const ScanLayout::Part& part : layout_.parts) {
-      absl::StrAppend(&text, "\n  ", part.array->problem().message());
+      lines.push_back(absl::StrCat("  ", part.array->problem().message()));
     }
-    return absl::NotFoundError(text);
+    return WithLines(absl::NotFoundError(
+                         "no data file can be opened, and nothing gives the shape of the frames:"),
+                     lines);
   }
 
   // Returns the images that have a place in the file.

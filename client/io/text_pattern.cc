@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/io/printable.h"
 #include "kernels/base/version.h"
 
 namespace powderd::io {
@@ -35,7 +36,7 @@ TextPattern::TextPattern(OutputFormat format, const ResultDescription& descripti
 // GSAS-II converts q with the wavelength that is the first word of the first comment with a "q".
 std::string TextPattern::Header(const client::Row& row) const {
   const client::Geometry& geometry = description_.geometries[0];
-  const std::string& unit = geometry.radial.unit;
+  const std::string unit = Printable(geometry.radial.unit);
   std::string header;
   if (const auto& metres = geometry.provenance.wavelength) {
     const bool nanometres = unit == "q_nm^-1";
@@ -43,8 +44,8 @@ std::string TextPattern::Header(const client::Row& row) const {
                           *metres * (nanometres ? 1e9 : 1e10), nanometres ? "nm" : "angstrom",
                           unit);
   }
-  absl::StrAppend(&header, "# Program: powderd ", Version(), "\n# Geometry: ", geometry.name,
-                  "\n# Frame: ", row.frame_id, "\n");
+  absl::StrAppend(&header, "# Program: powderd ", Version(),
+                  "\n# Geometry: ", Printable(geometry.name), "\n# Frame: ", row.frame_id, "\n");
   if (description_.merge > 1) absl::StrAppend(&header, "# Frames merged: ", row.good_frames, "\n");
   absl::StrAppend(&header, "# ", unit.empty() ? "bin" : unit, with_sigma_ ? " I sigma\n" : " I\n");
   return header;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/io/printable.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -158,13 +159,18 @@ absl::Status CheckReadout(const std::string& source, const io::Readout& readout,
   const bool has_shape = ResolveDetector(poni.detector, std::nullopt, std::nullopt).ok();
   if (what.empty() || has_shape) return absl::OkStatus();
   const uint32_t orientation = poni.detector.orientation;
-  return absl::FailedPreconditionError(absl::StrFormat(
-      "%s %s, and the PONI has no shape to show that it was made for such frames. Calibrate on "
-      "frames of this readout. If that was done, give the PONI its shape with these two lines at "
-      "its end:\n  Detector: Detector\n  Detector_config: {\"pixel1\": %.10g, \"pixel2\": %.10g, "
-      "\"max_shape\": [%d, %d]%s}",
-      source, what, pixel1, pixel2, detector.rows.length, detector.columns.length,
-      orientation == 0 ? "" : absl::StrCat(", \"orientation\": ", orientation)));
+  const std::string shape =
+      absl::StrFormat("\"max_shape\": [%d, %d]", detector.rows.length, detector.columns.length);
+  return io::WithLines(
+      absl::FailedPreconditionError(absl::StrFormat(
+          "%s %s, and the PONI has no shape to show that it was made for such frames. Calibrate on "
+          "frames of this readout. If that was done, end the PONI with a Detector and a "
+          "Detector_config that has %s",
+          source, what, shape)),
+      {"  Detector: Detector",
+       absl::StrFormat(R"(  Detector_config: {"pixel1": %.10g, "pixel2": %.10g, %s%s})", pixel1,
+                       pixel2, shape,
+                       orientation == 0 ? "" : absl::StrCat(", \"orientation\": ", orientation))});
 }
 
 }  // namespace powderd::job
