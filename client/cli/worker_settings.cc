@@ -78,7 +78,10 @@ struct Setting {
   explicit operator bool() const { return !IsUnset(value); }
   std::string text() const { return value.is_string() ? value.get<std::string>() : ""; }
   absl::Status Refuse(const std::string& why) const {
-    return absl::InvalidArgumentError(absl::StrCat(key, " is ", value.dump(), ", ", why));
+    constexpr size_t kLongest = 1000;
+    std::string said = absl::StrCat(key, " is ", value.dump());
+    if (said.size() > kLongest) said.replace(kLongest, std::string::npos, "...");
+    return absl::InvalidArgumentError(absl::StrCat(said, ", ", why));
   }
 };
 

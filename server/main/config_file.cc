@@ -25,14 +25,46 @@ namespace {
 
 constexpr size_t kMaxFileBytes = 1 << 20;
 
+// The end of the comment or the string that starts at `start`.
+size_t EndOfQuotation(std::string_view text, size_t start) {
+  if (text[start] == '#') return std::min(text.find('\n', start), text.size());
+  const char quote = text[start];
+  const std::string triple(3, quote);
+  const size_t quotes = text.substr(start).starts_with(triple) ? 3 : 1;
+  size_t at = start + quotes;
+  while (at < text.size() && text.substr(at, quotes) != triple.substr(0, quotes)) {
+    at += quote == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  // A string of several lines may end in quotes of its own.
+  return std::min(quotes == 3 ? text.find_first_not_of(quote, at) : at + 1, text.size());
+}
+
+// The library recurses once for each part of a dotted key, with no limit. No option has any, so a
+// valid file has only the points of its numbers and the brackets of two arrays.
+absl::Status CheckNesting(const std::string& path, std::string_view text) {
+  constexpr int kMostMarks = 200;
+  int marks = 0;
+  for (size_t at = 0; (at = text.find_first_of("#\"'.[{", at)) != std::string_view::npos;) {
+    if (absl::StrContains("#\"'", text[at])) {
+      at = EndOfQuotation(text, at);
+    } else if (++at; ++marks > kMostMarks) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          path, ":", 1 + std::ranges::count(text.substr(0, at), '\n'), ": more than ", kMostMarks,
+          " dotted keys, tables and arrays; write each option as KEY = VALUE, with a plain key"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<toml::table> ParseToml(const std::string& path, const std::string& text) {
+  POWDERD_RETURN_IF_ERROR(CheckNesting(path, text));
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
     const std::vector<absl::string_view> lines = absl::StrSplit(text, '\n');
     const size_t line = std::clamp<size_t>(error.source().begin.line, 1, lines.size());
     return absl::InvalidArgumentError(
-        absl::StrCat(path, ":", line, ": not TOML: ", std::string(error.description()), "\n  ",
+        absl::StrCat(path, ":", line, ": not TOML: ", Printable(error.description()), "\n  ",
                      Printable(std::string(absl::StripAsciiWhitespace(lines[line - 1])))));
   }
 }

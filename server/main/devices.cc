@@ -65,6 +65,11 @@ absl::StatusOr<std::vector<DeviceChoice>> ParseDevices(const std::string& text) 
           "\"", entry, "\" is no device; give auto, or a list of cpu, cuda and cuda:N"));
     }
   }
+  constexpr size_t kMaxEntries = 1024;  // Each takes threads and memory.
+  if (choices.size() > kMaxEntries) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the list has ", choices.size(), " entries but the limit is ", kMaxEntries));
+  }
   return choices;
 }
 

@@ -150,6 +150,43 @@ def test_an_error_names_the_file_the_line_and_the_key(line, message, write, chec
     assert message in done.stderr
 
 
+DEEP = "a" + ".a" * 200_000
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"{DEEP} = 1",
+        f"[{DEEP}]",
+        f"[[{DEEP}]]",
+        f"listen = {{{DEEP} = 1}}",
+        "'a'" + ' . "#"' * 100_000 + " = 1",
+        f"listen = ['\\', \"\\\"\", '''a'''', \"\"\"#\"\"\"\"\", '', {{{DEEP} = 1}}]",
+        "listen = " + "[" * 200_000,
+        "listen = " + "{a = " * 100_000,
+    ],
+    ids=["key", "table", "tables", "inline", "quoted", "after strings", "arrays", "inlines"],
+)
+def test_deep_nesting_is_refused(line, write, check_options):
+    path = write(f"# It's a comment\n{line}\n")
+    done = check_options("--config", path)
+    assert done.returncode == 2
+    assert done.stderr.startswith(f"{path}:2: more than 200 dotted keys, tables and arrays; write")
+
+
+@pytest.mark.parametrize("quote", ["'", '"', "'''", '"""'])
+def test_comments_and_strings_may_hold_any_marks(quote, write, options_from):
+    entries = ", ".join(f"{quote}unix:.[{{#{number}{quote}" for number in range(300))
+    text = "# " + ".[{" * 1000 + f"\nlisten = [{entries}]\n"
+    assert options_from("--config", write(text))["listen"] == tomllib.loads(text)["listen"]
+
+
+def test_a_vast_list_of_devices_is_refused(write, check_options):
+    done = check_options("--config", write(f"devices = {['cpu'] * 100_000}"))
+    assert done.returncode == 2
+    assert ":1: devices: the list has 100000 entries but the limit is 1024" in done.stderr
+
+
 def test_a_file_that_cannot_be_read_is_an_error(write, check_options, tmp_path):
     def refusal(path):
         done = check_options(env={"POWDERD_CONFIG": str(path)})
