@@ -4,7 +4,6 @@
 #include <cmath>
 #include <functional>
 #include <limits>
-#include <new>
 #include <numeric>
 #include <utility>
 
@@ -249,17 +248,11 @@ absl::Status Build(MatrixSource& source, GeometryRequest& request, const Geometr
 }  // namespace
 
 absl::StatusOr<BuiltGeometry> BuildGeometry(GeometryRequest request, const GeometryLimits& limits) {
-  try {
-    BuiltGeometry built;
-    POWDERD_RETURN_IF_ERROR(std::visit(
-        [&](auto& source) {
-          return Build(source, request, limits, built.geometry, built.warnings);
-        },
-        request.source));
-    return built;
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError("there is not enough memory to build the geometry");
-  }
+  BuiltGeometry built;
+  POWDERD_RETURN_IF_ERROR(std::visit(
+      [&](auto& source) { return Build(source, request, limits, built.geometry, built.warnings); },
+      request.source));
+  return built;
 }
 
 }  // namespace powderd

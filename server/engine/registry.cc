@@ -49,7 +49,8 @@ Registry::Registry(std::vector<Device*> devices, const GeometryLimits& limits,
       check_(std::move(check)) {}
 
 absl::StatusOr<Registration> Registry::Register(GeometryRequest request) {
-  const std::string key = RequestKey(request);
+  std::string key;
+  POWDERD_RETURN_IF_ERROR(WithHostMemory([&] { key = RequestKey(request); }));
   std::unique_lock lock(mutex_);
   while (true) {
     for (auto& [name, entry] : entries_) {
@@ -70,11 +71,29 @@ absl::StatusOr<Registration> Registry::Register(GeometryRequest request) {
 }
 
 absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std::string& key) {
-  POWDERD_ASSIGN_OR_RETURN(BuiltGeometry built, BuildGeometry(std::move(request), limits_));
-  const std::string name = GeometryName(built.geometry);
-  std::shared_ptr<const RegisteredGeometry> geometry = Find(name).value_or(nullptr);
+  std::string name;
+  std::vector<std::string> warnings;
+  std::shared_ptr<const RegisteredGeometry> geometry;
+  std::shared_ptr<const ExactGeometry> exact;
+  // From a copy of the request, since a build uses that up even if it fails.
+  const auto build = [&]() -> absl::Status {
+    POWDERD_ASSIGN_OR_RETURN(BuiltGeometry built, BuildGeometry(request, limits_));
+    name = GeometryName(built.geometry);
+    warnings = std::move(built.warnings);
+    geometry = Find(name).value_or(nullptr);
+    if (geometry != nullptr) return absl::OkStatus();
+    if (LeastBytes(built.geometry) > residency_.max_bytes) {
+      return NoRoom(LeastBytes(built.geometry), 0, residency_.max_bytes);
+    }
+    POWDERD_ASSIGN_OR_RETURN(exact, ExactGeometry::Create(std::move(built.geometry)));
+    return absl::OkStatus();
+  };
+  absl::Status status;  // No eviction helps a request that is past a limit.
+  POWDERD_RETURN_IF_ERROR(WithHostMemory([&] { status = build(); }));
+  POWDERD_RETURN_IF_ERROR(status);
+  request = {};
   if (geometry == nullptr) {
-    POWDERD_ASSIGN_OR_RETURN(geometry, MakeResident(name, std::move(built.geometry)));
+    POWDERD_ASSIGN_OR_RETURN(geometry, MakeResident(name, exact));
   }
 
   Geometries released;
@@ -86,27 +105,33 @@ absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std:
   Entry& entry = entries_[name];
   if (entry.geometry == nullptr) entry.geometry = geometry;
   Spare(entry);
-  entry.requests.push_back({key, built.warnings});
+  entry.requests.push_back({key, warnings});
   if (entry.requests.size() > kRequestsRemembered) entry.requests.pop_front();
-  return Registration{entry.geometry, std::move(built.warnings)};
+  return Registration{entry.geometry, std::move(warnings)};
 }
 
 template <typename Attempt>
 auto Registry::Evicting(Attempt attempt) -> decltype(attempt()) {
   const Clock::time_point deadline = Clock::now() + residency_.grace;
-  while (true) {
+  for (size_t evicted = 0;;) {
     auto result = CatchOutOfMemory(attempt);
     if (!absl::IsResourceExhausted(result.status()) || !Evict(deadline)) return result;
+    // An attempt may take seconds, and there may be a thousand small geometries to evict.
+    const size_t goal = evicted + evicted / 2;
+    for (++evicted; evicted < goal && Evict(deadline);) ++evicted;
   }
 }
 
+absl::Status Registry::WithHostMemory(absl::FunctionRef<void()> work) {
+  return Evicting([&]() -> absl::StatusOr<bool> {
+           work();
+           return true;
+         })
+      .status();
+}
+
 absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> Registry::MakeResident(
-    std::string name, Geometry geometry) {
-  if (LeastBytes(geometry) > residency_.max_bytes) {
-    return NoRoom(LeastBytes(geometry), 0, residency_.max_bytes);
-  }
-  POWDERD_ASSIGN_OR_RETURN(std::shared_ptr<const ExactGeometry> exact,
-                           ExactGeometry::Create(std::move(geometry)));
+    const std::string& name, const std::shared_ptr<const ExactGeometry>& exact) {
   std::vector<std::shared_ptr<ResidentGeometry>> residents(devices_.size());
   std::vector<absl::Status> statuses(devices_.size());
   return Evicting([&]() -> absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> {

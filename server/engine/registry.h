@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "kernels/device.h"
 #include "kernels/geometry/build_geometry.h"
@@ -40,8 +41,9 @@ struct Lease {
   std::shared_ptr<const RegisteredGeometry> geometry;
 };
 
-// At a limit, or when a device is out of memory, it evicts geometries that have no lease, least
-// recently used first. If those in use leave no room, the newcomer gets ResourceExhausted.
+// At a limit, or when a device or the host is out of memory, it evicts geometries that have no
+// lease, least recently used first. If those in use leave no room, the newcomer gets
+// ResourceExhausted.
 //
 // Thread-safe. Register and Prepare are slow, and hold no lock while they work.
 class Registry {
@@ -61,6 +63,9 @@ class Registry {
   // go again with their geometry; but they stay if other streams use that, and so hold them anyway.
   absl::StatusOr<std::shared_ptr<const Integrators>> Prepare(const Lease& lease,
                                                              const IntegrationOptions& options);
+
+  // Calls `work` again after evictions, for as long as it throws for lack of host memory.
+  absl::Status WithHostMemory(absl::FunctionRef<void()> work);
 
   // Evicts one idle geometry at once. False if there is none.
   bool EvictNow() { return Evict(Clock::now()); }
@@ -100,9 +105,9 @@ class Registry {
   };
 
   absl::StatusOr<Registration> Build(GeometryRequest request, const std::string& key);
-  absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> MakeResident(std::string name,
-                                                                         Geometry geometry);
-  // Calls `attempt` again after each eviction, for as long as it runs out of memory.
+  absl::StatusOr<std::shared_ptr<const RegisteredGeometry>> MakeResident(
+      const std::string& name, const std::shared_ptr<const ExactGeometry>& exact);
+  // Calls `attempt` again after evictions, for as long as it runs out of memory.
   template <typename Attempt>
   auto Evicting(Attempt attempt) -> decltype(attempt());
   // Waits for a geometry that is spared, but not past `deadline`.

@@ -181,7 +181,9 @@ absl::Status GeometryUpload::AddPart(const v1::ArrayPart& part) {
                                                    array.bytes, " bytes that were announced"));
   }
   if (data.empty()) return absl::OkStatus();
-  auto* start = static_cast<char*>(array.grow(array.received + data.size()));
+  char* start = nullptr;
+  POWDERD_RETURN_IF_ERROR(registry_.WithHostMemory(
+      [&] { start = static_cast<char*>(array.grow(array.received + data.size())); }));
   std::ranges::copy(data, start + array.received);
   array.received += data.size();
   return absl::OkStatus();

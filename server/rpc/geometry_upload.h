@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "kernels/geometry/build_geometry.h"
 #include "powderd/v1/service.pb.h"
+#include "server/engine/registry.h"
 
 namespace powderd::server {
 
@@ -18,7 +19,9 @@ namespace powderd::server {
 // arrive, not when they are announced. Used by one thread, and of no more use after an error.
 class GeometryUpload {
  public:
-  explicit GeometryUpload(const GeometryLimits& limits) : limits_(limits) {}
+  // Idle geometries of `registry` give way to the arrays.
+  GeometryUpload(const GeometryLimits& limits, Registry& registry)
+      : limits_(limits), registry_(registry) {}
   GeometryUpload(const GeometryUpload&) = delete;
   GeometryUpload& operator=(const GeometryUpload&) = delete;
 
@@ -45,6 +48,7 @@ class GeometryUpload {
   absl::Status ExpectImage(const v1::ArrayHeader& header, std::optional<Image<T>>& target);
 
   const GeometryLimits limits_;
+  Registry& registry_;
   bool has_spec_ = false;
   GeometryRequest request_;
   std::map<v1::ArrayRole, Array> arrays_;

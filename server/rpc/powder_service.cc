@@ -93,7 +93,7 @@ absl::Status PowderService::Register(grpc::ServerContext& context,
   const Clock::time_point start = Clock::now();
   const MessageGuard::Ward ward(guard_, context);
   Quota::Share memory(upload_bytes_);
-  GeometryUpload upload(engine_.options().geometry_limits);
+  GeometryUpload upload(engine_.options().geometry_limits, engine_.registry());
   for (v1::RegisterGeometryRequest message; reader.Read(&message);) {
     if (!memory.Take(message.ByteSizeLong())) {
       return absl::ResourceExhaustedError(absl::StrCat("the uploads in progress pass the limit of ",

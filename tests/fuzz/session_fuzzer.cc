@@ -44,7 +44,8 @@ void Test(Input input) {
   const auto settings = server::FromProto(open);
   if (!settings.ok()) return CheckRefusal(settings.status());
 
-  server::GeometryUpload upload(kSmallLimits);
+  server::Registry registry({}, kSmallLimits, {}, {});
+  server::GeometryUpload upload(kSmallLimits, registry);
   for (v1::RegisterGeometryRequest message; !input.rest().empty() && Next(input, message);) {
     if (const absl::Status added = upload.Add(message); !added.ok()) return CheckRefusal(added);
   }

@@ -163,6 +163,37 @@ def test_refusals_come_before_any_allocation(start_daemon):
         assert_serves(client)
 
 
+@pytest.mark.parametrize("source", ["PONI", "matrix"])
+def test_idle_geometries_give_way_when_the_host_has_no_memory(start_daemon, source):
+    daemon = start_daemon("cpu")
+    shape = (1500, 1500)
+    pixels = np.arange(np.prod(shape) + 1)
+
+    def register(number):
+        """It takes some 100 MiB."""
+        if source == "PONI":
+            text = poni("Detector").replace("{}", '{"pixel1": 1e-4, "pixel2": 1e-4}')
+            return client.register(text, shape=shape, bins=100 + number, split="no")
+        weights = np.ones(len(pixels) - 1, "f4")
+        matrix = scipy.sparse.csc_matrix((weights, pixels[1:] % (100 + number), pixels))
+        return client.register_matrix(matrix, shape=shape)
+
+    with powderd.Client(daemon.address) as client, rpc.connect(daemon) as channel:
+        with rpc.LiveCall(channel, rpc.opening(SCAN.register(client))) as busy:
+            cap_memory(daemon, 400)
+            for number in range(10):
+                last = register(number)
+            busy.send(rpc.batch(SCAN.chunks))
+            SCAN.check(busy.finish().sums)
+        evictions = daemon.metrics()["powderd_geometry_evictions_total"]
+        assert 0 < evictions < 10
+        with pytest.raises(powderd.Error, match="the limit is"):
+            client.register(poni("Pilatus100k"), bins=2**22 + 1)
+        assert daemon.metrics()["powderd_geometry_evictions_total"] == evictions
+        frame = np.ones((1, *shape), "u1")
+        assert last.integrate(frame).sum_signal.sum() == pytest.approx(frame.size)
+
+
 @pytest.mark.parametrize("how", ["IPv4", "IPv6", "TLS"])
 def test_a_huge_message_is_stopped_on_its_way(start_daemon, tmp_path, how):
     if how == "IPv6" and not has_ipv6():
