@@ -16,11 +16,11 @@
 #include "client/io/image_reader.h"
 #include "client/io/location.h"
 #include "client/io/pending_file.h"
+#include "client/io/printable.h"
 #include "client/io/scan_writer.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/poni.h"
-#include "client/io/printable.h"
 
 namespace powderd::bench {
 namespace {
@@ -68,7 +68,7 @@ std::vector<Output> Outputs(const Simulator& simulator, const SimulateOptions& o
   const std::string poni = folder / "calib.poni";
   if (io::ReadPoni(poni).value_or("") != StandardPoni()) outputs.push_back({poni, WritePoni});
   const std::string mask = folder / "mask.h5";
-  const auto old_mask = io::ReadMask({.file = mask});
+  const auto old_mask = io::ReadMask({.file = mask}, {.pixels = simulator.mask().shape.pixels()});
   if (!old_mask.ok() || old_mask->shape != simulator.mask().shape ||
       old_mask->pixels != simulator.mask().pixels) {
     outputs.push_back({mask, [&](const std::string& path) -> absl::StatusOr<std::string> {

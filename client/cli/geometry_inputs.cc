@@ -8,9 +8,24 @@
 #include "client/job/flat_field.h"
 #include "client/job/orientation.h"
 #include "kernels/base/status_macros.h"
+#include "kernels/geometry/build_geometry.h"
+#include "kernels/geometry/size_checks.h"
 
 namespace powderd::cli {
 namespace {
+
+constexpr uint64_t kLargestStreamingDetector = 20'000'000;  // An Eiger 16M has 18 million pixels.
+
+io::ImageLimit LimitFor(const std::string& poni, std::optional<client::Shape> frames) {
+  if (frames)
+    return {.pixels = frames->pixels(), .objection = " but frames are " + frames->ToString()};
+  const auto read = ReadDetector(poni, std::nullopt);
+  return {.pixels = std::clamp<uint64_t>(read ? read->second.shape().pixels() : 0,
+                                         kLargestStreamingDetector, io::ImageLimit().pixels),
+          .objection =
+              ", larger than the PONI's detector or any usual one; if the frames are that large, give the PONI "
+              "their shape as max_shape"};
+}
 
 // The PONIs in use for which nobody has stated an orientation.
 std::vector<std::pair<Poni, Detector>> Unoriented(const GeometryInputs& inputs,
@@ -51,28 +66,53 @@ std::vector<std::string> GeometryInputs::MaskNames() const {
   return names;
 }
 
-absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options) {
+absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options,
+                                                std::optional<client::Shape> frames) {
   GeometryFiles read;
   if (!options.poni.empty()) {
     POWDERD_ASSIGN_OR_RETURN(read.poni, io::ReadPoni(options.poni));
     read.files.push_back(options.poni);
   }
+  io::ImageLimit limit = LimitFor(read.poni, frames);
+  const auto load = [&](const char* role, const std::string& name, auto reader) {
+    limit.subject = absl::StrCat(role, " ", name);
+    return reader(io::Location::Parse(name), limit, &read.files);
+  };
   for (const std::string& name : options.masks) {
     if (name == kDetectorMask || name == kScanMask) continue;
-    POWDERD_ASSIGN_OR_RETURN(client::Image<uint8_t> mask,
-                             io::ReadMask(io::Location::Parse(name), &read.files));
+    POWDERD_ASSIGN_OR_RETURN(client::Image<uint8_t> mask, load("mask", name, io::ReadMask));
     read.masks.emplace_back(name, std::move(mask));
   }
-  for (const auto& [name, image] :
-       {std::pair(&options.dark, &read.dark), {&options.absorption, &read.absorption}}) {
-    if (name->empty()) continue;
-    POWDERD_ASSIGN_OR_RETURN(*image, io::ReadImage(io::Location::Parse(*name), &read.files));
+  if (!options.dark.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(read.dark, load("dark", options.dark, io::ReadImage));
+  }
+  if (!options.absorption.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(read.absorption,
+                             load("absorption", options.absorption, io::ReadImage));
   }
   if (!options.flat.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(read.flat,
-                             io::ReadFlat(io::Location::Parse(options.flat), &read.files));
+    POWDERD_ASSIGN_OR_RETURN(read.flat, load("flat", options.flat, io::ReadFlat));
   }
   return read;
+}
+
+absl::Status CheckFrameSize(const IntegrateOptions& options,
+                            std::span<const client::Geometry> registered, client::Shape frames) {
+  if (frames.pixels() <= kLargestStreamingDetector) return absl::OkStatus();
+  if (!registered.empty()) {
+    return CheckShape("the geometry", registered.front().name, registered.front().shape, frames);
+  }
+  POWDERD_ASSIGN_OR_RETURN(const std::string text, io::ReadPoni(options.poni));
+  std::vector<std::string> warnings;
+  POWDERD_ASSIGN_OR_RETURN(const Poni poni, ParsePoni(text, warnings));
+  const FrameShape shape{frames.rows, frames.columns};
+  POWDERD_RETURN_IF_ERROR(ResolveDetector(poni.detector, shape, std::nullopt).status());
+  if (ReadDetector(text, std::nullopt)) return absl::OkStatus();
+  const absl::Status usual = CheckPixelCount(shape, GeometryLimits().max_pixels);
+  if (usual.ok()) return usual;
+  return {usual.code(), absl::StrCat(usual.message(),
+                                     "; if the frames are that large, give the PONI their shape as "
+                                     "max_shape, and use a daemon with a higher --max-pixels")};
 }
 
 absl::StatusOr<GeometryInputs> FitGeometry(const IntegrateOptions& options, GeometryFiles files,

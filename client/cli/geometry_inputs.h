@@ -15,7 +15,7 @@
 
 namespace powderd::cli {
 
-// The PONI, masks, dark, flat and absorption that the options name, before any frame is known.
+// The PONI, masks, dark, flat and absorption that the options name.
 struct GeometryFiles {
   std::string poni;
   std::vector<std::pair<std::string, client::Image<uint8_t>>> masks;  // By the user's names.
@@ -25,7 +25,14 @@ struct GeometryFiles {
   std::vector<std::string> files;  // All that were read.
 };
 
-absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options);
+// Refuses an image with more pixels than the `frames` before it is decoded. Until those are known,
+// an image may have as many as the PONI's detector, or as the largest that streams.
+absl::StatusOr<GeometryFiles> ReadGeometryFiles(const IntegrateOptions& options,
+                                                std::optional<client::Shape> frames = std::nullopt);
+
+// Refuses huge frames that the daemon would, before a mask of their size is read.
+absl::Status CheckFrameSize(const IntegrateOptions& options,
+                            std::span<const client::Geometry> registered, client::Shape frames);
 
 struct GeometryInputs {
   client::PoniSource source;

@@ -33,12 +33,13 @@ absl::StatusOr<std::unique_ptr<io::ScanReader>> OpenScan(const IntegrateOptions&
 // Returns the detector's own flat, where that matters.
 absl::StatusOr<std::optional<io::Flat>> CheckFlat(const IntegrateOptions& options,
                                                   const std::optional<io::Flat>& given,
-                                                  const io::ChannelFields& fields) {
+                                                  const io::ChannelFields& fields,
+                                                  client::Shape frames) {
   const bool pending = fields.flat_applied == false && !options.poni.empty() && !options.as_stored;
   std::optional<io::Flat> own;
   if (fields.flat && (given || pending)) {
-    if (absl::StatusOr<io::Flat> read = io::ReadFlat(*fields.flat); read.ok())
-      own = *std::move(read);
+    absl::StatusOr<io::Flat> read = io::ReadFlat(*fields.flat, {.pixels = frames.pixels()});
+    if (read.ok()) own = *std::move(read);
   }
   if (given && fields.flat_applied == true && job::IsDetectorsFlat(*given, own)) {
     return absl::FailedPreconditionError(
@@ -182,14 +183,16 @@ void AddRemarks(const std::optional<io::Flat>& own_flat, IntegrateInputs& inputs
 
 absl::StatusOr<IntegrateInputs> ReadInputs(const IntegrateOptions& options, Geometries registered) {
   POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<io::ScanReader> scan, OpenScan(options, registered));
-  POWDERD_ASSIGN_OR_RETURN(GeometryFiles given, ReadGeometryFiles(options));
+  POWDERD_RETURN_IF_ERROR(CheckFrameSize(options, registered, scan->shape()));
+  POWDERD_ASSIGN_OR_RETURN(GeometryFiles given, ReadGeometryFiles(options, scan->shape()));
   std::vector<std::string> files = given.files;
   files.insert(files.end(), scan->files().begin(), scan->files().end());
   const job::ScanPixels::Choices choices{.masks = options.Applies(kScanMask),
                                          .as_stored = options.as_stored,
                                          .own_limit = options.stream.max_valid.has_value()};
   POWDERD_ASSIGN_OR_RETURN(auto pixels, job::ScanPixels::Open(*scan, choices, files));
-  POWDERD_ASSIGN_OR_RETURN(const auto own_flat, CheckFlat(options, given.flat, pixels->fields()));
+  POWDERD_ASSIGN_OR_RETURN(const auto own_flat,
+                           CheckFlat(options, given.flat, pixels->fields(), scan->shape()));
   POWDERD_ASSIGN_OR_RETURN(GeometryInputs geometry,
                            FitGeometry(options, std::move(given), scan->shape(), own_flat));
   POWDERD_RETURN_IF_ERROR(AddScanMasks(options, *scan, *pixels, geometry));

@@ -57,7 +57,8 @@ absl::StatusOr<Array*> Catalog::Add(const Object& dataset) {
     H5Iinc_ref(dataset.id());
     absl::StatusOr<Dataset> stored = Dataset::Open(Handle(dataset.id()));
     POWDERD_RETURN_IF_ERROR(Annotate(stored.status(), name));
-    auto array = std::make_unique<StoredArray>(dataset.location, *std::move(stored), open_files_);
+    auto array = std::make_unique<StoredArray>(dataset.location, *std::move(stored),
+                                               content_ == kFrames, open_files_);
     if (content_ == kFrames) array->set_unwritten(FindUnwrittenFrames(dataset, *array, &files_));
     arrays_.push_back(std::move(array));
   }

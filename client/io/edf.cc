@@ -61,7 +61,7 @@ absl::StatusOr<uint32_t> Length(Header& header, const char* key) {
 
 }  // namespace
 
-ParsedImage ParseEdf(std::string_view content, uint64_t max_pixels) {
+ParsedImage ParseEdf(std::string_view content, const ImageLimit& limit) {
   const absl::string_view text(content.data(), content.size());
   const size_t open = content.find('{');
   const size_t close = std::min(content.find("}\n", open), content.find("}\r\n", open));
@@ -72,7 +72,7 @@ ParsedImage ParseEdf(std::string_view content, uint64_t max_pixels) {
   client::Image<double> image;
   POWDERD_ASSIGN_OR_RETURN(image.shape.columns, Length(header, "Dim_1"));
   POWDERD_ASSIGN_OR_RETURN(image.shape.rows, Length(header, "Dim_2"));
-  POWDERD_RETURN_IF_ERROR(CheckImageShape(image.shape, max_pixels));
+  POWDERD_RETURN_IF_ERROR(limit.Check(image.shape.rows, image.shape.columns));
   POWDERD_ASSIGN_OR_RETURN(const NumberType type, FindType(header["datatype"]));
   if (const std::string& codec = header["compression"];
       !codec.empty() && !absl::StartsWith(codec, "no")) {

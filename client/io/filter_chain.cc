@@ -36,6 +36,15 @@ absl::StatusOr<uint64_t> InflatedSize(std::span<const uint8_t> deflated) {
 
 }  // namespace
 
+absl::Status CheckChunkProportion(uint64_t chunk_bytes, uint64_t wanted) {
+  constexpr uint64_t kSmallBytes = uint64_t{64} << 20;
+  constexpr uint64_t kMostTimes = 32;
+  if (chunk_bytes <= kSmallBytes || chunk_bytes / kMostTimes <= wanted) return absl::OkStatus();
+  return absl::DataLossError(absl::StrCat("a chunk of ", chunk_bytes,
+                                          " bytes would be decoded for ", wanted,
+                                          " of them; store it in smaller chunks"));
+}
+
 absl::Status CheckChunkSize(uint64_t bytes, uint64_t expected) {
   if (bytes == expected) return absl::OkStatus();
   return absl::DataLossError(

@@ -19,6 +19,10 @@ struct Filter {
   bool operator==(const Filter&) const = default;
 };
 
+// HDF5 decodes a whole chunk for any part of it, and a chunk may be far larger than its dataset.
+// Fails with DataLoss if `chunk_bytes` is out of all proportion to the bytes that are `wanted`.
+absl::Status CheckChunkProportion(uint64_t chunk_bytes, uint64_t wanted);
+
 // Fails with DataLoss if `bytes` is not the `expected` size of a decoded chunk.
 absl::Status CheckChunkSize(uint64_t bytes, uint64_t expected);
 

@@ -15,7 +15,7 @@ namespace powderd::io {
 namespace {
 
 using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
-using Parser = ParsedImage (*)(std::string_view, uint64_t);
+using Parser = ParsedImage (*)(std::string_view, const ImageLimit&);
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
 
@@ -31,6 +31,7 @@ Parser ParserFor(std::string_view content) {
   return head.starts_with('{') && head.find('=') != std::string_view::npos ? ParseEdf : nullptr;
 }
 
+// Stops once it has more than `max_bytes`.
 absl::StatusOr<std::string> Gunzip(std::string_view content, uint64_t max_bytes) {
   constexpr int kGzipWindow = 16 + MAX_WBITS;
   z_stream stream = {};
@@ -48,10 +49,21 @@ absl::StatusOr<std::string> Gunzip(std::string_view content, uint64_t max_bytes)
     stream.avail_out = piece.size();
     outcome = inflate(&stream, Z_NO_FLUSH);
     plain.append(piece.data(), piece.size() - stream.avail_out);
-    if (plain.size() > max_bytes) return absl::InvalidArgumentError("it is too large for an image");
+    if (plain.size() > max_bytes) return plain;
   }
   if (outcome == Z_STREAM_END) return plain;
   return absl::InvalidArgumentError("its gzip data is damaged or truncated");
+}
+
+ParsedImage ParsePlain(std::string_view content, const ImageLimit& limit) {
+  const Parser parse = ParserFor(content);
+  if (parse == nullptr)
+    return absl::InvalidArgumentError("it is not EDF, TIFF, NumPy or a Fit2D mask");
+  ParsedImage image = parse(content, limit);
+  if (content.size() <= limit.file_bytes() || absl::IsOutOfRange(image.status())) return image;
+  return absl::InvalidArgumentError(absl::StrCat("it has over ", limit.file_bytes(),
+                                                 " bytes, too many for one image of up to ",
+                                                 limit.pixels, " pixels"));
 }
 
 }  // namespace
@@ -60,24 +72,25 @@ bool LooksLikeImage(std::string_view head) {
   return head.starts_with(kGzipMagic) || ParserFor(head) != nullptr;
 }
 
-ParsedImage ParseImage(std::string_view content, uint64_t max_pixels) {
-  constexpr uint64_t kMaxHeaderBytes = 1 << 20;
-  std::string plain;
-  if (content.starts_with(kGzipMagic)) {
-    POWDERD_ASSIGN_OR_RETURN(plain, Gunzip(content, max_pixels * sizeof(double) + kMaxHeaderBytes));
-    content = plain;
+ParsedImage ParseImage(std::string_view content, const ImageLimit& limit) {
+  if (!content.starts_with(kGzipMagic)) return ParsePlain(content, limit);
+  // The shape is at the start, except in some TIFF files.
+  constexpr uint64_t kStartBytes = 1 << 20;
+  POWDERD_ASSIGN_OR_RETURN(const std::string start, Gunzip(content, kStartBytes));
+  if (ParsedImage image = ParsePlain(start, limit);
+      start.size() <= kStartBytes || absl::IsOutOfRange(image.status())) {
+    return image;
   }
-  if (const Parser parse = ParserFor(content)) return parse(content, max_pixels);
-  return absl::InvalidArgumentError("it is not EDF, TIFF, NumPy or a Fit2D mask");
+  POWDERD_ASSIGN_OR_RETURN(const std::string plain, Gunzip(content, limit.file_bytes()));
+  return ParsePlain(plain, limit);
 }
 
-absl::Status CheckImageShape(client::Shape shape, uint64_t max_pixels) {
-  if (shape.pixels() > 0 && shape.pixels() <= max_pixels) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("it is ", shape.ToString(), ", which is not one detector image"));
+absl::Status ImageLimit::Check(uint64_t rows, uint64_t columns) const {
+  if (rows > 0 && columns > 0 && columns <= pixels / rows) return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat(subject, " is ", rows, " x ", columns, objection));
 }
 
-ParsedImage ParseFit2dMask(std::string_view content, uint64_t max_pixels) {
+ParsedImage ParseFit2dMask(std::string_view content, const ImageLimit& limit) {
   constexpr size_t kHeaderBytes = 1024;
   constexpr size_t kShapeOffset = 16;
   if (content.size() < kHeaderBytes) {
@@ -88,7 +101,7 @@ ParsedImage ParseFit2dMask(std::string_view content, uint64_t max_pixels) {
   client::Image<double> image;
   image.shape = {.rows = static_cast<uint32_t>(lengths[1]),
                  .columns = static_cast<uint32_t>(lengths[0])};
-  POWDERD_RETURN_IF_ERROR(CheckImageShape(image.shape, max_pixels));
+  POWDERD_RETURN_IF_ERROR(limit.Check(image.shape.rows, image.shape.columns));
   const std::string_view bits = content.substr(kHeaderBytes);
   const size_t row_bytes = (size_t{image.shape.columns} + 31) / 32 * 4;
   if (bits.size() / row_bytes < image.shape.rows) {

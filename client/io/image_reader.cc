@@ -12,7 +12,6 @@
 #include "client/io/catalog.h"
 #include "client/io/dataset_search.h"
 #include "client/io/file_driver.h"
-#include "client/io/image_formats.h"
 #include "client/io/small_values.h"
 #include "client/io/surroundings.h"
 #include "kernels/base/status_macros.h"
@@ -36,19 +35,8 @@ absl::StatusOr<Array*> OpenInput(const Location& location, const Wanted& wanted,
   return array;
 }
 
-// Of the part `image` of the array.
-absl::StatusOr<client::Shape> ShapeOf(const Array& array, const Dimensions& image) {
-  if (!IsImage(image) || Volume(image) > kMaxImagePixels) {
-    return absl::InvalidArgumentError(absl::StrCat(array.location().ToString(), " is ",
-                                                   ToString(array.dimensions()),
-                                                   ", which is not one detector image"));
-  }
-  return client::Shape{.rows = static_cast<uint32_t>(image.end()[-2]),
-                       .columns = static_cast<uint32_t>(image.back())};
-}
-
 // Sets `location` to where the image really is.
-absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location,
+absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location, const ImageLimit& limit,
                                                     std::vector<std::string>* files) {
   const Hdf5Lock lock;
   Catalog catalog;
@@ -57,8 +45,14 @@ absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location,
   location = array->location();
   const std::string name = location.ToString();
   const Dimensions& dimensions = array->dimensions();
+  if (!IsImage(dimensions)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is ", ToString(dimensions), ", which is not one detector image"));
+  }
+  POWDERD_RETURN_IF_ERROR(limit.Check(dimensions.end()[-2], dimensions.back()));
   client::Image<double> image;
-  POWDERD_ASSIGN_OR_RETURN(image.shape, ShapeOf(*array, dimensions));
+  image.shape = {.rows = static_cast<uint32_t>(dimensions.end()[-2]),
+                 .columns = static_cast<uint32_t>(dimensions.back())};
   image.pixels.resize(image.shape.pixels());
   const absl::Status status = array->Read(Box::All(dimensions), kDouble, image.pixels.data());
   POWDERD_RETURN_IF_ERROR(Annotate(status, "cannot read all of the image " + name));
@@ -82,10 +76,10 @@ absl::Status ReadValues(Array& array, uint64_t first, std::span<double> values) 
 }
 
 // float64 keeps every value that is not 0 from becoming 0.
-absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location,
+absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location, const ImageLimit& limit,
                                                    std::vector<std::string>* files) {
   POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, kImageHeadBytes));
-  if (FindSuperblock(location.file)) return ReadHdf5Image(location, files);
+  if (FindSuperblock(location.file)) return ReadHdf5Image(location, limit, files);
   if (!LooksLikeImage(head)) {
     return absl::InvalidArgumentError(location.file +
                                       " is not HDF5, EDF, TIFF, NumPy or a Fit2D mask");
@@ -95,10 +89,11 @@ absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location,
         absl::StrCat(location.file, " is not HDF5, so it has no dataset ", location.dataset));
   }
   if (files != nullptr) files->push_back(location.file);
-  POWDERD_ASSIGN_OR_RETURN(const std::string content, ReadFile(location.file));
-  absl::StatusOr<client::Image<double>> image = ParseImage(content);
-  POWDERD_RETURN_IF_ERROR(Annotate(image.status(), location.file));
-  return image;
+  POWDERD_ASSIGN_OR_RETURN(const std::string content,
+                           ReadFile(location.file, limit.file_bytes() + 1));
+  ParsedImage image = ParseImage(content, limit);
+  if (image.ok() || absl::IsOutOfRange(image.status())) return image;
+  return Annotate(image.status(), location.file);
 }
 
 std::string LastName(const Location& location) {
@@ -133,10 +128,10 @@ bool IsPixelMaskName(const std::string& name) {
 
 bool Rejects(double value) { return value != 0 && std::fmod(value, 0x10000) != 0; }
 
-absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location,
+absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location, const ImageLimit& limit,
                                                 std::vector<std::string>* files) {
   Location found = location;
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, files));
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
   const bool tagged = IsPixelMaskName(LastName(location)) || IsPixelMaskName(LastName(found));
   const bool upside_down =
       found.dataset.empty() && (absl::EndsWithIgnoreCase(location.file, ".mask") ||
@@ -153,15 +148,16 @@ absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location,
   return mask;
 }
 
-absl::StatusOr<client::Image<float>> ReadImage(const Location& location,
+absl::StatusOr<client::Image<float>> ReadImage(const Location& location, const ImageLimit& limit,
                                                std::vector<std::string>* files) {
-  POWDERD_ASSIGN_OR_RETURN(Flat read, ReadFlat(location, files));
+  POWDERD_ASSIGN_OR_RETURN(Flat read, ReadFlat(location, limit, files));
   return std::move(read.image);
 }
 
-absl::StatusOr<Flat> ReadFlat(const Location& location, std::vector<std::string>* files) {
+absl::StatusOr<Flat> ReadFlat(const Location& location, const ImageLimit& limit,
+                              std::vector<std::string>* files) {
   Location found = location;
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, files));
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
   Flat flat{.image = {.shape = image.shape, .pixels = {image.pixels.begin(), image.pixels.end()}}};
   for (const Location& name : {location, found}) {
     flat.multiplies = flat.multiplies || (LastName(name) == "flatfield" && IsOfDectris(name));

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/io/image_formats.h"
 #include "client/io/location.h"
 #include "powderd/types.h"
 
@@ -26,10 +27,10 @@ bool Rejects(double value);
 // Reads one image of any numeric type from HDF5 or a format of image_formats.h. The mask is 1
 // wherever the image is not 0, or a pixel_mask rejects. A file of Dioptas's, NAME.mask, holds the
 // image upside down, and is turned over.
-absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location,
+absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location, const ImageLimit& limit,
                                                 std::vector<std::string>* files = nullptr);
 
-absl::StatusOr<client::Image<float>> ReadImage(const Location& location,
+absl::StatusOr<client::Image<float>> ReadImage(const Location& location, const ImageLimit& limit,
                                                std::vector<std::string>* files = nullptr);
 
 struct Flat {
@@ -37,7 +38,8 @@ struct Flat {
   bool multiplies = false;  // It is a Dectris detector's own. Frames are divided by any other.
 };
 
-absl::StatusOr<Flat> ReadFlat(const Location& location, std::vector<std::string>* files = nullptr);
+absl::StatusOr<Flat> ReadFlat(const Location& location, const ImageLimit& limit,
+                              std::vector<std::string>* files = nullptr);
 
 // An HDF5 dataset as layers, each of which is an image or a single number.
 class LayeredField {

@@ -84,7 +84,7 @@ absl::StatusOr<Header> ParseHeader(std::string text) {
 
 }  // namespace
 
-ParsedImage ParseNpy(std::string_view content, uint64_t max_pixels) {
+ParsedImage ParseNpy(std::string_view content, const ImageLimit& limit) {
   constexpr size_t kVersionOffset = 6;
   constexpr size_t kLengthOffset = 8;
   absl::Status truncated = absl::InvalidArgumentError("the NumPy file is truncated");
@@ -101,7 +101,7 @@ ParsedImage ParseNpy(std::string_view content, uint64_t max_pixels) {
   if (content.size() < header_bytes) return truncated;
   POWDERD_ASSIGN_OR_RETURN(const Header header,
                            ParseHeader(std::string(content.substr(0, header_bytes))));
-  POWDERD_RETURN_IF_ERROR(CheckImageShape(header.shape, max_pixels));
+  POWDERD_RETURN_IF_ERROR(limit.Check(header.shape.rows, header.shape.columns));
   content.remove_prefix(header_bytes);
   if (content.size() / header.type.bytes < header.shape.pixels()) return truncated;
 

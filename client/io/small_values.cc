@@ -6,6 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "client/io/dataspace.h"
+#include "client/io/filter_chain.h"
 
 namespace powderd::io {
 namespace {
@@ -35,6 +37,14 @@ class Holder {
   hid_t type() const { return type_.id(); }
   bool Read(hid_t type, void* values) const {
     if (attribute_) return H5Aread(handle_.id(), type, values) >= 0;
+    const Handle creation(H5Dget_create_plist(handle_.id()));
+    Dimensions chunk(H5S_MAX_RANK, 1);
+    const size_t bytes = H5Tget_size(type_.id());
+    if (H5Pget_nfilters(creation.id()) > 0 &&
+        H5Pget_chunk(creation.id(), H5S_MAX_RANK, chunk.data()) > 0 &&
+        !CheckChunkProportion(Volume({Volume(chunk), bytes}), count_ * bytes).ok()) {
+      return false;
+    }
     return H5Dread(handle_.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
   }
 

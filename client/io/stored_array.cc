@@ -32,11 +32,12 @@ void OpenFiles::Add(StoredArray& array) {
   open_.pop_front();
 }
 
-StoredArray::StoredArray(Location location, Dataset dataset, OpenFiles& open_files)
+StoredArray::StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files)
     : Array(std::move(location), dataset.dimensions()),
       open_files_(open_files),
       dataset_(std::make_shared<const Dataset>(std::move(dataset))),
-      storage_(dataset_->storage()) {
+      storage_(dataset_->storage()),
+      of_scan_(of_scan) {
   set_value_type(storage_.type);
   const std::vector<Filter>& filters = storage_.filters;
   if (filters.empty()) codec_.emplace();
@@ -108,6 +109,12 @@ FramePlace StoredArray::Locate(uint64_t frame) { return {this, frame, CheckWritt
 absl::Status StoredArray::Read(const Box& box, NumberType type, void* values) {
   // The frames after the first are read ahead, and located when their turn comes.
   POWDERD_RETURN_IF_ERROR(CheckWritten(FrameAt(box.start, dimensions())));
+  if (!storage_.filters.empty()) {
+    const uint64_t values = Volume(storage_.chunk) / (of_scan_ ? FrameCount(storage_.chunk) : 1);
+    POWDERD_RETURN_IF_ERROR(Annotate(
+        CheckChunkProportion(values * storage_.type.bytes, Volume(box.count) * storage_.type.bytes),
+        location().ToString()));
+  }
   const Hdf5Lock lock;
   POWDERD_RETURN_IF_ERROR(EnsureOpen());
   const absl::Status status = dataset_->Read(box, type, values);

@@ -47,7 +47,8 @@ struct FrameBytes {
 
 class StoredArray final : public Array {
  public:
-  StoredArray(Location location, Dataset dataset, OpenFiles& open_files);
+  // A chunk of a scan may hold any number of frames, which are all wanted in turn.
+  StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files);
 
   FramePlace Locate(uint64_t frame) override;
   absl::Status Read(const Box& box, NumberType type, void* values) override;
@@ -87,6 +88,7 @@ class StoredArray final : public Array {
   OpenFiles& open_files_;
   std::shared_ptr<const Dataset> dataset_;  // Null while it is closed.
   const Storage storage_;
+  const bool of_scan_;
   std::optional<ChunkCodec> codec_;  // Empty if the daemon cannot decode the chunks.
   Dimensions grid_;                  // Chunks along each axis.
   std::unordered_map<uint64_t, std::vector<IndexEntry>> index_;  // By page.

@@ -125,18 +125,25 @@ absl::StatusOr<Piece> DescribePiece(const Tiff& tiff, client::Shape image) {
 
 }  // namespace
 
-ParsedImage ParseTiff(std::string_view content, uint64_t max_pixels) {
+ParsedImage ParseTiff(std::string_view content, const ImageLimit& limit) {
   MemoryFile file{.content = content};
-  const Tiff tiff = Open(file, (max_pixels + (1 << 17)) * 2 * sizeof(double));
+  const Tiff tiff = Open(file, limit.file_bytes());
   if (tiff == nullptr) return file.Damaged();
   client::Image<double> image;
   image.shape = {Tag<uint32_t>(tiff, TIFFTAG_IMAGELENGTH), Tag<uint32_t>(tiff, TIFFTAG_IMAGEWIDTH)};
-  POWDERD_RETURN_IF_ERROR(CheckImageShape(image.shape, max_pixels));
+  POWDERD_RETURN_IF_ERROR(limit.Check(image.shape.rows, image.shape.columns));
   POWDERD_ASSIGN_OR_RETURN(const Piece piece, DescribePiece(tiff, image.shape));
-  if (!CheckImageShape(piece.shape, max_pixels).ok()) return file.Damaged();
+  if (piece.shape.pixels() == 0) return file.Damaged();
+  // A writer may round a tile up to a power of two, or have one size for every image.
+  if (piece.shape.pixels() > std::max<uint64_t>(4 * image.shape.pixels(), 2048 * 2048UL)) {
+    return absl::InvalidArgumentError(absl::StrCat("the TIFF image is ", image.shape.ToString(),
+                                                   " but its tiles are ", piece.shape.ToString(),
+                                                   "; save it without tiles"));
+  }
 
   const bool tiled = TIFFIsTiled(tiff.get()) != 0;
   std::vector<char> stored(piece.shape.rows * piece.row_bytes());
+  image.pixels.reserve(image.shape.pixels());
   uint32_t number = 0;
   for (uint64_t top = 0; top < image.shape.rows; top += piece.shape.rows) {
     const size_t rows = std::min<uint64_t>(piece.shape.rows, image.shape.rows - top);

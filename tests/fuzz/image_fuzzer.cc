@@ -9,7 +9,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using powderd::io::ParseImage;
   constexpr uint64_t kMaxPixels = 1 << 14;
   const std::string_view file(reinterpret_cast<const char*>(data), size);
-  const auto image = ParseImage(file, kMaxPixels);
+  const auto image = ParseImage(file, {.pixels = kMaxPixels});
   if (!image.ok()) {
     FUZZ_CHECK(!image.status().message().empty());
     return 0;
@@ -17,10 +17,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint64_t pixels = image->shape.pixels();
   FUZZ_CHECK(pixels > 0 && pixels <= kMaxPixels && image->pixels.size() == pixels);
   FUZZ_CHECK(powderd::io::LooksLikeImage(file.substr(0, powderd::io::kImageHeadBytes)));
-  FUZZ_CHECK(!ParseImage(file, pixels - 1).ok());
+  FUZZ_CHECK(!ParseImage(file, {.pixels = pixels - 1}).ok());
 
   // Pixels that come from anywhere but the file would differ.
-  const auto again = ParseImage(std::string(file), kMaxPixels);
+  const auto again = ParseImage(std::string(file), {.pixels = kMaxPixels});
   FUZZ_CHECK(again.ok() && again->shape == image->shape);
   FUZZ_CHECK(std::memcmp(again->pixels.data(), image->pixels.data(), pixels * sizeof(double)) == 0);
   return 0;
