@@ -154,7 +154,8 @@ def main():
     flags, rows, found = arguments(), [], None
     text, mask = sys.stderr if flags.json else sys.stdout, None
     if flags.mask:
-        mask = importlib.import_module("powderd._cli.files").read_image(flags.mask)
+        files = importlib.import_module("powderd._cli.files")
+        mask = files.read_image(flags.mask, lambda _: "", "mask")
     with open_dataset(flags.scan, (3,)) as dataset:
         options = {"dtype": dataset.dtype, **OUTPUTS[flags.outputs]}
         for count in flags.connections:

@@ -184,15 +184,15 @@ class Dispatcher:
         if len(away) < len(failures) and not any(node.has_answered for node in away):
             self.stop(self._nodes.summary(failures))
         elif self._outage >= (limit := self._nodes.outage_timeout):
-            lead = f"no node has been usable for {limit:g} s:\n" if limit else ""
+            lead = f"no node has been usable for {limit:g} s: " if limit else ""
             self.stop(UnavailableError(lead + self._nodes.causes(failures)))
 
 
 def _given_up(parcel: Parcel) -> Error:
     first, last = parcel.due[0], parcel.due[-1]
     frames = f"frame {first}" if first == last else f"frames {first} to {last}"
-    causes = "\n".join(parcel.losses)
+    causes = "; ".join(parcel.losses)
     return UnavailableError(
         f"gave up on {frames} after {len(parcel.losses)} tries, in each of which the node failed; "
-        f"a frame from there on may be the cause:\n{causes}"
+        f"a frame from there on may be the cause: {causes}"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from ._checks import shape_text
 from ._chunk import Unreadable
 from ._errors import InvalidInputError
 from ._scans.links import Files
+from ._scans.storage import chunk_excess
 
 # A detector's own images, which some files give a third axis.
 _NOT_FRAMES = ("/pixel_mask", "/mask", "/flatfield", "/trimbit")
@@ -118,6 +120,8 @@ def open_dataset(location: str, ranks: Sequence[int]) -> Iterator[Any]:
             raise InvalidInputError(problem + cause) from None
         if not isinstance(found, h5py.Dataset) or found.ndim not in ranks:
             raise InvalidInputError(problem)
+        if excess := chunk_excess(found, math.prod(found.chunks or ()), found.size or 0):
+            raise InvalidInputError(excess)
         yield found
 
 

@@ -173,9 +173,9 @@ class Nodes:
         return kind(self.causes(failures))
 
     def causes(self, failures: Mapping[Node, Error]) -> str:
-        """A line for each node, and for each name that has no address."""
-        lines = [describe(node, failure) for node, failure in failures.items()]
-        return "\n".join([*lines, *map(str, self.unresolved.values())])
+        """Of each node, and of each name that has no address."""
+        causes = [describe(node, failure) for node, failure in failures.items()]
+        return "; ".join([*causes, *map(str, self.unresolved.values())])
 
     def _claim_lookup(self) -> bool:
         is_due = self._has_dns_names and time.monotonic() > self._resolved_at + RESOLVE_SECONDS

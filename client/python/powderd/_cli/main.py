@@ -2,15 +2,22 @@
 
 import argparse
 import importlib
-import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .. import __version__
 from .._addresses import DEFAULT_ADDRESS, split_addresses
 from .._errors import Error, GeometryWarning, InvalidInputError
 from .._options import ERROR_MODELS
 from .._poni import SPLITS
+from .say import printable, say
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """A wildcard puts anyone's file names among the arguments."""
+        super().error(printable(message))
 
 
 def _count(text: str) -> int:
@@ -102,7 +109,7 @@ def _add_watch_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="python -m powderd", description="Commands of powderd that need pyFAI or matplotlib."
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -153,12 +160,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as missing:
         needs_pyfai = flags.command in ("register", "verify")
         packages = "pyFAI h5py hdf5plugin" if needs_pyfai else "matplotlib h5py"
-        print(
-            f"error: No module named {missing.name!r}; run `pip install {packages}`",
-            file=sys.stderr,
-        )
+        say(f"error: No module named {missing.name!r}; run `pip install {packages}`")
     except (Error, OSError) as failure:
-        print(f"error: {failure}", file=sys.stderr)
+        say(f"error: {failure}")
     except KeyboardInterrupt:
         return 130
     return 1

@@ -1,7 +1,10 @@
 """`python -m powderd register`."""
 
+import functools
+import math
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,8 @@ from .._geometry import Geometry
 from .._poni import read_poni
 from .connect import connect
 from .files import read_image, read_mask
+from .image_size import LARGEST_USUAL_DETECTOR
+from .say import say
 
 
 def load_integrator(path: str) -> Any:
@@ -25,9 +30,20 @@ def load_integrator(path: str) -> Any:
         raise InvalidInputError(f"pyFAI cannot load {path}: {reason}") from None
 
 
-def geometry_options(flags: Namespace) -> dict[str, Any]:
+def _objection(poni: str, frames: Sequence[int] | None, pixels: int) -> str:
+    if frames:
+        return f" but frames are {shape_text(frames)}" if pixels > math.prod(frames) else ""
+    if pixels <= LARGEST_USUAL_DETECTOR:
+        return ""
+    if pixels <= math.prod(load_integrator(poni).detector.max_shape or ()):
+        return ""
+    return ", larger than the PONI's detector or any usual one; if the frames are too, give --shape"
+
+
+def geometry_options(flags: Namespace, frames: Sequence[int] | None) -> dict[str, Any]:
     """The keyword arguments of `Client.register`, but for the shape."""
-    masks = {path: read_mask(path) for path in flags.mask if path != "detector"}
+    limit = functools.partial(_objection, flags.poni, frames)
+    masks = {path: read_mask(path, limit) for path in flags.mask if path != "detector"}
     if len({mask.shape for mask in masks.values()}) > 1:
         shapes = (f"{path} is {shape_text(mask.shape)}" for path, mask in masks.items())
         raise InvalidInputError(f"the masks differ in shape: {', '.join(shapes)}")
@@ -35,7 +51,10 @@ def geometry_options(flags: Namespace) -> dict[str, Any]:
     files = {name: getattr(flags, name) for name in ("dark", "flat", "absorption")}
     return {
         **{name: getattr(flags, name) for name in plain},
-        **{name: None if path is None else read_image(path) for name, path in files.items()},
+        **{
+            name: None if path is None else read_image(path, limit, name)
+            for name, path in files.items()
+        },
         "mask": np.logical_or.reduce(list(masks.values())) if masks else None,
         "mask_only": flags.mask_only and "detector" not in flags.mask,
         "solid_angle": not flags.no_solid_angle,
@@ -50,12 +69,12 @@ def register(client: Client, poni: str, options: dict[str, Any]) -> Geometry:
     except UnsupportedError:
         geometry = client.register(load_integrator(poni), **options)
     for warning in geometry.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        say(f"warning: {warning}")
     return geometry
 
 
 def run(flags: Namespace) -> int:
-    options = geometry_options(flags)
+    options = geometry_options(flags, flags.shape)
     with connect(flags) as client:
-        print(register(client, flags.poni, {**options, "shape": flags.shape}).name)
+        say(register(client, flags.poni, {**options, "shape": flags.shape}).name, sys.stdout)
     return 0

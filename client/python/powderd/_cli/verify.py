@@ -24,6 +24,7 @@ from .._result import FrameStatus, Result
 from .connect import connect
 from .private_daemon import private_daemon
 from .register import geometry_options, load_integrator, register
+from .say import say
 
 # The extremes of the 32-bit and 64-bit types, as float32 holds them.
 _FLOAT_MARKERS = [2.0**31, -(2.0**31), 2.0**32, 2.0**63, -(2.0**63), 2.0**64]
@@ -204,14 +205,12 @@ def _samples(scan: Chunks, count: int) -> dict[int, NDArray[Any]]:
 
 
 def run(flags: Namespace) -> int:
-    options = geometry_options(flags)
     with contextlib.ExitStack() as stack:
         location = f"{flags.scan}::{flags.dataset}" if flags.dataset else flags.scan
         scan = resolve(location, flags.channel)
         for path in scan.absent_files:
-            print(f"warning: the frames of {path} are missing", file=sys.stderr)
-        samples = _samples(scan, flags.samples)
-        indices = list(samples)
+            say(f"warning: the frames of {path} are missing")
+        options = geometry_options(flags, scan.shape[1:])
         monitors = read_monitor(flags.monitor, len(scan)) if flags.monitor else None
         if flags.server:
             client = stack.enter_context(connect(flags))
@@ -219,6 +218,8 @@ def run(flags: Namespace) -> int:
             address = stack.enter_context(private_daemon(flags.devices))
             client = stack.enter_context(Client(address, ring_bytes=0, credentials=Credentials()))
         geometry = register(client, flags.poni, {**options, "shape": scan.shape[1:]})
+        samples = _samples(scan, flags.samples)  # Now that their size has been accepted.
+        indices = list(samples)
         ours = geometry.integrate(
             scan[indices],
             error_model=flags.error_model,
@@ -236,7 +237,7 @@ def run(flags: Namespace) -> int:
                 raise Error(f"frame {index}: {error.message.partition(': ')[2]}")
         info = client.info()
         devices = ", ".join(device.name for device in info.devices)
-        print(f"powderd {info.version} on {devices} against pyFAI {pyFAI.version}")
+        say(f"powderd {info.version} on {devices} against pyFAI {pyFAI.version}", sys.stdout)
 
         largest = 0.0
         for row, index in enumerate(indices):
@@ -252,5 +253,5 @@ def run(flags: Namespace) -> int:
     verdict = "within" if agrees else "above"
     print(f"largest relative difference: {largest:.2g} ({verdict} {flags.tolerance:g})")
     for note in [] if agrees else reference.known_differences():
-        print(f"note: {note}", file=sys.stderr)
+        say(f"note: {note}")
     return 0 if agrees else 1

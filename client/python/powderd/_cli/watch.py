@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from .._errors import Error
 from .._live_view import FIGURE_SIZE, LiveView
 from .._watch import Watch
 from .connect import connect
+from .say import say
 
 _EVENT_SECONDS = 0.02
 
@@ -74,6 +74,6 @@ def run(flags: Namespace) -> int:
     with connect(flags) as client:
         name = flags.name or _only_stream(client)
         with client.watch(name, rate=flags.rate, geometry=flags.geometry) as watch:
-            print(f"watching {name!r}", file=sys.stderr, flush=True)
+            say(f"watching {name!r}")
             (_in_file if flags.output else _in_window)(watch, name, flags)
     return 0

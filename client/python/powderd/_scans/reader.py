@@ -20,7 +20,7 @@ from .._result import FrameStatus
 from .._wire import RAW, Form, Ints
 from .layout import Absent, Layout, Leaf, Mosaic, Source, selector
 from .links import Files, damaged, missing
-from .storage import ChunkIndex, Storage, lacks_header
+from .storage import ChunkIndex, Storage, chunk_excess, lacks_header
 
 # So many frames are located at a time, in so many datasets at most.
 _STEP_FRAMES, _STEP_LEAVES = 4096, 64
@@ -232,6 +232,9 @@ class Reader(Files):
             dataset = found.dataset
             if chunks is None and not dataset.id.get_storage_size():
                 raise _unwritten(source, image)
+            areas = (math.prod(each[-2:]) for each in (chunks or (), storage.shape))
+            if excess := chunk_excess(dataset, *areas):
+                raise damaged(excess)
             if chunks is not None and self._index(source) is None:
                 corner = [i - i % n for i, n in zip(at, chunks, strict=False)]
                 for tile in itertools.product(*map(range, (0, 0), storage.shape[-2:], chunks[-2:])):

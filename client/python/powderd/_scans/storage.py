@@ -14,11 +14,26 @@ from numpy.typing import NDArray
 from .._cargo import StoredFile
 from .._options import PIXEL_TYPES
 from .._wire import BITSHUFFLE_LZ4, ENCODINGS, RAW, Form, Ints
+from .links import label_of
 
 _BITSHUFFLE, _LZ4 = 32008, 32004
 _BITSHUFFLE_CODECS = {0: "bitshuffle", 2: "bitshuffle-lz4", 3: "bitshuffle-zstd"}
 _LARGEST_BLOCK_BYTES = 256 << 20  # That the daemon decodes for several frames.
 _HEADERLESS = ENCODINGS["bitshuffle-lz4-headerless"]
+_SMALL_CHUNK_BYTES, _MOST_TIMES = 64 << 20, 32
+
+
+def chunk_excess(dataset: Any, chunk_values: int, wanted_values: int) -> str:
+    """HDF5 decodes a whole chunk for any part of it. Says so if that is out of all proportion."""
+    chunk, wanted = (count * dataset.dtype.itemsize for count in (chunk_values, wanted_values))
+    if chunk <= max(_SMALL_CHUNK_BYTES, _MOST_TIMES * wanted):
+        return ""
+    if not dataset.id.get_create_plist().get_nfilters():
+        return ""
+    return (
+        f"{label_of(dataset)}: a chunk of {chunk} bytes would be decoded for {wanted} of them; "
+        "store it in smaller chunks"
+    )
 
 
 @dataclass(frozen=True)
