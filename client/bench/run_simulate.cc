@@ -16,6 +16,7 @@
 #include "client/io/image_reader.h"
 #include "client/io/location.h"
 #include "client/io/pending_file.h"
+#include "client/io/printable.h"
 #include "client/io/scan_writer.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
@@ -67,7 +68,7 @@ std::vector<Output> Outputs(const Simulator& simulator, const SimulateOptions& o
   const std::string poni = folder / "calib.poni";
   if (io::ReadPoni(poni).value_or("") != StandardPoni()) outputs.push_back({poni, WritePoni});
   const std::string mask = folder / "mask.h5";
-  const auto old_mask = io::ReadMask({.file = mask});
+  const auto old_mask = io::ReadMask({.file = mask}, {.pixels = simulator.mask().shape.pixels()});
   if (!old_mask.ok() || old_mask->shape != simulator.mask().shape ||
       old_mask->pixels != simulator.mask().pixels) {
     outputs.push_back({mask, [&](const std::string& path) -> absl::StatusOr<std::string> {
@@ -106,7 +107,7 @@ absl::Status WriteFiles(const Simulator& simulator, const SimulateOptions& optio
     const absl::StatusOr<std::string> summary = outputs[i].write(files[i]->temporary_path());
     POWDERD_RETURN_IF_ERROR(Annotate(summary.status(), "cannot write " + outputs[i].path));
     POWDERD_RETURN_IF_ERROR(files[i]->Commit());
-    absl::PrintF("Wrote %s: %s\n", outputs[i].path, *summary);
+    absl::PrintF("Wrote %s: %s\n", io::Printable(outputs[i].path), *summary);
   }
   return absl::OkStatus();
 }

@@ -20,6 +20,7 @@ add_library(
   job_record.cc
   links.cc
   location.cc
+  mapping_heap.cc
   missing_tail.cc
   nearby_numbers.cc
   nexus.cc
@@ -32,6 +33,7 @@ add_library(
   own_filters.cc
   pending_file.cc
   pixel_markers.cc
+  printable.cc
   readings.cc
   result_sink.cc
   result_store.cc
@@ -44,6 +46,7 @@ add_library(
   scan_reader.cc
   scan_survey.cc
   scan_writer.cc
+  selection.cc
   series_numbering.cc
   small_values.cc
   stored_array.cc
@@ -58,4 +61,4 @@ add_library(
 target_link_libraries(
   powderd_io
   PUBLIC powderd::client
-  PRIVATE powderd_base powderd_chunk HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB absl::time)
+  PRIVATE powderd_base powderd_chunk HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB absl::cord absl::time)

@@ -105,7 +105,8 @@ absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins,
   });
   std::partial_sum(part_starts.begin(), part_starts.end(), part_starts.begin());
   if (part_starts.back() > INT32_MAX || result.row_units.size() > kMaxRows) {
-    return absl::ResourceExhaustedError("the matrix is too large to hold in fixed point");
+    return absl::ResourceExhaustedError(
+        "the matrix is too large to hold in fixed point; the limit is 2^32 entries");
   }
 
   result.column_starts = Table<uint32_t>(pixels + 1);

@@ -58,9 +58,10 @@ TEST(EvictionTest, GeometriesInUseStayAndCountEvenWhenDeleted) {
   Rig rig({FakeTraits(1, 4)}, RoomFor(1));
   Registry& registry = rig.engine->registry();
   TestStream stream = rig.Open();
-  EXPECT_EQ(registry.Register(SmallGeometry(10)).status(),
-            absl::ResourceExhaustedError("geometry memory is full: 2000 bytes are needed, 1000 of "
-                                         "them by geometries in use, but the limit is 1000"));
+  EXPECT_EQ(
+      registry.Register(SmallGeometry(10)).status(),
+      absl::ResourceExhaustedError("geometry memory is full: 2000 bytes are needed, 1000 of "
+                                   "them by geometries in use, which passes the limit of 1000"));
   ASSERT_TRUE(registry.Delete(rig.name, Owner::Root()).ok());
   EXPECT_TRUE(absl::IsResourceExhausted(registry.Register(SmallGeometry(10)).status()));
   stream->Submit(MakeRequest(0, 10));

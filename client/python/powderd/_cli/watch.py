@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from .._errors import Error
 from .._live_view import FIGURE_SIZE, LiveView
 from .._watch import Watch
 from .connect import connect
+from .say import say
 
 _EVENT_SECONDS = 0.02
 _SHARING = "another user's stream shows only if it is opened with --shared"
@@ -25,7 +25,7 @@ def _choose_stream(client: Client, flags: Namespace) -> str:
     )
     if flags.name:
         if flags.name not in names:
-            print(f"waiting for {flags.name!r} to open; {_SHARING}", file=sys.stderr)
+            say(f"waiting for {flags.name!r} to open; {_SHARING}")
         return str(flags.name)
     if len(names) == 1:
         return names[0]
@@ -84,6 +84,6 @@ def run(flags: Namespace) -> int:
         with client.watch(
             name, rate=flags.rate, geometry=flags.geometry, owner=flags.owner
         ) as watch:
-            print(f"watching {name!r}", file=sys.stderr, flush=True)
+            say(f"watching {name!r}")
             (_in_file if flags.output else _in_window)(watch, name, flags)
     return 0
