@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "absl/strings/str_cat.h"
 #include "kernels/base/parallel.h"
 #include "kernels/exact/accumulate.h"
 
@@ -106,7 +107,8 @@ absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins,
   std::partial_sum(part_starts.begin(), part_starts.end(), part_starts.begin());
   if (part_starts.back() > INT32_MAX || result.row_units.size() > kMaxRows) {
     return absl::ResourceExhaustedError(
-        "the matrix is too large to hold in fixed point; the limit is 2^32 entries");
+        absl::StrCat("the matrix is too large to hold in fixed point; the limit is ", INT32_MAX,
+                     " entries and ", kMaxRows, " rows"));
   }
 
   result.column_starts = Table<uint32_t>(pixels + 1);

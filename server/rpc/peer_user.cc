@@ -90,8 +90,9 @@ absl::Status TrySockDiag() {
       getsockname(listener.get(), any, &size) != 0) {
     return Failed("a socket on loopback", errno);
   }
-  POWDERD_ASSIGN_OR_RETURN(const inet_diag_msg found,
-                           FindOtherEnd({.local = {}, .remote = ToEndpoint(*any)}));
+  Endpoints ends;
+  ends.remote = ToEndpoint(*any);
+  POWDERD_ASSIGN_OR_RETURN(const inet_diag_msg found, FindOtherEnd(ends));
   if (found.idiag_uid != geteuid()) return absl::InternalError("sock_diag names the wrong user");
   return absl::OkStatus();
 }
