@@ -108,7 +108,7 @@ absl::Status CheckFrameSize(const IntegrateOptions& options,
   const FrameShape shape{frames.rows, frames.columns};
   POWDERD_RETURN_IF_ERROR(ResolveDetector(poni.detector, shape, std::nullopt).status());
   if (ReadDetector(text, std::nullopt)) return absl::OkStatus();
-  const absl::Status usual = CheckPixelCount(shape, GeometryLimits().max_pixels);
+  absl::Status usual = CheckPixelCount(shape, GeometryLimits().max_pixels);
   if (usual.ok()) return usual;
   return {usual.code(), absl::StrCat(usual.message(),
                                      "; if the frames are that large, give the PONI their shape as "

@@ -1,4 +1,4 @@
-"""Files that ask the bridge for much memory, or that have hostile names."""
+"""Files and messages that ask the bridge for much memory, or that have hostile names."""
 
 import numpy as np
 from bridge_frames import SHAPE, whole
@@ -30,3 +30,12 @@ def test_a_mask_that_turns_huge_is_a_doubt_and_its_name_stays_text(
     assert settings["masked_pixels"] == min(SHAPE)
     assert "is 11000 x 12000, larger than" in settings["doubt"]
     assert_harmless(bridge.stderr())
+
+
+def test_deeply_nested_messages_harm_no_series(start_bridge, detector, version):
+    bridge, frames = start_bridge(), np.ones((2, *SHAPE), "u2")
+    for depth in (60_000, 5_000_000):
+        json = b'{"htype": ' + b"[" * depth + b"]" * depth + b"}"
+        detector.send([json], [b"\xa1\x64type" + b"\x81" * depth + b"\0"])
+    detector.send(*whole(version(1), frames))
+    assert bridge.reports(1)[0].counts == (2, 2, 0, 0, 0)
