@@ -23,8 +23,8 @@ io::ImageLimit LimitFor(const std::string& poni, std::optional<client::Shape> fr
   return {.pixels = std::clamp<uint64_t>(read ? read->second.shape().pixels() : 0,
                                          kLargestStreamingDetector, io::ImageLimit().pixels),
           .objection =
-              ", larger than the PONI's detector or any usual one; if the frames are that large, give the PONI "
-              "their shape as max_shape"};
+              ", larger than the PONI's detector or any usual one; if the frames are that large, "
+              "give the PONI their shape as max_shape"};
 }
 
 // The PONIs in use for which nobody has stated an orientation.
