@@ -24,8 +24,7 @@ io::ImageLimit LimitFor(const std::string& poni, std::optional<client::Shape> fr
                                          kLargestStreamingDetector, io::ImageLimit().pixels),
           .objection =
               ", larger than the PONI's detector or any usual one; if the frames are that large, "
-              "give the PONI "
-              "their shape as max_shape"};
+              "give the PONI their shape as max_shape"};
 }
 
 // The PONIs in use for which nobody has stated an orientation.
@@ -109,7 +108,7 @@ absl::Status CheckFrameSize(const IntegrateOptions& options,
   const FrameShape shape{frames.rows, frames.columns};
   POWDERD_RETURN_IF_ERROR(ResolveDetector(poni.detector, shape, std::nullopt).status());
   if (ReadDetector(text, std::nullopt)) return absl::OkStatus();
-  const absl::Status usual = CheckPixelCount(shape, GeometryLimits().max_pixels);
+  absl::Status usual = CheckPixelCount(shape, GeometryLimits().max_pixels);
   if (usual.ok()) return usual;
   return {usual.code(), absl::StrCat(usual.message(),
                                      "; if the frames are that large, give the PONI their shape as "
