@@ -22,7 +22,7 @@ def test_every_named_test_exists():
 
 def test_every_case_names_a_test():
     cases = re.findall(r"^\| (\d+) \|.*\| (`.*`|the same) \|$", PAGE, re.MULTILINE)
-    assert [int(number) for number, _ in cases] == list(range(1, 41))
+    assert [int(number) for number, _ in cases] == list(range(1, 46))
 
 
 def test_every_fuzzer_has_its_figure():
