@@ -12,7 +12,10 @@ from powderd._proto import message, message_class
 
 from .daemon import PATIENCE, wait_for
 
-_ANY_PONI = "PixelSize1: 1\nPixelSize2: 1\nDistance: 9\nPoni1: 0\nPoni2: 0\nWavelength: 1e-10\n"
+_ANY_PONI = (
+    "PixelSize1: 1\nPixelSize2: 1\nDistance: 9\nWavelength: 1e-10\n"
+    "Poni1: 0\nPoni2: 0\nRot1: 0\nRot2: 0\nRot3: 0\n"
+)
 SERVICE = "/powderd.v1.PowderService/"
 # A field that no message has: number 1000, a varint.
 UNKNOWN_FIELD = b"\xc0\x3e\x01"

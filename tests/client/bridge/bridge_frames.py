@@ -1,6 +1,7 @@
 """Small frames, and whole series of them."""
 
 import numpy as np
+import zmq
 
 SHAPE = (37, 51)
 
@@ -21,3 +22,13 @@ def images(series, frames, numbers=None):
 
 def whole(series, frames, **start):
     return [series.start(len(frames), **start), *images(series, frames), series.end()]
+
+
+def send_until_held_up(detector, series, frames):
+    """Sends frames from number 1 on, and returns the number of the next."""
+    count = 1
+    while detector.socket.poll(500, zmq.POLLOUT):
+        detector.send(images(series, frames, [count])[0] + [bytes(10**5)])
+        count += 1
+        assert count < 3000, "the bridge goes on reading"
+    return count

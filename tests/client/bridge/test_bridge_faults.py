@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import zmq
-from bridge_frames import SHAPE, images, random_frames, totals, whole
+from bridge_frames import SHAPE, images, random_frames, send_until_held_up, totals, whole
 from numpy.testing import assert_array_equal
 
 import powderd
@@ -242,12 +241,8 @@ def test_frames_that_a_detector_drops_while_held_up_are_counted(start_bridge, st
     detector.send(Version1(0).start(2), *images(Version1(0), FRAMES, [1]), Version1(0).end())
     detector.send(series.start(), *images(series, FRAMES, [0]))
     bridge.reaches(2, "frames_total", "done")
-    count = 1
     with daemon.frozen():
-        while detector.socket.poll(500, zmq.POLLOUT):
-            detector.send(images(series, FRAMES, [count])[0] + [bytes(10**5)])
-            count += 1
-            assert count < 3000, "the bridge goes on reading"
+        count = send_until_held_up(detector, series, FRAMES)
         bridge.says("holds the detector up")
     detector.send(*images(series, FRAMES, [count + 40]), series.end(), *series_of(Version1(4), 8))
     earlier, held, later = bridge.reports(3)

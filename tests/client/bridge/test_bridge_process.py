@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import zmq
-from bridge_frames import SHAPE, images, random_frames, totals, whole
+from bridge_frames import SHAPE, images, random_frames, send_until_held_up, totals, whole
 from numpy.testing import assert_allclose, assert_array_equal
 
 import powderd
@@ -207,12 +206,8 @@ def test_blocking_holds_the_detector_back(start_bridge, start_daemon, stack):
     bridge = start_bridge(*SMALL_BUFFER, server=daemon.address, source=detector.endpoint)
     detector.send(series.start(), *images(series, FRAMES, [0]))
     bridge.reaches(1, "frames_total", "done")
-    count = 1
     with daemon.frozen():
-        while detector.socket.poll(500, zmq.POLLOUT):
-            detector.send(images(series, FRAMES, [count])[0] + [bytes(10**5)])
-            count += 1
-            assert count < 3000, "the bridge goes on reading"
+        count = send_until_held_up(detector, series, FRAMES)
     detector.send(series.end())
     (report,) = bridge.reports(1)
     assert report.counts == (None, count, 0, 0, 0)
