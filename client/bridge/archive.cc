@@ -19,12 +19,6 @@ constexpr size_t kMaxWriteBytes = size_t{64} << 20;
 constexpr std::chrono::milliseconds kRetryInterval(200);
 constexpr size_t kMaxUnfinished = 32;
 
-// Otherwise the rows do not fit the file, or someone has removed it or taken its name.
-bool MayPass(const absl::Status& failure, bool opened) {
-  return !absl::IsInternal(failure) &&
-         !(opened && (absl::IsNotFound(failure) || absl::IsAlreadyExists(failure)));
-}
-
 }  // namespace
 
 struct Archive::File {
@@ -106,7 +100,7 @@ absl::Status Archive::Persist(File& file, absl::FunctionRef<absl::Status()> step
     } catch (const std::exception& error) {
       status = absl::ResourceExhaustedError(error.what());
     }
-    const bool refused = !status.ok() && MayPass(status, /*opened=*/file.sink != nullptr);
+    const bool refused = !status.ok() && !absl::IsInternal(status);  // Rows that do not fit.
     // Only this thread changes `file.refused`.
     if (refused && !file.refused) {
       Warn("series ", file.series.number, ": its rows wait for the disk: ", status.message());
@@ -169,7 +163,13 @@ absl::Status Archive::WriteWhole(File& file) {
     const std::lock_guard lock(mutex_);
     Release(file, bytes);
   }
-  return persist([&] { return file.sink->Commit(file.frames.value_or(0)); });
+  return persist([&] {
+    absl::Status status = file.sink->Commit(file.frames.value_or(0));
+    if (!absl::IsNotFound(status) && !absl::IsAlreadyExists(status)) return status;
+    // Someone has moved the folder, or taken the name.
+    file.sink->Redirect(FreePath(folder_, file.series, ".h5"));
+    return file.sink->Commit(file.frames.value_or(0));
+  });
 }
 
 void Archive::Serve(const std::stop_token& stop) {

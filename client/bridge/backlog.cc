@@ -13,6 +13,7 @@ constexpr uint64_t kEntryBytes = 512;
 
 Backlog::Backlog(Overload overload, const MemoryPlan& memory, Metrics& metrics)
     : overload_(overload),
+      largest_frame_(overload == Overload::kDrop ? memory.largest_frame : UINT64_MAX),
       metrics_(metrics),
       frames_{.limit = memory.buffer - memory.in_flight},
       starts_{.limit = memory.starts},
@@ -38,7 +39,7 @@ Backlog::Seconds Backlog::Push(Arrival arrival, uint64_t bytes) {
     waited += more;
   }
   if (closed_) return waited;
-  if (account->Fits(bytes)) {
+  if (account->Fits(bytes) && bytes <= largest_frame_) {
     Add(std::move(arrival), *account, bytes);
   } else {
     PushDropped(std::move(arrival));

@@ -25,8 +25,8 @@ class Backlog {
   Backlog(Overload overload, const MemoryPlan& memory, Metrics& metrics);
 
   // `bytes` is what its parts take. Without room this waits, and returns for how long, or else
-  // keeps only the note that the message came. One message always fits. After Close() it does
-  // nothing.
+  // keeps only the note that the message came. One message always fits, unless it may be dropped
+  // and is larger than the plan allows. After Close() it does nothing.
   Seconds Push(Arrival arrival, uint64_t bytes);
   // Empty if nothing comes in time, or nothing will.
   std::optional<Arrival> Pop(std::chrono::milliseconds patience);
@@ -52,6 +52,7 @@ class Backlog {
   void Add(Arrival arrival, Account& account, uint64_t bytes);
 
   const Overload overload_;
+  const uint64_t largest_frame_;
   Metrics& metrics_;
   mutable std::mutex mutex_;
   std::condition_variable room_;

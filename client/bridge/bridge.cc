@@ -19,6 +19,7 @@
 #include "client/bridge/receiver.h"
 #include "client/bridge/say.h"
 #include "client/cli/interrupt.h"
+#include "kernels/base/address_space.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::bridge {
@@ -87,11 +88,10 @@ absl::StatusOr<cli::ExitCode> Run(const BridgeOptions& options, const MemoryPlan
   std::atomic<bool> asked_to_stop = false;
   const cli::OnStopRequest on_stop([&asked_to_stop] { asked_to_stop = true; });
   Backlog backlog(options.overload, memory, metrics);
-  POWDERD_ASSIGN_OR_RETURN(
-      std::unique_ptr<Receiver> receiver,
-      options.from_file
-          ? Receiver::FromFile(options, backlog, metrics)
-          : Receiver::FromDetector(options, memory.queued_messages, backlog, metrics));
+  POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<Receiver> receiver,
+                           options.from_file
+                               ? Receiver::FromFile(options, backlog, metrics)
+                               : Receiver::FromDetector(options, memory, backlog, metrics));
   if (!options.forward.empty()) HaltThreadsThatCrash();
   Outcome outcome;
   Archive archive(options.folder, memory.rows, metrics);
@@ -120,8 +120,9 @@ absl::StatusOr<cli::ExitCode> Run(const BridgeOptions& options, const MemoryPlan
   }
   FinishForwarding(std::move(receiver));
   if (archive.gave_up()) return cli::kExitFailure;
+  if (outcome.of_stop.get() != cli::kExitOk) return outcome.of_stop.get();
   // One that runs for weeks is not judged by every series that it has seen.
-  return integrator.done() || options.from_file ? outcome.all.get() : outcome.of_stop.get();
+  return integrator.done() || options.from_file ? outcome.all.get() : cli::kExitOk;
 }
 
 }  // namespace
@@ -130,6 +131,7 @@ cli::ExitCode RunBridge(BridgeOptions options) {
   if (!options.forward.empty() && options.overload == Overload::kBlock) {
     Warn("with --on-overload block, slow integration holds up the forwarded stream too");
   }
+  SaveAddressSpaceIfShort();
   const MemoryPlan memory = MemoryPlan::Within(
       MemoryRoom(/*with_private_daemon=*/options.integration.server.empty()), options.buffer_bytes);
   if (memory.buffer < options.buffer_bytes.value_or(MemoryPlan::kUsualBuffer)) {

@@ -56,7 +56,7 @@ void Integrator::Begin(const ArrivedStart& start, uint64_t first_frame) {
   ignored_ = 0;
   const uint64_t number = start.message.series.number;
   const uint64_t last = std::exchange(last_number_, number).value_or(number);
-  if (start.route.held_up && number > last && number - last > 1) {
+  if ((held_up_ || start.route.held_up) && number > last && number - last > 1) {
     context_.metrics.series_lost.Increment(static_cast<double>(number - last - 1));
     Warn(number - last - 1, " series before series ", number,
          " never came while the bridge held the detector up, which then drops them");
@@ -69,6 +69,7 @@ void Integrator::Add(ArrivedFrame frame) {
 }
 
 void Integrator::End(const SeriesEnd& end) {
+  held_up_ = end.held_up;
   if (series_ == nullptr) return;
   std::exchange(series_, nullptr)->End(end);
   ++finished_;

@@ -32,6 +32,7 @@ class Integrator final : public SeriesListener {
   const Context context_;
   std::unique_ptr<Series> series_;
   std::optional<uint64_t> last_number_;  // Of a series.
+  bool held_up_ = false;                 // In that series.
   uint64_t finished_ = 0;
   uint64_t trimmed_after_ = 0;
   int64_t ignored_ = 0;

@@ -1,7 +1,5 @@
 #include "client/bridge/memory_plan.h"
 
-#include <malloc.h>
-#include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -23,21 +21,12 @@ constexpr uint64_t kMiB = 1 << 20;
 constexpr uint64_t kOverhead = 96 * kMiB;
 constexpr uint64_t kLeastRoom = 16 * kMiB;
 
-// glibc sets 64 MiB aside for each of many heaps, and 8 MiB for each stack.
-void SaveAddressSpace() {
-  mallopt(M_ARENA_MAX, 1);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kMiB);
-  pthread_setattr_default_np(&attributes);
-  pthread_attr_destroy(&attributes);
-}
-
 }  // namespace
 
 MemoryPlan MemoryPlan::Within(uint64_t room, std::optional<uint64_t> buffer) {
   const uint64_t frames = buffer ? std::min(*buffer, room / 2) : std::min(kUsualBuffer, room / 4);
   return {.buffer = frames,
+          .largest_frame = room / 3,
           .in_flight = std::min(256 * kMiB, frames / 4),
           .starts = std::min(512 * kMiB, room / 16),
           .notes = std::min(64 * kMiB, room / 32),
@@ -85,7 +74,6 @@ uint64_t MemoryRoom(bool with_private_daemon) {
   for (const auto& [resource, pages] : {std::pair{RLIMIT_AS, mapped}, {RLIMIT_DATA, data}}) {
     rlimit limit = {};
     if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
-    SaveAddressSpace();
     room = std::min(room, left(limit.rlim_cur, pages));
   }
   return std::max(room, kLeastRoom);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <exception>
@@ -53,6 +54,7 @@ class Connections {
   // no others can have their address.
   uint64_t Of(zmq::message_t& part) {
     constexpr char kProperty[] = "Socket-Type";
+    if (part.size() > kMostKeptBytes) return number_;  // It is of version 2, which names its runs.
     if (zmq_msg_gets(part.handle(), kProperty) != zmq_msg_gets(last_.handle(), kProperty))
       ++number_;
     last_.copy(part);
@@ -60,14 +62,17 @@ class Connections {
   }
 
  private:
+  static constexpr size_t kMostKeptBytes = 1 << 16;
+
   zmq::message_t last_;
   uint64_t number_ = 0;
 };
 
 class ZmqReceiver final : public Receiver {
  public:
-  ZmqReceiver(const BridgeOptions& options, Backlog& backlog, Metrics& metrics)
-      : options_(options), backlog_(backlog), metrics_(metrics) {}
+  ZmqReceiver(const BridgeOptions& options, const MemoryPlan& memory, Backlog& backlog,
+              Metrics& metrics)
+      : options_(options), memory_(memory), backlog_(backlog), metrics_(metrics) {}
 
   ~ZmqReceiver() override {
     Stop();
@@ -75,21 +80,24 @@ class ZmqReceiver final : public Receiver {
     if (forward_) zmq_socket_monitor(forward_.handle(), nullptr, 0);
   }
 
-  absl::Status Open(int queued_messages) {
+  absl::Status Open() {
     if (!options_.forward.empty()) {
       forward_ = zmq::socket_t(context_, zmq::socket_type::push);
       readers_.Monitor(forward_);
-      POWDERD_RETURN_IF_ERROR(dectris::ListenToPush(forward_, options_.forward, kQueuedForReader));
+      POWDERD_RETURN_IF_ERROR(dectris::ListenToPush(
+          forward_, options_.forward, std::min(kQueuedForReader, memory_.queued_messages)));
       forward_.set(zmq::sockopt::sndtimeo, static_cast<int>(kSlice.count()));
       Print(stdout, "forwarding on ", dectris::EndpointOf(forward_));
     }
     detector_.set(zmq::sockopt::rcvtimeo, static_cast<int>(kSlice.count()));
-    zmq_socket_monitor(detector_.handle(), kMonitor,
-                       ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+    zmq_socket_monitor(
+        detector_.handle(), kMonitor,
+        ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED);
     // The library would stall on a full queue of events, and with it the forwarding.
     monitor_.set(zmq::sockopt::rcvhwm, 0);
     monitor_.connect(kMonitor);
-    POWDERD_RETURN_IF_ERROR(dectris::ConnectToPull(detector_, options_.from, queued_messages));
+    POWDERD_RETURN_IF_ERROR(
+        dectris::ConnectToPull(detector_, options_.from, memory_.queued_messages));
     thread_ = std::thread([this] { Run(); });
     pthread_setname_np(thread_.native_handle(), kForwardingThread);
     return absl::OkStatus();
@@ -101,6 +109,17 @@ class ZmqReceiver final : public Receiver {
       uint16_t kind = 0;
       std::memcpy(&kind, event[0].data(), sizeof(kind));
       ShowConnection(kind == ZMQ_EVENT_HANDSHAKE_SUCCEEDED);
+      retry_due_ =
+          kind == ZMQ_EVENT_DISCONNECTED ? Clock::now() + kPause : Clock::time_point::max();
+    } else if (Clock::now() > retry_due_ && !stopping_) {
+      // After such a fault, ZeroMQ does not try again by itself.
+      retry_due_ = Clock::time_point::max();
+      reconnect_ = true;
+      if (reconnect_warning_.Allows()) {
+        Warn("a message from ", options_.from,
+             " was not ZeroMQ's or found no room in memory, so "
+             "those on their way are lost; connecting again");
+      }
     }
     readers_.Report();
     if (forward_stalled_.exchange(false) && stall_warning_.Allows()) {
@@ -108,7 +127,9 @@ class ZmqReceiver final : public Receiver {
     }
     if (const double dropped = metrics_.dropped.Value();
         std::exchange(dropped_, dropped) < dropped && drop_warning_.Allows()) {
-      Warn("integration has fallen behind, so frames are dropped");
+      Warn(largest_part_ > memory_.largest_frame
+               ? "frames are dropped, since they are too large for this process's memory"
+               : "integration has fallen behind, so frames are dropped");
     }
     if (const double held = metrics_.held_up_seconds.Value();
         held >= held_up_seconds_ + 1 && held_up_warning_.Allows()) {
@@ -149,6 +170,10 @@ class ZmqReceiver final : public Receiver {
           const bool pause = Clock::now() - last_message > kPause;
           if (pause) route_.held_up = false;
           if (stopping && (pause || !forward_)) break;
+          if (reconnect_.exchange(false)) {
+            zmq_disconnect(detector_.handle(), options_.from.c_str());
+            detector_.connect(options_.from);
+          }
         }
       } catch (const std::exception& error) {
         Complain(absl::InternalError(error.what()));
@@ -188,6 +213,9 @@ class ZmqReceiver final : public Receiver {
   }
 
   void Take(std::shared_ptr<Parts> parts) {
+    for (const zmq::message_t& part : *parts) {
+      largest_part_ = std::max<uint64_t>(largest_part_, part.size());
+    }
     const absl::StatusOr<Backlog::Seconds> waited = intake_.Take(std::move(parts), route_);
     if (!waited.ok()) return Complain(waited.status());
     if (waited->count() > 0) route_.held_up = true;
@@ -202,6 +230,7 @@ class ZmqReceiver final : public Receiver {
   }
 
   const BridgeOptions& options_;
+  const MemoryPlan& memory_;
   Backlog& backlog_;
   Metrics& metrics_;
   Intake intake_{options_, backlog_, metrics_};
@@ -215,6 +244,8 @@ class ZmqReceiver final : public Receiver {
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> forward_stalled_ = false;
+  std::atomic<bool> reconnect_ = false;
+  std::atomic<uint64_t> largest_part_ = 0;
   std::mutex problem_mutex_;
   absl::Status problem_;
 
@@ -228,6 +259,8 @@ class ZmqReceiver final : public Receiver {
   double dropped_ = 0;
   double held_up_seconds_ = 0;
   Throttle held_up_warning_;
+  Clock::time_point retry_due_ = Clock::time_point::max();
+  Throttle reconnect_warning_;
   Throttle stall_warning_;
   Throttle drop_warning_;
   Throttle problem_warning_;
@@ -238,11 +271,11 @@ class ZmqReceiver final : public Receiver {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Receiver>> Receiver::FromDetector(const BridgeOptions& options,
-                                                                 int queued_messages,
+                                                                 const MemoryPlan& memory,
                                                                  Backlog& backlog,
                                                                  Metrics& metrics) {
-  auto receiver = std::make_unique<ZmqReceiver>(options, backlog, metrics);
-  POWDERD_RETURN_IF_ERROR(receiver->Open(queued_messages));
+  auto receiver = std::make_unique<ZmqReceiver>(options, memory, backlog, metrics);
+  POWDERD_RETURN_IF_ERROR(receiver->Open());
   return receiver;
 }
 

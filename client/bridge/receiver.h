@@ -18,7 +18,7 @@ class Receiver {
  public:
   // Prints where it forwards.
   static absl::StatusOr<std::unique_ptr<Receiver>> FromDetector(const BridgeOptions& options,
-                                                                int queued_messages,
+                                                                const MemoryPlan& memory,
                                                                 Backlog& backlog, Metrics& metrics);
 
   // Of a stream that the bridge has saved. It stops by itself at the end.

@@ -84,7 +84,7 @@ absl::StatusOr<SavedStream> SavedStream::Open(const std::string& path) {
 
 absl::StatusOr<std::shared_ptr<Parts>> SavedStream::Next() {
   if (bytes_left_ == 0) return nullptr;
-  const absl::Status damaged = absl::DataLossError(
+  absl::Status damaged = absl::DataLossError(
       absl::StrCat(path_, " is cut or damaged, ", bytes_left_, " bytes before its end"));
   uint64_t length = 0;
   if (bytes_left_ < sizeof(length) ||

@@ -202,8 +202,9 @@ void Series::End(const SeriesEnd& end) {
   if (empty) why_no_file = absl::NotFoundError("no frame came");
   const std::string lead =
       absl::StrCat("series ", header.series.number, end.joined_midway ? " (joined midway)" : "",
-                   end.never_ended ? " (never ended)" : "", overrun ? " (detector held up)" : "",
-                   ": expected ", header.frames ? absl::StrCat(*header.frames) : "unknown");
+                   end.never_ended && !context_.options.from_file ? " (never ended)" : "",
+                   overrun ? " (detector held up)" : "", ": expected ",
+                   header.frames ? absl::StrCat(*header.frames) : "unknown");
 
   recorder_.Finish(end.rows, [=, &metrics, &worst = context_.outcome.all](
                                  const absl::StatusOr<std::string>& file, const Counts& counts) {

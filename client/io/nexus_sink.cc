@@ -37,7 +37,7 @@ absl::StatusOr<std::vector<uint8_t>> ReadStatus(const Handle& file, const char* 
                                                 std::optional<uint64_t> rows) {
   const Handle dataset(H5Dopen2(file.id(), path, H5P_DEFAULT));
   const uint64_t length = dataset.valid() ? Volume(DimensionsOf(dataset.id())) : UINT64_MAX;
-  const absl::Status damaged = absl::DataLossError(absl::StrCat(path, " cannot be read"));
+  absl::Status damaged = absl::DataLossError(absl::StrCat(path, " cannot be read"));
   if (rows ? length != *rows : length > kMaxGrowingFrames) return damaged;
   std::vector<uint8_t> status(length);
   if (H5Dread(dataset.id(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, status.data()) < 0) {
@@ -174,11 +174,19 @@ class NexusSink final : public ResultSink {
           absl::StrCat("it has only ", rows, " of its ", written_.size(), " rows"));
     }
     POWDERD_RETURN_IF_ERROR(store_->Close());
+    if (!file_.HasName(partial_)) {
+      // Someone has moved or removed it meanwhile, but it is still open.
+      partial_ = PartialPath(path_);
+      POWDERD_ASSIGN_OR_RETURN(file_, file_.CopyAs(partial_));
+    }
     return Rename(partial_, path_, overwrite_);
   }
 
+  void Redirect(const std::string& path) override { path_ = path; }
+
   std::string Suspend() override {
     store_->Close().IgnoreError();
+    if (!file_.HasName(partial_)) return "";
     if (has_rows_) return partial_;
     unlink(partial_.c_str());
     return "";
@@ -211,8 +219,8 @@ class NexusSink final : public ResultSink {
     return absl::OkStatus();
   }
 
-  const std::string path_;
-  const std::string partial_;
+  std::string path_;
+  std::string partial_;
   const bool overwrite_;
   const ResultDescription& description_;
   const std::vector<Column> columns_;

@@ -170,10 +170,7 @@ absl::StatusOr<LockedFile> LockedFile::Open(const std::string& path, Readers rea
   const bool taken =
       fcntl(file.descriptor_, F_OFD_SETLK, &lock) != 0 && (errno == EAGAIN || errno == EACCES);
   // The lock's last owner may have put another file in this one's place.
-  struct stat held = {};
-  struct stat named = {};
-  if (taken || fstat(file.descriptor_, &held) != 0 || lstat(path.c_str(), &named) != 0 ||
-      held.st_ino != named.st_ino) {
+  if (taken || !file.HasName(path)) {
     return absl::AlreadyExistsError(path + " is being written by another process");
   }
   if (readers == Readers::kOwner) fchmod(file.descriptor_, mode);
@@ -182,6 +179,24 @@ absl::StatusOr<LockedFile> LockedFile::Open(const std::string& path, Readers rea
 
 LockedFile::~LockedFile() {
   if (descriptor_ >= 0) close(descriptor_);
+}
+
+bool LockedFile::HasName(const std::string& path) const {
+  struct stat held = {};
+  struct stat named = {};
+  return fstat(descriptor_, &held) == 0 && lstat(path.c_str(), &named) == 0 &&
+         held.st_ino == named.st_ino;
+}
+
+absl::StatusOr<LockedFile> LockedFile::CopyAs(const std::string& path) const {
+  std::error_code error;
+  fs::copy_file(absl::StrCat("/proc/self/fd/", descriptor_), path, error);
+  absl::StatusOr<LockedFile> copy =
+      error ? absl::ErrnoToStatus(error.value(), "cannot create " + path) : Open(path);
+  const absl::Status status = copy.ok() ? copy->Sync() : copy.status();
+  if (status.ok()) return copy;
+  if (!absl::IsAlreadyExists(status)) unlink(path.c_str());
+  return status;
 }
 
 uint64_t LockedFile::size() const {

@@ -69,6 +69,10 @@ class LockedFile {
   }
   ~LockedFile();
 
+  bool HasName(const std::string& path) const;
+  // A copy on disk, under a name that must be free. Errors name it.
+  absl::StatusOr<LockedFile> CopyAs(const std::string& path) const;
+
   uint64_t size() const;
   // What it takes on the disk.
   uint64_t stored_bytes() const;

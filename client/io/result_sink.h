@@ -61,6 +61,8 @@ class ResultSink {
   virtual absl::Status Write(std::span<RowView> rows) = 0;
   // A growing result gets at least `frames` frames, of which those never written are missing.
   virtual absl::Status Commit(uint64_t frames) = 0;
+  // Has Commit() give a NeXus result this name instead.
+  virtual void Redirect(const std::string& /*path*/) {}
   // Called once, unless Commit() has succeeded.
   virtual std::string Suspend() = 0;
 };

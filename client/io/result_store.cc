@@ -60,7 +60,7 @@ absl::Status ResultStore::FindPlaces(const std::string& path) {
   frames_ = description_.frames;
   for (const Column& column : columns_) {
     const Table& table = column.table;
-    const absl::Status strange = absl::DataLossError(table.path + " is not as it was made");
+    absl::Status strange = absl::DataLossError(table.path + " is not as it was made");
     const auto dataset =
         Dataset::Open(Handle(H5Dopen2(hdf5.id(), table.path.c_str(), H5P_DEFAULT)));
     if (!dataset.ok() || dataset->dimensions().empty()) return strange;

@@ -280,10 +280,13 @@ absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& 
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(layout.frames));
   POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
   uint64_t tail_frames = 0;
+  const auto selected_below = [&](uint64_t end) {
+    return (end - selection.start + selection.step - 1) / selection.step;
+  };
   for (const auto& [before, frames] : layout.tails) {
-    if (before > selection.start &&
-        (!request.frames.stop || before <= selection[selection.count - 1])) {
-      tail_frames += (frames + selection.step - 1) / selection.step;
+    const bool open_end = !request.frames.stop && request.frames.start >= 0;
+    if (before > selection.start && (open_end || before <= selection[selection.count - 1])) {
+      tail_frames += selected_below(before + frames) - selected_below(before);
     }
   }
   return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection,

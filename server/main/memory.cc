@@ -12,6 +12,8 @@
 #include <mutex>
 #include <thread>
 
+#include "kernels/base/address_space.h"
+
 namespace powderd::server {
 namespace {
 
@@ -86,6 +88,7 @@ void KeepFreedMemory() {
   mallopt(M_ARENA_MAX, Arenas());
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, kKeptBytes);
+  SaveAddressSpaceIfShort();
 }
 
 void ReturnFreedMemory() {

@@ -120,6 +120,25 @@ def test_a_real_disk_that_is_full_in_mid_series(start_bridge, detector, tmp_path
         assert_whole(bridge.reports()[0], 3000)
 
 
+@pytest.mark.parametrize("event", ["folder moved", "file removed", "name taken"])
+def test_a_file_is_finished_whatever_happens_to_its_name(start_bridge, detector, tmp_path, event):
+    bridge, series = start_bridge("--series", 1), Version1()
+    detector.send(series.start(8), *images(series, FRAMES, range(3)))
+    bridge.reaches(3, "frames_total", "done")
+    (partial,) = bridge.output.iterdir()
+    if event == "folder moved":
+        bridge.output.rename(tmp_path / "old")
+    elif event == "file removed":
+        partial.unlink()
+    else:
+        partial.with_suffix("").write_text("mine")
+    detector.send(*images(series, FRAMES, range(3, 8)), series.end())
+    assert bridge.wait() == 0
+    assert_whole(bridge.reports()[0], 8)
+    others = set(bridge.output.iterdir()) - {Path(bridge.reports()[0].file)}
+    assert [path.read_text() for path in others] == ["mine"] * (event == "name taken")
+
+
 def test_a_stop_while_the_disk_is_full_is_a_failure(start_bridge, detector):
     bridge, series = start_bridge("--drain-timeout", 0.1, prefix=THROUGH_PIPES), Version2()
     detector.send(series.start(8), *images(series, FRAMES, range(3)))
@@ -160,6 +179,32 @@ def test_the_buffer_fits_the_memory_limit(
     bridge.stop()
 
 
+@pytest.mark.parametrize("limit", [f"--as={400 << 20}", f"--data={200 << 20}"])
+def test_a_private_daemon_shares_a_tight_limit(start_bridge, detector, limit):
+    bridge = start_bridge("--series", 1, server=None, prefix=["prlimit", limit])
+    detector.send(*series_of(Version2(), 8))
+    assert bridge.wait() == 0
+    assert_whole(bridge.reports()[0], 8)
+
+
+def test_frames_too_large_for_the_memory_end_no_forwarding(start_bridge, detector, connect):
+    bridge = start_bridge("--forward", ANY_PORT, prefix=["prlimit", f"--data={200 << 20}"])
+    reader, series = connect(bridge.address("forwarding")), Version2()
+    for number in range(4):
+        message = series.image(number, np.zeros((4362, 4148), np.uint32), "none")
+        detector.send(message)
+        assert reader.recv_multipart() == message
+    bridge.says("too large for this process's memory")
+    # This one cannot even be received.
+    detector.send([bytes(300 << 20)])
+    bridge.says("found no room in memory")
+    bridge.until(lambda: bridge.stderr().count("note: connected to") == 2, "a new connection")
+    sent = series_of(Version2(2), 8)
+    detector.send(*sent)
+    assert [reader.recv_multipart() for _ in sent] == sent
+    assert_whole(bridge.reports(2)[1], 8)
+
+
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGABRT])
 def test_forwarding_outlives_a_crash(start_bridge, detector, connect, number):
     bridge = start_bridge("--forward", ANY_PORT)
@@ -187,7 +232,9 @@ def test_a_stop_with_no_daemon_saves_the_frames(
 ):
     mask, count = (FRAMES[7] > 8).astype(np.uint32), 300
     # Most frames are still in the sockets when the signal comes.
-    bridge = start_bridge("--drain-timeout", 0.1, "--buffer", "64KiB", server=address)
+    bridge = start_bridge(
+        "--drain-timeout", 0.1, "--buffer", "64KiB", "--series", 1, server=address
+    )
     series = version()
     detector.send(series.start(count, mask), *images(series, FRAMES, range(count)), series.end())
     bridge.says("holds the detector up")
@@ -244,7 +291,10 @@ def test_frames_that_a_detector_drops_while_held_up_are_counted(start_bridge, st
     with daemon.frozen():
         count = send_until_held_up(detector, series, FRAMES)
         bridge.says("holds the detector up")
-    detector.send(*images(series, FRAMES, [count + 40]), series.end(), *series_of(Version1(4), 8))
+    detector.send(*images(series, FRAMES, [count + 40]), series.end())
+    bridge.reports(2)
+    time.sleep(1)  # The stream pauses.
+    detector.send(*series_of(Version1(4), 8))
     earlier, held, later = bridge.reports(3)
     assert (earlier.remarks, held.remarks, later.remarks) == ("", "(detector held up)", "")
     assert held.counts == (None, count + 1, 0, 40, 0)

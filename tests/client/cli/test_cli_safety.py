@@ -83,6 +83,8 @@ def test_frames_of_a_long_tail_get_rows_if_they_are_asked_for(job):
     assert "5 frames" in job.run("--frames", ":5").stdout
     assert "5 of 7 frames" in job.run("--frames", ":7", check=3).stdout
     assert "2 of 10000 frames" in job.run("--frames", "1::2", check=3).stdout
+    assert "3 of 10000 frames" in job.run("--frames", "::2", check=3).stdout
+    assert "Integrated 3 frames" in job.run("--frames=-3:").stdout
     job.run("--map", 100, 200, "--bins", 2, check=3)
     assert list(np.bincount(job["frames/status"])) == [5, 0, 19_995]
     job.run("--monitor", job.save("i0.h5", np.arange(1, 20_001)), check=3)
