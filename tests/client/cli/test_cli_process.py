@@ -132,11 +132,12 @@ def test_the_daemon_is_looked_for_on_the_path(job, bin_dir):
 @contextlib.contextmanager
 def endless_run(job, bin_dir, sockets):
     """A run that is under way, with far more missing frames to go than it can get through."""
-    job.save("scan.h5", None, shape=(10**8, *SHAPE), dtype="u2", chunks=(1, *SHAPE))
+    job.save("scan.h5", None, shape=(10**7, *SHAPE), dtype="u2", chunks=(1, *SHAPE))
+    flags = ["--frames", f":{10**7}", "--bins", "1", "--devices", "cpu"]
     # A shell's background job would inherit some signals as ignored.
     command = ["env", "--default-signal", bin_dir / "powder"]
     with subprocess.Popen(
-        [*command, "integrate", *BASE.split(), "--bins", "1", "--devices", "cpu"],
+        [*command, "integrate", *BASE.split(), *flags],
         cwd=job.folder,
         env={**os.environ, "TMPDIR": str(sockets)},
         stderr=subprocess.PIPE,
