@@ -158,8 +158,10 @@ def test_status_and_the_command_find_a_stream(start_daemon, powder, python_powde
             "frames": 0,
             "shared": False,
         }
+        picture.touch()
+        picture.chmod(0o640)
         viewer = stack.enter_context(ThreadPoolExecutor()).submit(
-            python_powderd, *command, "--count", 2
+            python_powderd, *command, "--count", 2, "--force"
         )
         ids = itertools.count()
 
@@ -171,6 +173,7 @@ def test_status_and_the_command_find_a_stream(start_daemon, powder, python_powde
         wait_for(feed, "the viewer to finish")
         assert "eiger $_" in viewer.result().stderr
     assert len(np.unique(image.imread(picture).reshape(-1, 4), axis=0)) > 50
+    assert picture.stat().st_mode & 0o777 == 0o640
     assert list(tmp_path.iterdir()) == [picture]
 
 

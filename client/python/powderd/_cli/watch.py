@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import shutil
 from argparse import Namespace
 from pathlib import Path
 
@@ -53,6 +54,19 @@ def _in_window(watch: Watch, name: str, flags: Namespace) -> None:
         figure.canvas.start_event_loop(_EVENT_SECONDS)
 
 
+def _copy_access(model: Path, path: Path) -> None:
+    """As `powder` does: where the file cannot have that group, no group gets in."""
+    old, new = model.stat(), path.stat()
+    shutil.copystat(model, path)
+    path.touch()
+    if (new.st_uid, new.st_gid) == (old.st_uid, old.st_gid):
+        return
+    try:
+        os.chown(path, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+    except PermissionError:
+        path.chmod(old.st_mode & 0o707)
+
+
 def _in_file(watch: Watch, name: str, flags: Namespace) -> None:
     """Whoever reads the file meanwhile finds a whole picture."""
     from matplotlib.figure import Figure
@@ -67,7 +81,11 @@ def _in_file(watch: Watch, name: str, flags: Namespace) -> None:
         for count, result in enumerate(watch, 1):
             view.add(result)
             view.draw()
+            replaces = path.exists()
+            draft.touch(0o600 if replaces else 0o666)
             figure.savefig(draft)
+            if replaces:
+                _copy_access(path, draft)
             draft.replace(path)
             if count == flags.count:
                 break
