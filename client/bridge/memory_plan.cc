@@ -1,6 +1,5 @@
 #include "client/bridge/memory_plan.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
+#include "kernels/base/address_space.h"
 
 namespace powderd::bridge {
 namespace {
@@ -62,21 +62,13 @@ uint64_t MemoryRoom(bool with_private_daemon) {
   const auto page = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   uint64_t mapped = 0;
   uint64_t resident = 0;
-  uint64_t data = 0;
-  uint64_t other = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident >> other >> other >> other >> data;
-  const auto left = [page](uint64_t limit, uint64_t pages) {
-    return limit - std::min(limit, pages * page + kOverhead);
-  };
+  std::ifstream("/proc/self/statm") >> mapped >> resident;
+  const auto less = [](uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); };
   const uint64_t machine = page * static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES));
-  uint64_t room = left(std::min(machine, ControlGroupLimit().value_or(machine)), resident);
+  uint64_t room =
+      less(std::min(machine, ControlGroupLimit().value_or(machine)), resident * page + kOverhead);
   if (with_private_daemon) room /= 2;
-  for (const auto& [resource, pages] : {std::pair{RLIMIT_AS, mapped}, {RLIMIT_DATA, data}}) {
-    rlimit limit = {};
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) continue;
-    room = std::min(room, left(limit.rlim_cur, pages));
-  }
-  return std::max(room, kLeastRoom);
+  return std::max(std::min(room, less(AddressSpaceLeft(), kOverhead)), kLeastRoom);
 }
 
 }  // namespace powderd::bridge

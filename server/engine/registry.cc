@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/address_space.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/exact/exact_geometry.h"
@@ -21,6 +22,10 @@ constexpr size_t kRequestsRemembered = 16;
 // The lease of a stream outlasts its client's last call by a moment.
 constexpr std::chrono::milliseconds kLeaseLag{250};
 constexpr std::chrono::milliseconds kPoll{10};
+// gRPC crashes if it is refused memory, so idle geometries go before this much is all that is left.
+// A few small ones stay: they may be those that a client is about to use together.
+constexpr uint64_t kHeadroom = uint64_t{128} << 20;
+constexpr uint64_t kLeastWorthEvicting = uint64_t{32} << 20;
 
 absl::Status NotFound(const std::string& name) {
   return absl::NotFoundError(
@@ -101,6 +106,7 @@ absl::StatusOr<Registration> Registry::Build(GeometryRequest request, const std:
   request = {};
   if (geometry == nullptr) {
     POWDERD_ASSIGN_OR_RETURN(geometry, MakeResident(name, exact));
+    KeepHeadroom();
   }
 
   Geometries released;
@@ -255,6 +261,20 @@ bool Registry::EvictOldest(Clock::time_point deadline, Geometries& released) {
   entries_.erase(oldest);
   ++evictions_;
   return true;
+}
+
+void Registry::KeepHeadroom() {
+  SaveAddressSpaceIfShort();  // A limit may have been set since the start.
+  const Clock::time_point deadline = Clock::now() + residency_.grace;
+  const auto idle_bytes = [this] {
+    Geometries released;
+    const std::scoped_lock lock(mutex_);
+    const uint64_t all = Occupied(true, released).bytes;
+    return all - std::min(all, Occupied(false, released).bytes);
+  };
+  while (AddressSpaceLeft() < kHeadroom && idle_bytes() >= kLeastWorthEvicting) {
+    if (!Evict(deadline)) return;
+  }
 }
 
 bool Registry::Evict(Clock::time_point deadline) {

@@ -68,6 +68,9 @@ class Registry {
   // Calls `work` again after evictions, for as long as it throws for lack of host memory.
   absl::Status WithHostMemory(absl::FunctionRef<void()> work);
 
+  // Evicts while the process is near its limit on memory, and that can help.
+  void KeepHeadroom();
+
   // Evicts one idle geometry at once. False if there is none.
   bool EvictNow() { return Evict(Clock::now()); }
 

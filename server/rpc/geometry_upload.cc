@@ -181,6 +181,7 @@ absl::Status GeometryUpload::AddPart(const v1::ArrayPart& part) {
                                                    array.bytes, " bytes that were announced"));
   }
   if (data.empty()) return absl::OkStatus();
+  registry_.KeepHeadroom();
   char* start = nullptr;
   POWDERD_RETURN_IF_ERROR(registry_.WithHostMemory(
       [&] { start = static_cast<char*>(array.grow(array.received + data.size())); }));
