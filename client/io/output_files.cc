@@ -193,7 +193,7 @@ absl::StatusOr<LockedFile> LockedFile::CopyAs(const std::string& path) const {
   fs::copy_file(absl::StrCat("/proc/self/fd/", descriptor_), path, error);
   absl::StatusOr<LockedFile> copy =
       error ? absl::ErrnoToStatus(error.value(), "cannot create " + path) : Open(path);
-  const absl::Status status = copy.ok() ? copy->Sync() : copy.status();
+  absl::Status status = copy.ok() ? copy->Sync() : copy.status();
   if (status.ok()) return copy;
   if (!absl::IsAlreadyExists(status)) unlink(path.c_str());
   return status;
