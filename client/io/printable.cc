@@ -53,9 +53,9 @@ std::string Printable(absl::string_view text) {
 }
 
 absl::Status WithLines(absl::Status error, const std::vector<std::string>& lines) {
-  absl::Cord text;
-  for (const std::string& line : lines) text.Append(Printable(line) + '\n');
-  error.SetPayload(kLinesMark, text);
+  std::string text;
+  for (const std::string& line : lines) text += Printable(line) + '\n';
+  error.SetPayload(kLinesMark, absl::Cord(text));
   return error;
 }
 
