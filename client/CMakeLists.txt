@@ -1,4 +1,3 @@
-add_subdirectory(cpp)
 add_subdirectory(io)
 add_subdirectory(dectris)
 add_subdirectory(job)

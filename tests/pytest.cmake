@@ -2,6 +2,7 @@
 # share a process, and so their daemons and the import of pyFAI.
 file(GLOB_RECURSE pytest_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      test_*.py *_test.py)
+list(FILTER pytest_files EXCLUDE REGEX "^trials/") # They compile afresh: ./run trials.
 list(TRANSFORM pytest_files REPLACE "/?[^/]+$" "" OUTPUT_VARIABLE pytest_folders)
 list(REMOVE_DUPLICATES pytest_folders)
 

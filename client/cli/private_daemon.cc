@@ -84,9 +84,19 @@ std::vector<char*> DaemonEnvironment() {
   return kept;
 }
 
+// The daemon must not inherit HDF5's descriptors, which hold locks, and RHEL 8 has no close_range.
+int LastDescriptor() {
+  int last = 0;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
+    last = std::max(last, std::stoi(entry.path().filename()));
+  }
+  return last;
+}
+
 // Runs between fork and exec, where only async-signal-safe calls are allowed.
 [[noreturn]] void BecomeDaemon(char* const* arguments, char* const* variables, int output,
-                               pid_t parent) {
+                               int last_descriptor, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   setsid();  // Ctrl-C reaches only the parent, which knows what to do.
@@ -94,7 +104,7 @@ std::vector<char*> DaemonEnvironment() {
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
   dup2(output, STDOUT_FILENO);
-  close_range(STDERR_FILENO + 1, ~0U, 0);  // HDF5's descriptors hold locks.
+  for (int open = STDERR_FILENO + 1; open <= last_descriptor; ++open) close(open);
   execve(arguments[0], arguments, variables);
   _exit(127);
 }
@@ -144,8 +154,9 @@ class ChildDaemon final : public PrivateDaemon {
     // The kernel kills the daemon when the *thread* that forked it ends, so that thread stays.
     exited_ = std::async(std::launch::async, [&, started = std::move(started)]() mutable {
       const pid_t parent = getpid();
+      const int last = LastDescriptor();
       const pid_t child = fork();
-      if (child == 0) BecomeDaemon(arguments.data(), variables.data(), ends[1], parent);
+      if (child == 0) BecomeDaemon(arguments.data(), variables.data(), ends[1], last, parent);
       started.set_value(child < 0 ? -errno : child);
       // Not reaping it keeps its id from being reused while Stop() may still signal it.
       siginfo_t info = {};

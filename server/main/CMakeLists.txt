@@ -14,7 +14,7 @@ add_library(
   systemd.cc)
 target_link_libraries(powderd_main PUBLIC powderd_engine
                       PRIVATE powderd_cpu powderd_cuda powderd_log powderd_memory powderd_metrics
-                              powderd_rpc powderd_proto CLI11::CLI11 PkgConfig::toml)
+                              powderd_rpc powderd_proto CLI11::CLI11 tomlplusplus::tomlplusplus)
 
 add_executable(powderd main.cc)
 target_link_libraries(powderd PRIVATE powderd_main)

@@ -33,11 +33,6 @@ size_t ResidentBytes() {
   return (resident - shared) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
 }
 
-size_t BytesInUse() {
-  const struct mallinfo2 heap = mallinfo2();
-  return heap.uordblks + heap.hblkhd;
-}
-
 struct Visit {
   std::mutex mutex;
   std::condition_variable trimmed;
@@ -91,21 +86,29 @@ void KeepFreedMemory() {
   SaveAddressSpaceIfShort();
 }
 
+uint32_t HeapBytesInUse() {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // glibc 2.28 has no mallinfo2.
+  const struct mallinfo heap = mallinfo();
+#pragma GCC diagnostic pop
+  return static_cast<uint32_t>(heap.uordblks) + static_cast<uint32_t>(heap.hblkhd);
+}
+
 void ReturnFreedMemory() {
   // Spare pages come of touching memory or of freeing it. Both add up from the last full trim.
   constexpr size_t kSlack = 1 << 20;
   static size_t least_resident = 0;
-  static size_t most_in_use = 0;
+  static uint32_t trimmed_in_use = 0;
   malloc_trim(0);
   const size_t resident = ResidentBytes();
-  const size_t in_use = BytesInUse();
-  if (resident > least_resident + kSlack || in_use + kSlack < most_in_use) {
+  const uint32_t in_use = HeapBytesInUse();
+  if (resident > least_resident + kSlack ||
+      std::min(in_use - trimmed_in_use, trimmed_in_use - in_use) > kSlack) {
     TrimEveryArena();
     least_resident = ResidentBytes();
-    most_in_use = BytesInUse();
+    trimmed_in_use = HeapBytesInUse();
   } else {
     least_resident = std::min(least_resident, resident);
-    most_in_use = std::max(most_in_use, in_use);
   }
 }
 

@@ -1,6 +1,5 @@
 // Streams frames through the C++ client as it is told, and prints all that comes back. driver.py
 // describes the arguments, input and output, and workload.py the frames.
-#include <malloc.h>
 #include <powderd/client.h>
 #include <zlib.h>
 
@@ -17,6 +16,8 @@
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "server/main/memory.h"
 
 namespace powderd::client {
 namespace {
@@ -166,8 +167,7 @@ int main(int argc, char** argv) {
   powderd::client::Driver driver(argv[1], argv[2], options);
   for (std::string line; std::getline(std::cin, line);) {
     if (line == "heap") {
-      const auto heap = mallinfo2();
-      std::cout << heap.uordblks + heap.hblkhd << '\n' << std::flush;
+      std::cout << powderd::server::HeapBytesInUse() << '\n' << std::flush;
       continue;
     }
     powderd::client::Job job;
