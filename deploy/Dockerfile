@@ -2,33 +2,28 @@
 #
 #   docker build -f deploy/Dockerfile -t powderd:cuda .
 #   docker build -f deploy/Dockerfile -t powderd:cpu --build-arg BACKEND=cpu .
-ARG BACKEND=cuda
+#
+# With --build-context packages=build/dist it takes the .deb that is there, and compiles nothing.
+# BASE is any Debian or Ubuntu.
+ARG BASE=debian:12-slim
 
-# Each pair is of one distribution. The CUDA runtime is linked in statically and the container
-# engine supplies the driver, so the image that runs needs nothing from NVIDIA.
-FROM nvidia/cuda:13.0.1-devel-ubuntu24.04 AS build-cuda
-ENV CMAKE_ARGS=-DPOWDERD_CUDA=ON
-FROM ubuntu:24.04 AS runtime-cuda
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-
-FROM debian:12-slim AS build-cpu
-ENV CMAKE_ARGS=-DPOWDERD_CUDA=OFF
-FROM debian:12-slim AS runtime-cpu
-
-FROM build-${BACKEND} AS build
+FROM ${BASE} AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates python3-pip
 WORKDIR /src
-COPY deploy/install-packages deploy/
-COPY deploy/packages deploy/packages
-RUN deploy/install-packages build
 COPY . .
-RUN ./run build
-RUN deploy/docker/stage build/bin /stage
+ARG BACKEND=cuda
+RUN ./run package -DPOWDERD_CUDA="$(test "$BACKEND" = cpu && echo OFF || echo ON)"
 
-FROM runtime-${BACKEND}
-RUN --mount=from=build,source=/stage/setup,target=/setup \
-    /setup/install-packages runtime && rm -rf /var/lib/apt/lists/*
-COPY --from=build /stage/root /
+FROM scratch AS packages
+COPY --from=build /src/build/dist /
+
+# The container engine supplies the driver, so the image needs nothing from NVIDIA.
+FROM ${BASE}
+RUN --mount=type=bind,from=packages,target=/packages \
+    apt-get update && apt-get install --yes /packages/powderd_*.deb && rm -rf /var/lib/apt/lists/*
+COPY --chmod=644 deploy/docker/powderd.toml /etc/powderd/
 USER 10001:10001
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENV POWDERD_CONFIG=/etc/powderd/powderd.toml
 EXPOSE 50051 9464
 HEALTHCHECK --interval=10s --timeout=10s --start-period=60s \

@@ -22,6 +22,10 @@ from support import ROOT
 from support.checkout import PACKAGE
 from support.daemon import PATIENCE, Daemon, StartFailure
 
+BIN_DIR = Path(os.environ.get("POWDERD_BIN_DIR") or ROOT / "build" / "bin").resolve()
+# Prometheus, Compose and openssl, where `./run` has installed them beside the programs.
+os.environ["PATH"] = f"{BIN_DIR.parent}/toolchain/test/bin:{os.environ['PATH']}"
+
 
 def _connect(daemon):
     import powderd
@@ -41,10 +45,9 @@ def _run(command, *arguments, check=0, prefix=(), **options):
 
 @pytest.fixture(scope="session")
 def bin_dir():
-    folder = Path(os.environ.get("POWDERD_BIN_DIR") or ROOT / "build" / "bin").resolve()
-    if not folder.is_dir():
-        pytest.fail(f"{folder} does not exist: build first, or set POWDERD_BIN_DIR", pytrace=False)
-    return folder
+    if not BIN_DIR.is_dir():
+        pytest.fail(f"{BIN_DIR} does not exist: build first, or set POWDERD_BIN_DIR", pytrace=False)
+    return BIN_DIR
 
 
 @pytest.fixture(scope="session")

@@ -34,12 +34,14 @@ def programs(scratch: Path) -> Path | None:
     release = ["-DCMAKE_BUILD_TYPE=Release", "-DPOWDERD_CUDA=ON", "-UCMAKE_CUDA_ARCHITECTURES"]
     env = {**os.environ, "PYTHON": sys.executable}
     if subprocess.run([RUN, "install", prefix, *release], env=env, check=False).returncode != 0:
-        sys.exit("The programs could not be built. POWDERD_PROGRAMS=none installs the client alone.")
+        sys.exit(
+            "The programs did not build. POWDERD_PROGRAMS=none installs the client alone."
+        )
     return prefix
 
 
 class Wheel(bdist_wheel):  # type: ignore[misc]
-    """As data, the programs land in the environment's bin/, and find their libraries in its lib/."""
+    """As data, the programs land in the environment's bin/, and their libraries in its lib/."""
 
     def run(self) -> None:
         with tempfile.TemporaryDirectory() as scratch:

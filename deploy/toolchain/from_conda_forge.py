@@ -57,7 +57,8 @@ async def install(channel: str, specs: list[str], prefix: Path, cache: Path) -> 
     )
     megabytes = sum(record.size or 0 for record in records) / 1e6
     print(f"{len(records)} packages, {megabytes:.0f} MB to download at most", file=sys.stderr)
-    await rattler.install(records, prefix, cache, show_progress=False, reporter=Progress(records))
+    progress = Progress(records)  # type: ignore[abstract]  # The other methods do nothing.
+    await rattler.install(records, prefix, cache, show_progress=False, reporter=progress)
 
 
 def main() -> int:

@@ -14,14 +14,14 @@ from support.daemon import PATIENCE
 
 
 @pytest.fixture(scope="session")
-def tool(bin_dir):
-    """`tool("promtool")` is that program, from install-tools or else from PATH."""
+def tool():
+    """`tool("promtool")` is the path of that program."""
 
     def find(name):
-        found = shutil.which(name, path=bin_dir.parent / "deploy-tools/bin") or shutil.which(name)
+        found = shutil.which(name)
         if not found:
             give_up = pytest.fail if os.environ.get("POWDERD_REQUIRE_TOOLS") == "1" else pytest.skip
-            give_up(f"there is no {name}; './run setup' tries to install it")
+            give_up(f"there is no {name} on PATH")
         return found
 
     return find

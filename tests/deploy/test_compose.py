@@ -91,8 +91,7 @@ def test_the_image_and_the_devices_go_together(services, options_from, files, ba
     powderd = found["powderd"]
     assert Path(powderd["build"]["context"], powderd["build"]["dockerfile"]).is_file()
     assert powderd["build"]["args"] == {"BACKEND": backend}
-    stages = {line.split()[-1] for line in dockerfile("FROM")}
-    assert {f"build-{backend}", f"runtime-{backend}"} <= stages
+    assert "BACKEND=cuda" in dockerfile("ARG")
     assert found["demo"]["image"] == powderd["image"]
     assert options_from("--config", IMAGE_CONFIG, env=powderd["environment"])["devices"] == backend
     reserved = powderd.get("deploy", {}).get("resources", {}).get("reservations", {}).get("devices")

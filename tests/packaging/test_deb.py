@@ -6,13 +6,15 @@ import shutil
 import stat
 
 import pytest
-from package_support import run
 
 from support.daemon import Daemon
+from support.installs import run
 
 
 @pytest.fixture(scope="module")
 def deb(make):
+    if not shutil.which("dpkg-deb"):
+        pytest.skip("there is no dpkg to read the .deb with")
     [package] = make("deb")
     return package
 
@@ -43,7 +45,7 @@ def test_control_data(deb, root, version):
     configuration = {f"/{path.relative_to(root)}" for path in (root / "etc").rglob("*.*")}
     assert set((root / "DEBIAN/conffiles").read_text().split()) == configuration
     assert configuration == {"/etc/powderd/powderd.toml"}
-    run("md5sum", "--check", "--strict", "DEBIAN/md5sums", cwd=root)
+    run("md5sum", "--check", "--strict", "--quiet", "DEBIAN/md5sums", cwd=root)
     assert "MIT License" in (root / "usr/share/doc/powderd/copyright").read_text()
     for line in run("dpkg-deb", "--contents", deb).splitlines():
         mode, owner = line.split()[:2]
@@ -51,18 +53,8 @@ def test_control_data(deb, root, version):
         assert mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--"), line
 
 
-def test_depends_on_the_package_of_each_library(deb, root):
-    depends = run("dpkg-deb", "--field", deb, "Depends")
-    wanted = {entry.split()[0] for entry in depends.split(",")}
-    # A dependency may be a virtual package.
-    installed = run("dpkg-query", "--show", "--showformat=${Package} ${Provides}\n").splitlines()
-    packages = [line.split()[0] for line in installed if wanted & set(re.split("[ ,]+", line))]
-    provided = {path.rpartition("/")[2] for path in run("dpkg", "-L", *packages).splitlines()}
-    needed = set(re.findall(r"NEEDED +(\S+)", run("objdump", "-p", *root.glob("usr/bin/*"))))
-    assert any(name.startswith("libgrpc++") for name in needed)
-    assert needed <= provided
-    # The daemon also runs on machines without a GPU.
-    assert not re.search("nvidia|cuda|-dev", depends)
+def test_needs_only_glibc_2_28(deb):
+    assert run("dpkg-deb", "--field", deb, "Depends") == "libc6 (>= 2.28)\n"
 
 
 @pytest.fixture

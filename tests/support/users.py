@@ -43,7 +43,7 @@ def two_machines(stack):
     Their interface `wire` has 192.0.2.N, fd00::N and fe80::N, where N is 1 or 2.
     """
     if not shutil.which("ip"):
-        pytest.skip("there is no ip; './run setup' installs it")
+        pytest.skip("there is no ip on PATH")
     hold = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
     holders = [_start(stack, hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
     if not all(holder.stdout.readline() for holder in holders):

@@ -1,6 +1,7 @@
 """A daemon for one run of a command."""
 
 import contextlib
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -13,14 +14,24 @@ from .._errors import UnavailableError
 _STOP_SECONDS = 30
 
 
+def _find_daemon() -> str:
+    """This wheel's, whose environment need not be active; else PATH's, or this checkout's."""
+    project = Path(__file__).resolve().parents[2]
+    wheels = importlib.metadata.distributions(name="powderd", path=[str(project)])
+    files = [file for wheel in wheels for file in wheel.files or ()]
+    candidates = [*(str(file.locate()) for file in files if file.match("bin/powderd")), "powderd"]
+    if (project / "generate.py").exists():
+        candidates.append(str(project / "../../build/bin/powderd"))
+    for candidate in candidates:
+        if program := shutil.which(candidate):
+            return program
+    raise UnavailableError("powderd is not on PATH: put it there, or give --server")
+
+
 @contextlib.contextmanager
 def private_daemon(devices: str) -> Iterator[str]:
     """Yields the address of a Unix socket that only this user can reach."""
-    in_checkout = Path(__file__).resolve().parent / "../../../../build/bin/powderd"
-    is_checkout = Path(__file__).resolve().parent.joinpath("../../generate.py").exists()
-    program = shutil.which("powderd") or (shutil.which(in_checkout) if is_checkout else None)
-    if program is None:
-        raise UnavailableError("powderd is not on PATH: put it there, or give --server")
+    program = _find_daemon()
     # These are meant for a daemon that runs as a service.
     env = {
         name: value

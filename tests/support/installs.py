@@ -1,12 +1,14 @@
 """A small scan with pyFAI's patterns for it, and a way to run commands away from the checkout."""
 
 import os
+import shutil
 import subprocess
 
 import h5py
 import numpy as np
 import pyFAI
 
+from support import ROOT
 from support.chunks import write_scan
 
 BINS = 100
@@ -57,10 +59,28 @@ class Job:
         np.testing.assert_allclose(intensity, self._expected, rtol=tolerance)
         assert np.shape(intensity) == (len(self.frames), BINS)
 
-    def check_powder(self, program, folder):
-        """With nothing on PATH, `program` must find the daemon that came with it."""
-        output = folder / "patterns.h5"
-        flags = ["--poni", self.poni, "--bins", BINS, "-o", output]
-        run(program, "integrate", self.scan, *flags, env={"PATH": str(folder)})
+    def flags(self, output):
+        return ["integrate", self.scan, "--poni", self.poni, "--bins", BINS, "-o", output]
+
+    def check_result(self, output):
         with h5py.File(output) as file:
+            assert file["entry/definition"][()] == b"NXazint1d"
             self.check(file["entry/data/I"][()])
+
+    def check_powder(self, program, folder, **env):
+        """With nothing on PATH, `program` must find the daemon that came with it."""
+        run(program, *self.flags(folder / "patterns.h5"), env={"PATH": str(folder), **env})
+        self.check_result(folder / "patterns.h5")
+
+    def check_example(self, cmake, prefix, daemon, folder, *cmake_flags):
+        """The C++ example, built against the client that is installed in `prefix`."""
+        source = shutil.copytree(ROOT / "client/cpp/example", folder / "example")
+        flags = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror"]
+        run(cmake, "-G", "Ninja", "-S", source, "-B", source / "build", *flags, *cmake_flags)
+        run(cmake, "--build", source / "build")
+        self.frames.tofile(source / "frames")
+        with (source / "frames").open("rb") as frames:
+            printed = run(source / "build/acquire", daemon.address, self.poni, stdin=frames)
+        rows = np.loadtxt(printed.splitlines())
+        assert list(rows[:, 0]) == [0, 1, 2]
+        self.check(rows[:, 1:], tolerance=6e-6)  # Printing six digits adds up to 5e-6.
