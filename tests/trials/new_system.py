@@ -35,19 +35,16 @@ class NewSystem:
             shutil.copy(name, root / name[1:])
         authorities = Path("/usr/local/share/ca-certificates")
         shutil.copytree(authorities, root / authorities.relative_to("/"), dirs_exist_ok=True)
-        system = cls(root)
-        system.run("useradd --create-home --uid 1000 user", user="0:0")
-        return system
+        run("chroot", root, "useradd", "--create-home", "--uid", 1000, "user")
+        return cls(root)
 
     def copy(self, root):
         run("cp", "--archive", self.root, root)
         return NewSystem(root)
 
     def install(self, *packages):
-        script = (
-            f"apt-get update && apt-get install -y --no-install-recommends {' '.join(packages)}"
-        )
-        self.run(script, user="0:0")
+        install = f"apt-get install --yes --no-install-recommends {' '.join(packages)}"
+        self.run(f"apt-get update && {install}", user="0:0")
 
     def give(self, *paths):
         """Copies files or folders to the user's home."""
@@ -57,11 +54,5 @@ class NewSystem:
     def run(self, script, user=USER):
         """The output and the errors of a shell script that must succeed."""
         env = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/home/user", **NETWORK_VARIABLES}
-        shell = [
-            f"--userspec={user}",
-            self.root,
-            "bash",
-            "-ec",
-            f"exec 2>&1; cd /home/*||:; {script}",
-        ]
+        shell = [f"--userspec={user}", self.root, "bash", "-ec", f"exec 2>&1; cd; {script}"]
         return run("unshare", "--mount", "sh", "-ec", ENTER, self.root, *shell, env=env)
