@@ -83,8 +83,15 @@ absl::StatusOr<StoredChunk> Dataset::FindChunk(const Dimensions& start) const {
   StoredChunk chunk;
   const ScopedReadProbe probe;
   uint8_t untouched = 0;
-  if (H5Dread_chunk(dataset_.id(), H5P_DEFAULT, start.data(), &chunk.skipped_filters, &untouched) <
-      0) {
+#if H5_VERSION_GE(2, 0, 0)
+  size_t room = SIZE_MAX;
+  const herr_t outcome = H5Dread_chunk2(dataset_.id(), H5P_DEFAULT, start.data(),
+                                        &chunk.skipped_filters, &untouched, &room);
+#else
+  const herr_t outcome =
+      H5Dread_chunk(dataset_.id(), H5P_DEFAULT, start.data(), &chunk.skipped_filters, &untouched);
+#endif
+  if (outcome < 0) {
     const std::string cause = Hdf5Cause();
     for (const char* absent : {"isn't defined", "not allocated", "not initialized"}) {
       if (absl::StrContains(cause, absent)) return NeverStored();
