@@ -8,6 +8,9 @@
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 #include <openssl/x509.h>
+#if __has_include(<grpc/credentials.h>)
+#include <grpc/credentials.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -103,26 +106,20 @@ grpc_server_credentials* NewTransport(const Access& access) {
 // On gRPC's C interface, because its C++ credentials check headers only over TLS.
 class Credentials final : public grpc::ServerCredentials {
  public:
-  explicit Credentials(const Access& access)
-      : core_(NewTransport(access), grpc_server_credentials_release) {
-    if (access.tokens) {
-      grpc_server_credentials_set_auth_metadata_processor(core_.get(),
-                                                          NewProcessor(*access.tokens));
-    }
-  }
-
-  // It would replace the check of the tokens.
-  void SetAuthMetadataProcessor(
-      const std::shared_ptr<grpc::AuthMetadataProcessor>& /*processor*/) override {
-    std::abort();
-  }
+#if __has_include(<grpc/credentials.h>)
+  explicit Credentials(grpc_server_credentials* core) : ServerCredentials(core) {}
+#else
+  explicit Credentials(grpc_server_credentials* core) : core_(core) {}
+  ~Credentials() override { grpc_server_credentials_release(core_); }
 
  private:
+  void SetAuthMetadataProcessor(const std::shared_ptr<grpc::AuthMetadataProcessor>&) override {}
   int AddPortToServer(const std::string& address, grpc_server* server) override {
-    return grpc_server_add_http2_port(server, address.c_str(), core_.get());
+    return grpc_server_add_http2_port(server, address.c_str(), core_);
   }
 
-  std::unique_ptr<grpc_server_credentials, decltype(&grpc_server_credentials_release)> core_;
+  grpc_server_credentials* core_;
+#endif
 };
 
 }  // namespace
@@ -204,7 +201,11 @@ absl::StatusOr<std::string> Fingerprint(const std::string& pem) {
 }
 
 std::shared_ptr<grpc::ServerCredentials> NewCredentials(const Access& access) {
-  return std::make_shared<Credentials>(access);
+  grpc_server_credentials* core = NewTransport(access);
+  if (access.tokens) {
+    grpc_server_credentials_set_auth_metadata_processor(core, NewProcessor(*access.tokens));
+  }
+  return std::make_shared<Credentials>(core);
 }
 
 }  // namespace powderd::server

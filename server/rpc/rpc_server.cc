@@ -122,7 +122,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
   StartGrpc();
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::health::v1::HealthCheckRequest::descriptor();  // Links health.proto in, for reflection.
+  // Links health.proto in, for reflection.
+  static_cast<void>(grpc::health::v1::HealthCheckRequest::descriptor());
 
   auto state = std::make_unique<State>(engine, std::move(addresses), options);
   grpc::ServerBuilder builder;
