@@ -74,7 +74,6 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(HDF5 MODULE REQUIRED COMPONENTS C)
 find_package(TIFF 4.5 REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(OpenSSL REQUIRED)

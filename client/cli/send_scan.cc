@@ -20,15 +20,18 @@ namespace powderd::cli {
 namespace {
 
 constexpr size_t kRunBytes = size_t{4} << 20;
-constexpr size_t kMaxUnsentBytes = size_t{96} << 20;
+constexpr size_t kUnsentBytes = size_t{96} << 20;
+// Threads that decode need room for their frames, or they would take turns.
+constexpr size_t kDecodedBytesEach = size_t{48} << 20;
+constexpr size_t kMaxDecodedBytes = size_t{2} << 30;
 // One core copies about 5 GB/s out of the page cache, and a GPU takes ten times that.
 constexpr int kMaxThreads = 10;
 
 // Threads that wait for a disk use no core, so there are always a few.
-int ThreadCount() {
+int ThreadCount(bool decodes) {
   cpu_set_t cores;
   const int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  return std::clamp(count * 2 / 3, 2, kMaxThreads);
+  return decodes ? std::max(count, 2) : std::clamp(count * 2 / 3, 2, kMaxThreads);
 }
 
 // Each thread plans the next run of frames, which one does at a time, and reads it. The thread that
@@ -42,6 +45,8 @@ class Sender {
             inputs.pixels->why_decoded().empty() ? 0 : scan_.shape().pixels() * sizeof(float)),
         stream_(stream),
         max_runs_(2 * threads),
+        max_bytes_(scan_.decodes() ? std::min(threads * kDecodedBytesEach, kMaxDecodedBytes)
+                                   : kUnsentBytes),
         next_(first) {}
 
   void Work() {
@@ -70,7 +75,7 @@ class Sender {
     std::unique_lock lock(mutex_);
     if (next_ >= scan_.frames()) return false;
     room_.wait(lock, [this] {
-      return !status_.ok() || (unsent_.size() < max_runs_ && unsent_bytes_ < kMaxUnsentBytes);
+      return !status_.ok() || (unsent_.size() < max_runs_ && unsent_bytes_ < max_bytes_);
     });
     if (!status_.ok()) return false;
     lock.unlock();
@@ -149,6 +154,7 @@ class Sender {
   const size_t converted_bytes_;  // Of a frame. 0 if frames go as they are stored.
   client::Stream& stream_;
   const size_t max_runs_;
+  const size_t max_bytes_;
 
   std::mutex planning_;  // Taken before mutex_.
   uint64_t next_;        // The first place that is not planned. Guarded by planning_.
@@ -163,7 +169,7 @@ class Sender {
 }  // namespace
 
 absl::Status SendScan(const IntegrateInputs& inputs, uint64_t first, client::Stream& stream) {
-  const int count = ThreadCount();
+  const int count = ThreadCount(inputs.scan->decodes());
   Sender sender(inputs, first, stream, count);
   {
     std::vector<std::jthread> threads;

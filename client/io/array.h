@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "client/io/dataspace.h"
 #include "client/io/location.h"
 
@@ -22,6 +23,10 @@ struct FramePlace {
   uint64_t frame = 0;
   absl::Status problem{};  // NotFound if the frame is missing.
 };
+
+// What is left to do of a read. It is called once, on any thread, with no lock held but perhaps the
+// Hdf5Lock, and while its arrays live.
+using Decoding = std::function<absl::Status()>;
 
 // Made and owned by a Catalog. Not thread-safe; it takes the Hdf5Lock when it needs it. It never
 // gives a fill value for what was not stored.
@@ -45,10 +50,15 @@ class Array {
 
   // Decodes a box into `values`, converted to `type`. NotFound if a part is missing. Errors name
   // the file that is at fault.
-  virtual absl::Status Read(const Box& box, NumberType type, void* values) = 0;
+  absl::Status Read(const Box& box, NumberType type, void* values) {
+    const absl::StatusOr<Decoding> rest = Start(box, type, values);
+    return rest.ok() ? (*rest)() : rest.status();
+  }
+  // Does the part of Read() that needs the files, and returns the rest.
+  virtual absl::StatusOr<Decoding> Start(const Box& box, NumberType type, void* values) = 0;
   // The same for whole frames, but pixels that are in gaps() are no error.
-  virtual absl::Status ReadFrames(const Box& box, NumberType type, void* values) {
-    return Read(box, type, values);
+  virtual absl::StatusOr<Decoding> StartFrames(const Box& box, NumberType type, void* values) {
+    return Start(box, type, values);
   }
 
   // No frame from this one on is stored. Some before it may not be either.

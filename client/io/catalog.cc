@@ -18,7 +18,8 @@ class LostArray final : public Array {
   LostArray(Location location, absl::Status problem)
       : Array(std::move(location), {}, std::move(problem)) {}
 
-  absl::Status Read(const Box& /*box*/, NumberType /*type*/, void* /*values*/) override {
+  absl::StatusOr<Decoding> Start(const Box& /*box*/, NumberType /*type*/,
+                                 void* /*values*/) override {
     return problem();
   }
 };
@@ -58,7 +59,7 @@ absl::StatusOr<Array*> Catalog::Add(const Object& dataset) {
     absl::StatusOr<Dataset> stored = Dataset::Open(Handle(dataset.id()));
     POWDERD_RETURN_IF_ERROR(Annotate(stored.status(), name));
     auto array = std::make_unique<StoredArray>(dataset.location, *std::move(stored),
-                                               content_ == kFrames, open_files_);
+                                               content_ == kFrames, open_files_, chunks_);
     if (content_ == kFrames) array->set_unwritten(FindUnwrittenFrames(dataset, *array, &files_));
     arrays_.push_back(std::move(array));
   }

@@ -46,6 +46,7 @@ class Catalog {
   const Content content_;
   FileSet files_;
   OpenFiles open_files_;
+  ChunkReader chunks_;
   std::vector<std::unique_ptr<Array>> arrays_;
   std::map<std::string, Array*> by_name_;
   std::map<const Array*, ObjectIdentity> identities_;

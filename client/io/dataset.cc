@@ -17,17 +17,16 @@ namespace {
 absl::Status NeverStored() { return absl::NotFoundError("it was never stored"); }
 
 absl::Status CheckFilter(const Filter& filter, size_t value_bytes) {
-  if (IsOwnFilter(filter.id)) return ChunkCodec::Of(filter.id, filter.values, value_bytes).status();
-  if (H5Zfilter_avail(filter.id) > 0) return absl::OkStatus();
-  static constexpr std::pair<H5Z_filter_t, const char*> kNames[] = {
-      {307, "bzip2"}, {32000, "LZF"}, {32001, "Blosc"}, {32015, "zstd"}, {32026, "Blosc2"}};
-  std::string name;
-  for (const auto& [id, known] : kNames) {
-    if (id == filter.id) name = absl::StrCat(" (", known, ")");
+  if (IsDaemonFilter(filter.id)) return ChunkCodec::Of(filter, value_bytes).status();
+  if (HasDecoder(filter.id) || H5Zfilter_avail(filter.id) > 0) return absl::OkStatus();
+  if (filter.id == kBlosc2Filter) {
+    return absl::UnimplementedError(
+        "it has the filter Blosc2, and this powder was built without that library; use one of "
+        "powderd's own packages, or name a folder with the filter's plugin in HDF5_PLUGIN_PATH");
   }
   return absl::UnimplementedError(
-      absl::StrCat("HDF5 filter ", filter.id, name,
-                   " is not supported, and HDF5 finds no plugin for it in HDF5_PLUGIN_PATH"));
+      absl::StrCat("HDF5 filter ", filter.id,
+                   " is not supported; name a folder with its plugin in HDF5_PLUGIN_PATH"));
 }
 
 }  // namespace
@@ -40,7 +39,7 @@ absl::StatusOr<Dataset> Dataset::Open(Handle handle) {
   if (!number) return absl::InvalidArgumentError("its type is not a number");
   const Handle type(H5Dget_type(id));
   dataset.storage_ = {.type = *number, .native = H5Tequal(type.id(), Hdf5Type(*number)) > 0};
-  dataset.value_bytes_ = H5Tget_size(type.id());
+  FilterChain chain{.value_bytes = H5Tget_size(type.id())};
   dataset.dimensions_ = DimensionsOf(id);
   dataset.descriptor_ = DescriptorOf(id);
 
@@ -52,29 +51,29 @@ absl::StatusOr<Dataset> Dataset::Open(Handle handle) {
     // HDF5 reads zeros where such a file is too short.
     return absl::UnimplementedError("external storage in raw files is not supported");
   }
-  if (layout == H5D_CHUNKED) POWDERD_RETURN_IF_ERROR(dataset.InspectChunks(creation.id()));
+  if (layout == H5D_CHUNKED) POWDERD_RETURN_IF_ERROR(dataset.InspectChunks(creation.id(), chain));
+  dataset.chain_ = std::make_shared<const FilterChain>(std::move(chain));
   return dataset;
 }
 
-absl::Status Dataset::InspectChunks(hid_t creation) {
+absl::Status Dataset::InspectChunks(hid_t creation, FilterChain& chain) {
   Dimensions& chunk = storage_.chunk;
   chunk.resize(dimensions_.size());
   if (H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()) <= 0 ||
-      Volume(chunk) == 0 || Volume(chunk) > UINT32_MAX) {
+      Volume(chunk) == 0) {
     return absl::DataLossError("its chunk shape is damaged");
   }
-  chunk_bytes_ = value_bytes_ * Volume(chunk);
+  chain.chunk_bytes = Volume({Volume(chunk), chain.value_bytes});
+  if (chain.chunk_bytes > UINT32_MAX) {
+    return absl::DataLossError(
+        "its chunk shape is damaged, or a chunk holds 4 GiB or more; store it in smaller chunks");
+  }
   unsigned options = 0;
   H5Pget_chunk_opts(creation, &options);
   raw_edges_ = (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0;
-  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
-    Filter filter{.values = std::vector<unsigned>(16)};
-    size_t count = filter.values.size();
-    filter.id =
-        H5Pget_filter2(creation, i, nullptr, &count, filter.values.data(), 0, nullptr, nullptr);
-    filter.values.resize(std::min(count, filter.values.size()));
-    POWDERD_RETURN_IF_ERROR(CheckFilter(filter, value_bytes_));
-    storage_.filters.push_back(std::move(filter));
+  chain.filters = storage_.filters = FiltersOf(creation);
+  for (const Filter& filter : chain.filters) {
+    POWDERD_RETURN_IF_ERROR(CheckFilter(filter, chain.value_bytes));
   }
   return absl::OkStatus();
 }
@@ -151,33 +150,59 @@ absl::Status Dataset::CheckInFile(FileSpan span) const {
   return absl::DataLossError("a chunk lies past the end of the file, which is cut or has shrunk");
 }
 
+absl::Status Dataset::ForEachChunk(const Box& box,
+                                   absl::FunctionRef<absl::Status(const Dimensions&)> visit) const {
+  Dimensions first = box.start;
+  for (size_t axis = 0; axis < first.size(); ++axis)
+    first[axis] -= first[axis] % storage_.chunk[axis];
+  absl::Status status;
+  box.ForEachStep(first, storage_.chunk, [&](const Dimensions& start) {
+    status = visit(start);
+    return status.ok();
+  });
+  return status;
+}
+
+absl::StatusOr<ChunkBytes> Dataset::ReadChunk(const Dimensions& start) const {
+  // A damaged size must not decide how much memory is taken. No filter comes near this.
+  const uint64_t most = 16 * chain_->chunk_bytes + (uint64_t{1} << 16);
+  const auto find = [&] {
+    const Hdf5Lock lock;
+    return FindChunk(start);
+  };
+  POWDERD_ASSIGN_OR_RETURN(const StoredChunk chunk, find());
+  POWDERD_RETURN_IF_ERROR(CheckInFile(chunk.span));
+  if (chunk.span.size > most) return CheckChunkSize(chunk.span.size, chain_->chunk_bytes);
+  ChunkBytes stored{.bytes = std::make_unique_for_overwrite<uint8_t[]>(chunk.span.size),
+                    .size = chunk.span.size,
+                    .skipped_filters = chunk.skipped_filters};
+  POWDERD_RETURN_IF_ERROR(
+      ReadAt(descriptor_, chunk.span.offset, {stored.bytes.get(), stored.size}));
+  return stored;
+}
+
+Handle Dataset::CopyType() const {
+  const Hdf5Lock lock;
+  return Handle(H5Tcopy(dataset_.id()));
+}
+
 absl::Status Dataset::CheckChunk(const Dimensions& start) const {
   POWDERD_ASSIGN_OR_RETURN(const StoredChunk chunk, FindChunk(start));
-  if (storage_.filters.empty()) return CheckChunkSize(chunk.span.size, chunk_bytes_);
-  POWDERD_RETURN_IF_ERROR(CheckInFile(chunk.span));
-  std::vector<uint8_t> stored(chunk.span.size);
-  POWDERD_RETURN_IF_ERROR(ReadAt(descriptor_, chunk.span.offset, stored));
-  return CheckDecodedSize(storage_.filters, chunk.skipped_filters, stored, chunk_bytes_);
+  const uint64_t bytes = chain_->chunk_bytes;
+  if (storage_.filters.empty()) return CheckChunkSize(chunk.span.size, bytes);
+  // A filter that only HDF5 knows has to be trusted.
+  if (!chain_->CanDecode(chunk.skipped_filters)) return CheckInFile(chunk.span);
+  POWDERD_ASSIGN_OR_RETURN(const ChunkBytes stored, ReadChunk(start));
+  const auto decoded = std::make_unique_for_overwrite<uint8_t[]>(bytes);
+  return chain_->Decode({stored.bytes.get(), stored.size}, stored.skipped_filters,
+                        {decoded.get(), bytes});
 }
 
 absl::Status Dataset::CheckStored(const Box& box) const {
-  const Dimensions& chunk = storage_.chunk;
-  if (chunk.empty()) {
+  if (storage_.chunk.empty()) {
     return H5Dget_storage_size(dataset_.id()) > 0 ? absl::OkStatus() : NeverStored();
   }
-  Dimensions first = box.start;
-  for (size_t axis = 0; axis < first.size(); ++axis) first[axis] -= first[axis] % chunk[axis];
-  for (Dimensions at = first;;) {
-    POWDERD_RETURN_IF_ERROR(CheckChunk(at));
-    // The next chunk of the box, as an odometer counts.
-    size_t axis = 0;
-    for (; axis < at.size(); ++axis) {
-      at[axis] += chunk[axis];
-      if (at[axis] < box.start[axis] + box.count[axis]) break;
-      at[axis] = first[axis];
-    }
-    if (axis == at.size()) return absl::OkStatus();
-  }
+  return ForEachChunk(box, [this](const Dimensions& start) { return CheckChunk(start); });
 }
 
 absl::Status Dataset::Read(const Box& box, NumberType type, void* values) const {
@@ -185,7 +210,7 @@ absl::Status Dataset::Read(const Box& box, NumberType type, void* values) const 
   const Handle memory = SimpleSpace(box.count);
   const Handle space(H5Dget_space(dataset_.id()));
   if (!box.Select(space.id())) return absl::DataLossError(Hdf5Cause());
-  const ScopedOwnFilters filters(chunk_bytes_, value_bytes_);
+  const ScopedOwnFilters filters(*chain_);
   if (H5Dread(dataset_.id(), Hdf5Type(type), memory.id(), space.id(), H5P_DEFAULT, values) < 0) {
     return absl::DataLossError(filters.failure().empty() ? Hdf5Cause() : filters.failure());
   }

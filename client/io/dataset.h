@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/io/dataspace.h"
 #include "client/io/file_driver.h"
@@ -28,6 +30,12 @@ struct StoredChunk {
   uint32_t skipped_filters = 0;  // Bit i says that filter i was not applied.
 };
 
+struct ChunkBytes {
+  std::unique_ptr<uint8_t[]> bytes{};
+  size_t size = 0;
+  uint32_t skipped_filters = 0;
+};
+
 // HDF5 reads what was never stored as a fill value. This class never does. The caller holds an
 // Hdf5Lock for all but the accessors. Errors do not name the file.
 class Dataset {
@@ -37,6 +45,8 @@ class Dataset {
 
   const Dimensions& dimensions() const { return dimensions_; }
   const Storage& storage() const { return storage_; }
+  // Without filters unless it is chunked.
+  const std::shared_ptr<const FilterChain>& chain() const { return chain_; }
   int descriptor() const { return descriptor_; }
 
   // Where the chunk that starts at `start` is. NotFound if it was never stored.
@@ -48,23 +58,30 @@ class Dataset {
   // Fails if the file ends before `span` does. It needs no lock.
   absl::Status CheckInFile(FileSpan span) const;
 
-  // Decodes a box into `values`, converted to `type`. NotFound if a part was never stored.
+  // Visits the start of each chunk that has a part of `box`, until that fails. It needs no lock.
+  absl::Status ForEachChunk(const Box& box,
+                            absl::FunctionRef<absl::Status(const Dimensions&)> visit) const;
+  // The stored bytes of that chunk. It takes the lock itself, and only to find them.
+  absl::StatusOr<ChunkBytes> ReadChunk(const Dimensions& start) const;
+  // The type of its values, which keeps no file open. It takes the lock itself.
+  Handle CopyType() const;
+
+  // Has HDF5 decode a box into `values`, converted to `type`. NotFound if a part was never stored.
   absl::Status Read(const Box& box, NumberType type, void* values) const;
 
  private:
   Dataset() = default;
 
-  absl::Status InspectChunks(hid_t creation);
+  absl::Status InspectChunks(hid_t creation, FilterChain& chain);
   absl::Status CheckChunk(const Dimensions& start) const;
   absl::Status CheckStored(const Box& box) const;
 
   Handle dataset_;
   Dimensions dimensions_;
   Storage storage_;
-  size_t value_bytes_ = 0;    // As stored.
-  uint64_t chunk_bytes_ = 0;  // Decoded.
-  bool raw_edges_ = false;    // Chunks that reach past the dataset skip all filters.
-  int descriptor_ = -1;       // Owned by dataset_.
+  std::shared_ptr<const FilterChain> chain_;
+  bool raw_edges_ = false;  // Chunks that reach past the dataset skip all filters.
+  int descriptor_ = -1;     // Owned by dataset_.
 };
 
 }  // namespace powderd::io

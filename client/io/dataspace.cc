@@ -57,6 +57,29 @@ Box Box::OfFrame(uint64_t frame, const Dimensions& dimensions) {
   return box;
 }
 
+uint64_t Box::OffsetOf(const Dimensions& position) const {
+  uint64_t offset = 0;
+  for (size_t axis = 0; axis < position.size(); ++axis) {
+    offset = offset * count[axis] + position[axis] - start[axis];
+  }
+  return offset;
+}
+
+void Box::ForEachStep(const Dimensions& first, const Dimensions& step,
+                      absl::FunctionRef<bool(const Dimensions&)> visit) const {
+  if (Volume(count) == 0) return;
+  for (Dimensions at = first; visit(at);) {
+    // As an odometer counts.
+    size_t axis = at.size();
+    for (; axis > 0; --axis) {
+      at[axis - 1] += step[axis - 1];
+      if (at[axis - 1] < start[axis - 1] + count[axis - 1]) break;
+      at[axis - 1] = first[axis - 1];
+    }
+    if (axis == 0) return;
+  }
+}
+
 bool Box::Select(hid_t space, H5S_seloper_t how) const {
   const Dimensions one_block(count.size(), 1);
   return count.empty() || H5Sselect_hyperslab(space, how, start.data(), nullptr, one_block.data(),

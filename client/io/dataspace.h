@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "client/io/hdf5.h"
 #include "client/io/number_type.h"
 
@@ -35,6 +36,12 @@ struct Box {
     return {Dimensions(dimensions.size()), dimensions};
   }
   static Box OfFrame(uint64_t frame, const Dimensions& dimensions);
+  // The place of a position among its values.
+  uint64_t OffsetOf(const Dimensions& position) const;
+  // Visits the positions `first` + n x `step` before its end in C order, while `visit` returns
+  // true.
+  void ForEachStep(const Dimensions& first, const Dimensions& step,
+                   absl::FunctionRef<bool(const Dimensions&)> visit) const;
   // Combines this box with the selection of `space`. Returns false on failure.
   bool Select(hid_t space, H5S_seloper_t how = H5S_SELECT_SET) const;
 };

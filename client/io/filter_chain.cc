@@ -1,37 +1,21 @@
 #include "client/io/filter_chain.h"
 
-#include <zlib.h>
-
-#include <array>
+#include <algorithm>
 #include <memory>
+#include <utility>
 
-#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "client/io/own_filters.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::io {
 namespace {
 
-constexpr uint64_t kChecksumBytes = 4;
+bool WasApplied(size_t filter, uint32_t skipped) { return (skipped >> filter & 1) == 0; }
 
-absl::Status TooShort() { return absl::DataLossError("a chunk is too short for its filters"); }
-
-absl::StatusOr<uint64_t> InflatedSize(std::span<const uint8_t> deflated) {
-  z_stream stream = {};
-  if (inflateInit(&stream) != Z_OK) return absl::ResourceExhaustedError("zlib has no memory");
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> end(&stream, inflateEnd);
-  stream.next_in = const_cast<uint8_t*>(deflated.data());
-  stream.avail_in = deflated.size();
-  std::array<uint8_t, 1 << 16> discarded;
-  int outcome = Z_OK;
-  while (outcome == Z_OK) {
-    stream.next_out = discarded.data();
-    stream.avail_out = discarded.size();
-    outcome = inflate(&stream, Z_NO_FLUSH);
-  }
-  if (outcome != Z_STREAM_END) return absl::DataLossError("a chunk's gzip data is damaged");
-  return stream.total_out;
+bool KeepsSize(const Filter& filter, size_t value_bytes) {
+  if (filter.id != kBitshuffleFilter) return filter.id == kShuffleFilter;
+  const absl::StatusOr<ChunkCodec> codec = ChunkCodec::Of(filter, value_bytes);
+  return codec.ok() && codec->encoding == client::Encoding::kBitshuffle;
 }
 
 }  // namespace
@@ -51,28 +35,55 @@ absl::Status CheckChunkSize(uint64_t bytes, uint64_t expected) {
       absl::StrCat("a chunk holds ", bytes, " bytes, where its shape and type need ", expected));
 }
 
-absl::Status CheckDecodedSize(std::span<const Filter> filters, uint32_t skipped,
-                              std::span<const uint8_t> stored, uint64_t expected) {
-  uint64_t size = stored.size();
-  bool as_stored = true;  // The next filter's input is the first `size` bytes of `stored`.
-  for (size_t i = filters.size(); i-- > 0;) {
-    const Filter& filter = filters[i];
-    if ((skipped >> i & 1) != 0) continue;
-    if (filter.id == H5Z_FILTER_FLETCHER32) {
-      if (size < kChecksumBytes) return TooShort();
-      size -= kChecksumBytes;
-      continue;
-    }
-    if (as_stored && filter.id == H5Z_FILTER_DEFLATE) {
-      POWDERD_ASSIGN_OR_RETURN(size, InflatedSize(stored.first(size)));
-    } else if (IsOwnFilter(filter.id)) {
-      size = expected;  // They give that or fail.
-    } else if (filter.id != H5Z_FILTER_SHUFFLE) {
-      return absl::OkStatus();
-    }
-    as_stored = false;
+bool FilterChain::CanDecode(uint32_t skipped) const {
+  for (size_t i = 0; i < filters.size(); ++i) {
+    if (WasApplied(i, skipped) && !HasDecoder(filters[i].id)) return false;
   }
-  return CheckChunkSize(size, expected);
+  return true;
+}
+
+FilterChain::Size FilterChain::SizeBefore(size_t filter, uint32_t skipped) const {
+  constexpr uint64_t kMostHeaderBytes = uint64_t{1} << 16;
+  Size size{.bytes = chunk_bytes};
+  for (size_t i = 0; i < filter; ++i) {
+    if (!WasApplied(i, skipped) || KeepsSize(filters[i], value_bytes)) continue;
+    if (filters[i].id == kFletcher32Filter) {
+      size.bytes += kFletcher32Bytes;
+    } else {
+      size = {.bytes = 2 * chunk_bytes + kMostHeaderBytes, .exact = false};
+    }
+  }
+  size.bytes = std::min<uint64_t>(size.bytes, UINT32_MAX);
+  return size;
+}
+
+absl::StatusOr<size_t> FilterChain::Undo(size_t filter, uint32_t skipped,
+                                         std::span<const uint8_t> from,
+                                         std::span<uint8_t> to) const {
+  POWDERD_ASSIGN_OR_RETURN(const size_t size, UndoFilter(filters[filter], value_bytes, from, to));
+  if (SizeBefore(filter, skipped).exact) POWDERD_RETURN_IF_ERROR(CheckChunkSize(size, to.size()));
+  return size;
+}
+
+absl::Status FilterChain::Decode(std::span<const uint8_t> stored, uint32_t skipped,
+                                 std::span<uint8_t> chunk) const {
+  size_t first = 0;
+  while (first < filters.size() && !WasApplied(first, skipped)) ++first;
+  if (first == filters.size()) {
+    POWDERD_RETURN_IF_ERROR(CheckChunkSize(stored.size(), chunk.size()));
+    std::ranges::copy(stored, chunk.begin());
+    return absl::OkStatus();
+  }
+  std::unique_ptr<uint8_t[]> held;
+  for (size_t i = filters.size() - 1; i > first; --i) {
+    if (!WasApplied(i, skipped)) continue;
+    const size_t room = SizeBefore(i, skipped).bytes;
+    auto undone = std::make_unique_for_overwrite<uint8_t[]>(room);
+    POWDERD_ASSIGN_OR_RETURN(const size_t size, Undo(i, skipped, stored, {undone.get(), room}));
+    held = std::move(undone);
+    stored = {held.get(), size};
+  }
+  return Undo(first, skipped, stored, chunk).status();
 }
 
 }  // namespace powderd::io

@@ -43,9 +43,11 @@ std::string Hdf5Cause() {
         return 0;
       },
       &cause);
-  if (cause.starts_with("bad") && absl::StrContains(cause, "version")) {
-    return absl::StrCat(cause, "; was it written in a format that is newer than HDF5 ",
-                        H5_VERS_MAJOR, ".", H5_VERS_MINOR, ", as with h5py's libver='latest'?");
+  if (absl::StrContains(cause, "version") &&
+      (cause.starts_with("bad") || cause.starts_with("unknown"))) {
+    return absl::StrCat(cause, "; it is damaged, or its format is newer than HDF5 ", H5_VERS_MAJOR,
+                        ".", H5_VERS_MINOR, ", which this powder has",
+                        H5_VERS_MAJOR < 2 ? "; powderd's own packages have HDF5 2" : "");
   }
   // A failed system call is described with its time, its buffer's address and much else.
   const std::string marker = "error message = '";
@@ -54,6 +56,15 @@ std::string Hdf5Cause() {
   const size_t start = found + marker.size();
   return absl::StrCat(cause.substr(0, cause.find_first_of(":,")), ": ",
                       cause.substr(start, cause.find('\'', start) - start));
+}
+
+Handle OutputFileAccess() {
+  Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  // The earliest format has no checksums and no flag for an open file, as StructureEdit needs.
+  H5Pset_libver_bounds(access.id(), H5F_LIBVER_EARLIEST, H5F_LIBVER_V110);
+  // Not every file system has locks, and until it is complete a file has a name of its own.
+  H5Pset_file_locking(access.id(), /*use_file_locking=*/false, /*ignore_when_disabled=*/true);
+  return access;
 }
 
 absl::StatusOr<Handle> OpenHdf5(const std::string& path) {

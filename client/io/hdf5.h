@@ -46,6 +46,9 @@ class Handle {
 // The root cause of the failure of this thread's last HDF5 call.
 std::string Hdf5Cause();
 
+// A new file access list for files that we write, in a format that HDF5 1.10 reads.
+Handle OutputFileAccess();
+
 // Opens a file to read, through the driver of file_driver.h. Errors name it.
 absl::StatusOr<Handle> OpenHdf5(const std::string& path);
 

@@ -1,6 +1,7 @@
 // By default HDF5 stores a strided selection of a virtual dataset as a list of all its blocks, and
 // opening the dataset then takes as long as the square of their number: seconds for 20,000 frames.
-// The file format has a short form of the same selection too, which it reads at once.
+// The file format has a short form of the same selection too, which it reads at once. Writers that
+// ask for the format of HDF5 1.10 or later use that already, and their heaps pass unchanged.
 #pragma once
 
 #include <optional>

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
 #include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/buffer_pool.h"
 #include "client/io/catalog.h"
+#include "client/io/frame_blocks.h"
 #include "client/io/image_key.h"
-#include "client/io/pixel_markers.h"
 #include "client/io/scan_layout.h"
 #include "client/io/scan_survey.h"
 #include "kernels/base/status_macros.h"
@@ -24,7 +23,6 @@ constexpr size_t kMaxRunFrames = 512;
 constexpr uint64_t kMaxOpensInARun = 2;
 // A larger chunk of several frames is decoded here: it might not fit in a message.
 constexpr uint64_t kMaxSharedChunkBytes = uint64_t{64} << 20;
-constexpr uint64_t kMaxDecodedBytes = uint64_t{256} << 20;
 
 client::PixelType PixelTypeOf(NumberType type) {
   if (type.kind == NumberType::kFloat) return client::PixelType::kFloat32;
@@ -40,64 +38,6 @@ StoredFrame Failed(uint64_t number, const absl::Status& status) {
               "frame ", number, missing ? " is missing: " : " cannot be read: ", status.message())};
 }
 
-// Decodes frames through HDF5. Frames that share their chunks are decoded together, and kept.
-class BlockCache {
- public:
-  BlockCache(NumberType type, client::Shape shape)
-      : type_(type), frame_bytes_(shape.pixels() * type.bytes) {}
-
-  absl::StatusOr<client::SharedBytes> Read(Array& array, uint64_t frame) {
-    const Dimensions& dimensions = array.dimensions();
-    const uint64_t images = dimensions.size() > 2 ? dimensions[0] : 1;
-    const uint64_t channels = array.frames() / images;
-    const uint64_t image = frame / channels;
-    auto block = std::ranges::find_if(blocks_, [&](const Block& held) {
-      return held.array == &array && held.channel == frame % channels && held.first <= image &&
-             image < held.end;
-    });
-    if (block == blocks_.end()) {
-      const uint64_t length = array.block_length();
-      const uint64_t fitting = std::max<uint64_t>(kMaxDecodedBytes / frame_bytes_, 1);
-      const uint64_t end = std::min({(image / length + 1) * length, images, image + fitting});
-      Box box = Box::OfFrame(frame, dimensions);
-      if (dimensions.size() > 2) box.count[0] = end - image;
-      MakeRoom((end - image) * frame_bytes_);
-      const client::Buffer pixels = pool_.Allocate((end - image) * frame_bytes_);
-      const absl::Status status = array.ReadFrames(box, type_, pixels.bytes.data());
-      if (status.ok()) KeepMarkers(array.value_type().value_or(type_), type_, pixels.bytes);
-      block = blocks_.insert(blocks_.end(), {&array, frame % channels, image, end, pixels, status});
-    }
-    POWDERD_RETURN_IF_ERROR(block->status);
-    return block->pixels.Share((image - block->first) * frame_bytes_, frame_bytes_);
-  }
-
- private:
-  struct Block {
-    const Array* array;
-    uint64_t channel;
-    uint64_t first;  // Along the first axis.
-    uint64_t end;
-    client::Buffer pixels;
-    absl::Status status;
-  };
-
-  // Several blocks are kept for the sake of sources that take turns.
-  void MakeRoom(uint64_t bytes) {
-    constexpr size_t kMaxBlocks = 16;
-    std::erase_if(blocks_, [](const Block& block) { return block.end - block.first == 1; });
-    for (const Block& block : blocks_) bytes += block.pixels.bytes.size();
-    while (!blocks_.empty() && (blocks_.size() >= kMaxBlocks || bytes > kMaxDecodedBytes)) {
-      bytes -= blocks_.front().pixels.bytes.size();
-      blocks_.pop_front();
-    }
-  }
-
-  const NumberType type_;
-  const uint64_t frame_bytes_;
-  const client::internal::BufferPool pool_;
-  std::deque<Block> blocks_;
-};
-
 class ChunkRun final : public FrameRun {
  public:
   uint64_t frames() const override { return frames_.size(); }
@@ -105,9 +45,15 @@ class ChunkRun final : public FrameRun {
   size_t bytes() const override { return buffer_bytes_ + decoded_bytes_; }
 
   void Add(uint64_t number, StoredFrame frame) {
-    decoded_bytes_ += frame.chunk.bytes.size();
     frames_.push_back(std::move(frame));
     numbers_.push_back(number);
+  }
+
+  // A frame that is decoded here. The bytes of a block count for the run that starts it.
+  void Add(uint64_t number, std::shared_ptr<FrameBlock> block, uint64_t frame, bool starts_it) {
+    if (starts_it) decoded_bytes_ += block->bytes();
+    decoded_.push_back({std::move(block), frame, frames_.size()});
+    Add(number, {});
   }
 
   bool EndsWith(const FrameBytes& bytes) const {
@@ -141,6 +87,11 @@ class ChunkRun final : public FrameRun {
       }
     }
     chunks_.clear();
+    for (const auto& [block, frame, index] : std::exchange(decoded_, {})) {
+      absl::StatusOr<client::SharedBytes> pixels = block->Pixels(frame);
+      frames_[index] = pixels.ok() ? StoredFrame{.chunk = *std::move(pixels)}
+                                   : Failed(numbers_[index], pixels.status());
+    }
     return std::move(frames_);
   }
 
@@ -151,6 +102,12 @@ class ChunkRun final : public FrameRun {
     size_t offset;  // In the buffer.
     size_t first;   // Its frames in frames_.
     size_t end;
+  };
+
+  struct Decoded {
+    std::shared_ptr<FrameBlock> block;
+    uint64_t frame;  // Of the block's array.
+    size_t index;    // In frames_.
   };
 
   void Fail(const Chunk& chunk, const absl::Status& status) {
@@ -176,6 +133,7 @@ class ChunkRun final : public FrameRun {
   std::vector<StoredFrame> frames_;
   std::vector<uint64_t> numbers_;
   std::vector<Chunk> chunks_;
+  std::vector<Decoded> decoded_;
   size_t buffer_bytes_ = 0;
   size_t decoded_bytes_ = 0;
 };
@@ -205,6 +163,7 @@ class Hdf5ScanReader final : public ScanReader {
   const ScanStructure& structure() const override { return layout_.structure; }
   std::optional<FrameOrigin> Origin(uint64_t frame) const override { return layout_.Origin(frame); }
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
+  bool decodes() const override { return survey_.decodes; }
   const std::vector<uint8_t>& gaps() const override { return survey_.gaps; }
 
   StoredFrame ReadNumber(uint64_t frame) override {
@@ -227,10 +186,11 @@ class Hdf5ScanReader final : public ScanReader {
     auto run = std::make_unique<ChunkRun>();
     const uint64_t last_open = catalog_->open_files().ever_opened() + kMaxOpensInARun;
     bool inside_chunk = false;
+    bool inside_block = false;
     for (uint64_t place = first; place < end; ++place) {
       const bool full = place > first && (run->bytes() >= bytes || run->frames() >= kMaxRunFrames ||
                                           catalog_->open_files().ever_opened() >= last_open);
-      if (full && !inside_chunk) break;
+      if (full && !inside_chunk && !inside_block) break;
       const uint64_t number = selection[place];
       const FramePlace found = layout_.Locate(number);
       auto* const stored = dynamic_cast<StoredArray*>(found.array);
@@ -247,18 +207,21 @@ class Hdf5ScanReader final : public ScanReader {
           continue;
         }
       }
-      if (full) break;
       inside_chunk = false;
-      run->Add(number, Decode(number, found));
+      // A block ends in the run that starts it, so that no other thread waits for it.
+      std::shared_ptr<FrameBlock> block =
+          found.problem.ok() ? blocks_.Find(*found.array, found.frame) : nullptr;
+      if (full && block == nullptr) break;
+      if (!found.problem.ok()) {
+        run->Add(number, Failed(number, found.problem));
+        continue;
+      }
+      const bool is_new = block == nullptr;
+      if (is_new) block = blocks_.Start(*found.array, found.frame);
+      inside_block = block->frames() > 1;
+      run->Add(number, std::move(block), found.frame, is_new);
     }
     return run;
-  }
-
-  StoredFrame Decode(uint64_t number, const FramePlace& place) {
-    if (!place.problem.ok()) return Failed(number, place.problem);
-    absl::StatusOr<client::SharedBytes> pixels = blocks_.Read(*place.array, place.frame);
-    if (!pixels.ok()) return Failed(number, pixels.status());
-    return {.encoding = client::Encoding::kRaw, .chunk = *std::move(pixels)};
   }
 
   std::mutex mutex_;  // Guards the catalog's arrays, and blocks_. Taken before an Hdf5Lock.
@@ -268,7 +231,7 @@ class Hdf5ScanReader final : public ScanReader {
   const uint64_t tail_frames_;
   const std::vector<std::string> files_;
   ScanSurvey survey_;
-  BlockCache blocks_;
+  FrameBlocks blocks_;
   const client::internal::BufferPool pool_;
 };
 

@@ -65,9 +65,9 @@ class FrameRun {
   virtual uint64_t frames() const = 0;
   // The size of the buffer that Read() needs.
   virtual size_t buffer_bytes() const = 0;
-  // That, and the frames that are decoded already.
+  // That, and the frames that are decoded here.
   virtual size_t bytes() const = 0;
-  // Takes no lock, so that threads can read runs side by side. Frames of one chunk share its bytes.
+  // Threads can read and decode runs side by side. Frames of one chunk share its bytes.
   virtual std::vector<StoredFrame> Read(const client::Buffer& buffer) && = 0;
 };
 
@@ -103,6 +103,8 @@ class ScanReader {
   // Empty, or 1 for each pixel that a virtual dataset takes from no source, such as those between
   // modules. Frames hold the fill value there, which nobody measured.
   virtual const std::vector<uint8_t>& gaps() const = 0;
+  // Whether any selected frame is decoded here, by FrameRun::Read.
+  virtual bool decodes() const = 0;
   // For the user: absent files, and data that is decoded here. Each starts with "note: " or
   // "warning: ".
   virtual const std::vector<std::string>& remarks() const = 0;

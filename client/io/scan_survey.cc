@@ -80,9 +80,11 @@ ScanSurvey Survey(const ScanLayout& layout, const FrameSelection& selection) {
     const char* const reason = stored != nullptr ? stored->WhyDecoded(layout.type)
                                                  : "its frames are not whole frames of its sources";
     if (reason == nullptr) continue;
+    survey.decodes = true;
     if (decoded.empty()) {
-      decoded = absl::StrCat("note: ", use.array->location().ToString(),
-                             " is decoded here by HDF5, which is slower, because ", reason);
+      const bool one_core = stored != nullptr && !stored->HasOwnDecoder();
+      decoded = absl::StrCat("note: ", use.array->location().ToString(), " is decoded here",
+                             one_core ? " on one core" : "", ", which is slower, because ", reason);
     } else {
       ++more_decoded;
     }

@@ -13,6 +13,7 @@ namespace powderd::io {
 struct ScanSurvey {
   std::vector<std::string> remarks;  // As in ScanReader.
   std::vector<uint8_t> gaps;         // Likewise.
+  bool decodes = false;              // Likewise.
 };
 
 // Follows each selected frame to its dataset. It reads neither pixels nor chunk indexes.

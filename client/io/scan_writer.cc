@@ -25,7 +25,7 @@ absl::Status WriteFile(const std::string& path, const char* name, hid_t type, co
                        const Handle& properties, const std::function<absl::Status(hid_t)>& fill) {
   const Handle with_parents(H5Pcreate(H5P_LINK_CREATE));
   POWDERD_RETURN_IF_ERROR(Check(H5Pset_create_intermediate_group(with_parents.id(), 1)));
-  Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
+  Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, OutputFileAccess().id()));
   POWDERD_RETURN_IF_ERROR(Check(file.id()));
   Handle dataset(H5Dcreate2(file.id(), name, type, space.id(), with_parents.id(), properties.id(),
                             H5P_DEFAULT));
@@ -40,7 +40,8 @@ absl::Status WriteScan(const std::string& path, const ScanLayout& layout,
                        const std::function<client::SharedBytes(uint64_t)>& chunk) {
   const Hdf5Lock lock;
   const uint32_t pixel_bytes = client::PixelBytes(layout.pixel_type);
-  const ScopedOwnFilters filters(layout.shape.pixels() * pixel_bytes, pixel_bytes);
+  const FilterChain chain{.filters = {{.id = kBitshuffleFilter}}};
+  const ScopedOwnFilters filters(chain);
   const hsize_t dimensions[] = {layout.frames, layout.shape.rows, layout.shape.columns};
   const hsize_t one_frame[] = {1, layout.shape.rows, layout.shape.columns};
   // The format's version, the pixel size, the default block size and the codec.

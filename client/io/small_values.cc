@@ -7,7 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "client/io/dataspace.h"
-#include "client/io/filter_chain.h"
+#include "client/io/own_filters.h"
 
 namespace powderd::io {
 namespace {
@@ -39,12 +39,14 @@ class Holder {
     if (attribute_) return H5Aread(handle_.id(), type, values) >= 0;
     const Handle creation(H5Dget_create_plist(handle_.id()));
     Dimensions chunk(H5S_MAX_RANK, 1);
-    const size_t bytes = H5Tget_size(type_.id());
-    if (H5Pget_nfilters(creation.id()) > 0 &&
-        H5Pget_chunk(creation.id(), H5S_MAX_RANK, chunk.data()) > 0 &&
-        !CheckChunkProportion(Volume({Volume(chunk), bytes}), count_ * bytes).ok()) {
-      return false;
+    // A file has 16 bytes for where a text of variable length is.
+    const size_t bytes = H5Tis_variable_str(type_.id()) > 0 ? 16 : H5Tget_size(type_.id());
+    FilterChain chain{.filters = FiltersOf(creation.id()), .value_bytes = bytes};
+    if (!chain.filters.empty() && H5Pget_chunk(creation.id(), H5S_MAX_RANK, chunk.data()) > 0) {
+      chain.chunk_bytes = Volume({Volume(chunk), bytes});
+      if (!CheckChunkProportion(chain.chunk_bytes, count_ * bytes).ok()) return false;
     }
+    const ScopedOwnFilters filters(chain);
     return H5Dread(handle_.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
   }
 

@@ -32,17 +32,19 @@ void OpenFiles::Add(StoredArray& array) {
   open_.pop_front();
 }
 
-StoredArray::StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files)
+StoredArray::StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files,
+                         ChunkReader& chunks)
     : Array(std::move(location), dataset.dimensions()),
       open_files_(open_files),
+      chunks_(chunks),
       dataset_(std::make_shared<const Dataset>(std::move(dataset))),
       storage_(dataset_->storage()),
       of_scan_(of_scan) {
   set_value_type(storage_.type);
   const std::vector<Filter>& filters = storage_.filters;
   if (filters.empty()) codec_.emplace();
-  if (filters.size() == 1 && IsOwnFilter(filters[0].id)) {
-    const auto codec = ChunkCodec::Of(filters[0].id, filters[0].values, storage_.type.bytes);
+  if (filters.size() == 1 && IsDaemonFilter(filters[0].id)) {
+    const auto codec = ChunkCodec::Of(filters[0], storage_.type.bytes);
     if (codec.ok()) codec_ = *codec;
   }
   for (size_t axis = 0; axis < storage_.chunk.size(); ++axis) {
@@ -106,7 +108,12 @@ absl::Status StoredArray::CheckWritten(uint64_t frame) const {
 
 FramePlace StoredArray::Locate(uint64_t frame) { return {this, frame, CheckWritten(frame)}; }
 
-absl::Status StoredArray::Read(const Box& box, NumberType type, void* values) {
+bool StoredArray::HasOwnDecoder() const {
+  return !storage_.filters.empty() &&
+         std::ranges::all_of(storage_.filters, HasDecoder, &Filter::id);
+}
+
+absl::StatusOr<Decoding> StoredArray::Start(const Box& box, NumberType type, void* values) {
   // The frames after the first are read ahead, and located when their turn comes.
   POWDERD_RETURN_IF_ERROR(CheckWritten(FrameAt(box.start, dimensions())));
   if (!storage_.filters.empty()) {
@@ -115,11 +122,17 @@ absl::Status StoredArray::Read(const Box& box, NumberType type, void* values) {
         CheckChunkProportion(values * storage_.type.bytes, Volume(box.count) * storage_.type.bytes),
         location().ToString()));
   }
-  const Hdf5Lock lock;
   POWDERD_RETURN_IF_ERROR(EnsureOpen());
-  const absl::Status status = dataset_->Read(box, type, values);
+  absl::StatusOr<Decoding> rest = Decoding(absl::OkStatus);
+  if (HasOwnDecoder()) {
+    rest = chunks_.Start(*this, *dataset_, box, type, values);
+  } else {
+    const Hdf5Lock lock;
+    if (const absl::Status status = dataset_->Read(box, type, values); !status.ok()) rest = status;
+  }
   POWDERD_RETURN_IF_ERROR(CheckUnchanged(*dataset_));
-  return Annotate(status, location().file);
+  POWDERD_RETURN_IF_ERROR(Annotate(rest.status(), location().file));
+  return Decoding([this, rest = *std::move(rest)] { return Annotate(rest(), location().file); });
 }
 
 uint64_t StoredArray::StoredEnd() {

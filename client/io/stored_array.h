@@ -14,8 +14,9 @@
 
 #include "absl/status/statusor.h"
 #include "client/io/array.h"
+#include "client/io/chunk_reader.h"
 #include "client/io/dataset.h"
-#include "client/io/own_filters.h"
+#include "client/io/filters.h"
 #include "client/io/virtual_mapping.h"
 
 namespace powderd::io {
@@ -48,10 +49,11 @@ struct FrameBytes {
 class StoredArray final : public Array {
  public:
   // A chunk of a scan may hold any number of frames, which are all wanted in turn.
-  StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files);
+  StoredArray(Location location, Dataset dataset, bool of_scan, OpenFiles& open_files,
+              ChunkReader& chunks);
 
   FramePlace Locate(uint64_t frame) override;
-  absl::Status Read(const Box& box, NumberType type, void* values) override;
+  absl::StatusOr<Decoding> Start(const Box& box, NumberType type, void* values) override;
   uint64_t StoredEnd() override;
   uint64_t block_length() const override;
 
@@ -61,7 +63,10 @@ class StoredArray final : public Array {
 
   // Null if chunks can go to the daemon as they are, as frames of `type`. Otherwise the reason.
   const char* WhyDecoded(NumberType type) const;
-  // For such a dataset. NotFound if the frame's chunk was never stored. Errors name the file.
+  // Whether its chunks are decoded without HDF5, and so on any number of cores.
+  bool HasOwnDecoder() const;
+  // For a dataset that goes as it is. NotFound if the frame's chunk was never stored. Errors name
+  // the file.
   absl::StatusOr<FrameBytes> FindFrame(uint64_t frame);
 
   // Whether bytes that have just been read from `dataset` are still this scan's. A file may grow,
@@ -87,6 +92,7 @@ class StoredArray final : public Array {
   std::optional<size_t> HashWitness(const Dataset& dataset) const;
 
   OpenFiles& open_files_;
+  ChunkReader& chunks_;
   std::shared_ptr<const Dataset> dataset_;  // Null while it is closed.
   const Storage storage_;
   const bool of_scan_;

@@ -63,7 +63,7 @@ struct StructureEdit::Driver {
 StructureEdit::StructureEdit(const LockedFile& file) : file_(file) {
   static const hid_t driver = Driver::Register();
   active_edit = this;
-  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  const Handle access = OutputFileAccess();
   H5Pset_driver(access.id(), driver, nullptr);
   if (file.size() == 0) {
     hdf5_ = Handle(H5Fcreate("result", H5F_ACC_TRUNC, H5P_DEFAULT, access.id()));

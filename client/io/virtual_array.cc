@@ -28,13 +28,8 @@ Selection AllOf(const Array& source, uint64_t points) {
   return Selection(wanted);
 }
 
-// The place of a position among the values of a box.
-uint64_t OffsetIn(const Box& box, const Dimensions& position) {
-  uint64_t offset = 0;
-  for (size_t axis = 0; axis < position.size(); ++axis) {
-    offset = offset * box.count[axis] + position[axis] - box.start[axis];
-  }
-  return offset;
+absl::Status CannotCompose(const Location& location) {
+  return absl::DataLossError(location.ToString() + " cannot be put together");
 }
 
 FrameInterval FramesOf(const Box& box, const Dimensions& dimensions) {
@@ -126,7 +121,7 @@ const std::vector<uint8_t>& VirtualArray::Gaps() const {
     const Box frame = Box::OfFrame(extent.frames.first, dimensions());
     parts_[extent.source].target.ForEachRunIn(
         frame, [&](uint64_t, const Dimensions& start, uint64_t length) {
-          std::memset(&gaps[OffsetIn(frame, start)], 0, length);
+          std::memset(&gaps[frame.OffsetOf(start)], 0, length);
         });
   });
   if (std::ranges::count(gaps, 1) > 0) found = std::move(gaps);
@@ -193,16 +188,26 @@ FramePlace VirtualArray::Locate(uint64_t frame) {
   return LocateIn(*parts_[last->source].array, last->source_first + frame - last->frames.first);
 }
 
-absl::Status VirtualArray::Read(const Box& box, NumberType type, void* values) {
+absl::StatusOr<Decoding> VirtualArray::Start(const Box& box, NumberType type, void* values) {
   return Compose(box, /*allow_gaps=*/false, type, values);
 }
 
-absl::Status VirtualArray::ReadFrames(const Box& box, NumberType type, void* values) {
+absl::StatusOr<Decoding> VirtualArray::StartFrames(const Box& box, NumberType type, void* values) {
   return Compose(box, /*allow_gaps=*/true, type, values);
 }
 
-absl::Status VirtualArray::Paste(const Part& part, const Box& box, NumberType type, uint8_t* values,
-                                 uint8_t* filled) {
+template <typename Visit>
+void VirtualArray::Part::ForEachRun(const Box& box, Visit visit) const {
+  target.ForEachRunIn(box, [&](uint64_t first, const Dimensions& place, uint64_t count) {
+    source.ForEachRunOf(first, count,
+                        [&](uint64_t number, const Dimensions& start, uint64_t length) {
+                          visit(box.OffsetOf(place) + number - first, start, length);
+                        });
+  });
+}
+
+absl::Status VirtualArray::AddPiece(const Part& part, const Box& box, NumberType type,
+                                    std::vector<Piece>& pieces) {
   uint64_t points = 0;
   part.target.ForEachRunIn(
       box, [&points](uint64_t, const Dimensions&, uint64_t length) { points += length; });
@@ -214,19 +219,10 @@ absl::Status VirtualArray::Paste(const Part& part, const Box& box, NumberType ty
     return absl::DataLossError(absl::StrCat(array.location().ToString(), " is ", ToString(shape),
                                             ", which does not fit its virtual dataset"));
   }
-  // Calls `visit(offset in the box, position in the source, length)`.
-  const auto for_each_run = [&](const auto& visit) {
-    part.target.ForEachRunIn(box, [&](uint64_t first, const Dimensions& place, uint64_t count) {
-      part.source.ForEachRunOf(first, count,
-                               [&](uint64_t number, const Dimensions& start, uint64_t length) {
-                                 visit(OffsetIn(box, place) + number - first, start, length);
-                               });
-    });
-  };
 
   Box wanted{Dimensions(shape.size(), UINT64_MAX), Dimensions(shape.size())};
   Dimensions end(shape.size());
-  for_each_run([&](uint64_t /*offset*/, const Dimensions& start, uint64_t length) {
+  part.ForEachRun(box, [&](uint64_t /*offset*/, const Dimensions& start, uint64_t length) {
     for (size_t axis = 0; axis < start.size(); ++axis) {
       wanted.start[axis] = std::min(wanted.start[axis], start[axis]);
       end[axis] =
@@ -246,43 +242,64 @@ absl::Status VirtualArray::Paste(const Part& part, const Box& box, NumberType ty
                                             " of it; copy them into a dataset of their own"));
   }
 
-  std::vector<uint8_t> read(Volume(wanted.count) * type.bytes);
-  POWDERD_RETURN_IF_ERROR(array.Read(wanted, type, read.data()));
-  KeepMarkers(array.value_type().value_or(type), type, read);
-  for_each_run([&](uint64_t offset, const Dimensions& start, uint64_t length) {
-    std::memcpy(values + offset * type.bytes, &read[OffsetIn(wanted, start) * type.bytes],
-                length * type.bytes);
-    std::memset(filled + offset, 1, length);
-  });
+  const auto values = std::shared_ptr<uint8_t[]>(
+      std::make_unique_for_overwrite<uint8_t[]>(Volume(wanted.count) * type.bytes));
+  POWDERD_ASSIGN_OR_RETURN(Decoding rest, array.Start(wanted, type, values.get()));
+  pieces.push_back({&part, std::move(wanted), values, std::move(rest)});
   return absl::OkStatus();
 }
 
-absl::Status VirtualArray::Compose(const Box& box, bool allow_gaps, NumberType type, void* values) {
-  const Hdf5Lock lock;
-  absl::Status damaged = absl::DataLossError(location().ToString() + " cannot be put together");
-  const NumberType own = value_type().value_or(type);
-  const uint64_t count = Volume(box.count);
-  if (count > kMaxBoxValues || box.count.empty()) return damaged;
+absl::StatusOr<Decoding> VirtualArray::Compose(const Box& box, bool allow_gaps, NumberType type,
+                                               void* values) {
+  if (Volume(box.count) > kMaxBoxValues || box.count.empty()) return CannotCompose(location());
   std::set<uint32_t> numbers;
   ForEachExtent(FramesOf(box, dimensions()),
                 [&numbers](const Extent& extent) { numbers.insert(extent.source); });
+  std::vector<Piece> pieces;
+  for (const uint32_t number : numbers) {
+    POWDERD_RETURN_IF_ERROR(AddPiece(parts_[number], box, value_type().value_or(type), pieces));
+  }
+  const std::span<const uint8_t> gaps = allow_gaps ? Gaps() : std::span<const uint8_t>();
+  return Decoding(
+      [=, this, pieces = std::move(pieces)] { return Paste(pieces, box, gaps, type, values); });
+}
 
+absl::Status VirtualArray::Paste(const std::vector<Piece>& pieces, const Box& box,
+                                 std::span<const uint8_t> gaps, NumberType type,
+                                 void* values) const {
+  // Frames that share their chunks start at different ones, so that threads need not queue up.
+  const uint64_t turn = FramesOf(box, dimensions()).first;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    POWDERD_RETURN_IF_ERROR(pieces[(turn + i) % pieces.size()].rest());
+  }
+  const NumberType own = value_type().value_or(type);
+  const uint64_t count = Volume(box.count);
   std::vector<uint8_t> buffer(count * std::max(own.bytes, type.bytes));
   std::vector<uint8_t> filled(count);
-  if (allow_gaps && !Gaps().empty()) {
+  if (!gaps.empty()) {
     if (fill_ != 0) {
+      const Hdf5Lock lock;
       H5Dfill(&fill_, H5T_NATIVE_DOUBLE, buffer.data(), Hdf5Type(own), SimpleSpace(box.count).id());
     }
-    for (size_t at = 0; at < count; at += Gaps().size()) std::ranges::copy(Gaps(), &filled[at]);
+    for (size_t at = 0; at < count; at += gaps.size()) std::ranges::copy(gaps, &filled[at]);
   }
-  for (const uint32_t number : numbers) {
-    POWDERD_RETURN_IF_ERROR(Paste(parts_[number], box, own, buffer.data(), filled.data()));
+  for (const Piece& piece : pieces) {
+    const std::span<uint8_t> read(piece.values.get(), Volume(piece.box.count) * own.bytes);
+    KeepMarkers(piece.part->array->value_type().value_or(own), own, read);
+    piece.part->ForEachRun(box, [&](uint64_t offset, const Dimensions& start, uint64_t length) {
+      std::memcpy(&buffer[offset * own.bytes], &read[piece.box.OffsetOf(start) * own.bytes],
+                  length * own.bytes);
+      std::memset(&filled[offset], 1, length);
+    });
   }
   if (std::memchr(filled.data(), 0, count) != nullptr) {
     return absl::NotFoundError(location().ToString() + ": no source is mapped to a part of it");
   }
-  if (H5Tconvert(Hdf5Type(own), Hdf5Type(type), count, buffer.data(), nullptr, H5P_DEFAULT) < 0) {
-    return damaged;
+  if (own != type) {
+    const Hdf5Lock lock;
+    if (H5Tconvert(Hdf5Type(own), Hdf5Type(type), count, buffer.data(), nullptr, H5P_DEFAULT) < 0) {
+      return CannotCompose(location());
+    }
   }
   std::memcpy(values, buffer.data(), count * type.bytes);
   return absl::OkStatus();

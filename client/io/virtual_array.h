@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "client/io/array.h"
@@ -26,8 +28,8 @@ class VirtualArray final : public Array {
   VirtualArray(const Object& dataset, const std::vector<Source>& sources);
 
   FramePlace Locate(uint64_t frame) override;
-  absl::Status Read(const Box& box, NumberType type, void* values) override;
-  absl::Status ReadFrames(const Box& box, NumberType type, void* values) override;
+  absl::StatusOr<Decoding> Start(const Box& box, NumberType type, void* values) override;
+  absl::StatusOr<Decoding> StartFrames(const Box& box, NumberType type, void* values) override;
   uint64_t StoredEnd() override;
   std::vector<Array*> sources() const override;
   std::vector<uint8_t> gaps() const override { return Gaps(); }
@@ -41,6 +43,17 @@ class VirtualArray final : public Array {
     Array* array = nullptr;
     Selection target;
     Selection source;
+
+    // Calls `visit(offset in the box, position in the source, length)`.
+    template <typename Visit>
+    void ForEachRun(const Box& box, Visit visit) const;
+  };
+  // A box of a source, whose values are there once `rest` has run.
+  struct Piece {
+    const Part* part = nullptr;
+    Box box;
+    std::shared_ptr<uint8_t[]> values;
+    Decoding rest;
   };
   // Frames to which a source contributes.
   struct Extent {
@@ -57,10 +70,13 @@ class VirtualArray final : public Array {
   const std::vector<uint8_t>& Gaps() const;
   template <typename Visit>
   void ForEachExtent(FrameInterval frames, Visit visit) const;
-  absl::Status Compose(const Box& box, bool allow_gaps, NumberType type, void* values);
-  // Puts what the part gives to `box` into `values`, and sets `filled` to 1 there.
-  static absl::Status Paste(const Part& part, const Box& box, NumberType type, uint8_t* values,
-                            uint8_t* filled);
+  absl::StatusOr<Decoding> Compose(const Box& box, bool allow_gaps, NumberType type, void* values);
+  // Starts to read what the part gives to `box`, if anything.
+  static absl::Status AddPiece(const Part& part, const Box& box, NumberType type,
+                               std::vector<Piece>& pieces);
+  // The rest of Compose(). Thread-safe.
+  absl::Status Paste(const std::vector<Piece>& pieces, const Box& box,
+                     std::span<const uint8_t> gaps, NumberType type, void* values) const;
 
   std::vector<Part> parts_;
   std::vector<Array*> lost_ends_;

@@ -10,6 +10,7 @@ from pathlib import Path
 import fabio.edfimage
 import fabio.fit2dmaskimage
 import h5py
+import hdf5plugin
 import numpy as np
 import PIL.Image
 from encodings_by_hdf5 import ENCODINGS, PIXEL_TYPES, some_frames, store
@@ -189,6 +190,20 @@ def heap(rng):
             write_virtual(file, shape, "u2", [(where, "a.h5", "data", shape, where)])
         rest = content.getvalue()[content.getvalue().rindex(b"GCOL") :]
         yield rest[: int.from_bytes(rest[8:16], "little")]
+
+
+def filters(rng):
+    codecs = [hdf5plugin.Blosc(), hdf5plugin.Blosc2(), hdf5plugin.Zstd(), hdf5plugin.BZip2()]
+    codecs += [{"compression": name, "shuffle": True} for name in ("lzf", "gzip")]
+    for options in [*codecs, {"fletcher32": True}]:
+        for shape in ((300,), (1, 15, 20)):
+            values = rng.poisson(0.1, shape).astype("u2")
+            with h5py.File(io.BytesIO(), "w") as file:
+                dataset = file.create_dataset("data", data=values, chunks=shape, **options).id
+                creation = dataset.get_create_plist()
+                ids = [creation.get_filter(i)[0] for i in range(creation.get_nfilters())]
+                head = struct.pack(f"<HB{len(ids)}H", values.nbytes, len(ids), *ids)
+                yield head + dataset.read_direct_chunk((0,) * len(shape))[1]
 
 
 def _dectris_messages(series, rng):

@@ -82,8 +82,14 @@ def load(
     if not os.path.isfile(path) or not h5py.is_hdf5(path):
         raise InvalidInputError(f"{path} is not an HDF5 file")
     try:
+        try:
+            file = h5py.File(path, "r")
+        except OSError as failure:
+            if isinstance(failure, BlockingIOError) or "lock" not in str(failure):
+                raise
+            file = h5py.File(path, "r", locking=False)  # Not every file system has locks.
         # It closes once no dataset of it is in use.
-        return _read(h5py.File(path, "r"), path, entry, partial)
+        return _read(file, path, entry, partial)
     except (KeyError, OSError) as failure:
         raise InvalidInputError(f"cannot read the result {path}: {failure}") from failure
 

@@ -214,17 +214,6 @@ def test_a_mask_does_not_pass_for_a_scan(job):
     assert_pixels(job, frames)
 
 
-def test_the_newest_format_is_read_or_named_as_the_cause(job):
-    frames = random_frames(1)
-    with h5py.File(job.scan, "w", libver="latest") as file:
-        write_scan(file, "data", frames)
-    done = job.run(*EXACT, check=None)
-    if done.returncode == 0:  # This HDF5 knows all that h5py's writes.
-        assert_pixels(job, frames)
-    else:
-        assert (done.returncode, "newer than HDF5" in done.stderr) == (1, True)
-
-
 def test_raw_external_storage_is_refused(job):
     (job.folder / "raw").write_bytes(b"short")
     job.save("scan.h5", None, shape=FRAME, dtype="u2", external=[("raw", 0, 1 << 20)])
@@ -234,7 +223,7 @@ def test_raw_external_storage_is_refused(job):
 @pytest.mark.parametrize(
     ("array", "options", "cause"),
     [
-        (random_frames(), hdf5plugin.Blosc(), "filter 32001 (Blosc)"),
+        (random_frames(3, np.int32), hdf5plugin.Zfp(reversible=True), "filter 32013"),
         (random_frames(0), {}, "holds no frame"),
         (random_frames(1, np.complex64), {}, "no dataset has the shape of the scan"),
     ],

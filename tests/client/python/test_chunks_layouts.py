@@ -5,6 +5,7 @@ import os
 import pickle
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 from chunk_checks import FRAMES, SCAN, SHAPE, check, counting, may_be_slow
@@ -19,6 +20,7 @@ from support.scans import (
     random_scan,
     store,
     write_data,
+    write_virtual,
 )
 
 pytestmark = pytest.mark.usefixtures("slowness")
@@ -138,3 +140,25 @@ def test_a_chunk_above_the_message_limit_is_decoded_here(start_daemon, tmp_path)
     path = write_data(tmp_path / "a.h5", frames, codec="raw", chunks=1000)
     with powderd.Client(start_daemon("cpu", "--max-message-size", 4 << 20).address) as client:
         check(SCAN.register(client).integrate(powderd.chunks(path)), frames)
+
+
+@may_be_slow
+@pytest.mark.parametrize("chunks", [(1, *SHAPE), (3, 20, 32)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        hdf5plugin.Bitshuffle(),
+        hdf5plugin.Blosc(),
+        hdf5plugin.Blosc2(),
+        hdf5plugin.Zstd(),
+        hdf5plugin.BZip2(),
+        {"compression": "lzf", "shuffle": True},
+    ],
+)
+def test_the_newest_format_with_each_filter(cpu_client, tmp_path, options, chunks):
+    with h5py.File(tmp_path / "data.h5", "w", libver="latest") as file:
+        file.create_dataset(DATA, data=FRAMES, chunks=chunks, **options)
+    parts = [(np.s_[k::2], "data.h5", DATA, FRAMES.shape, np.s_[k::2]) for k in (0, 1)]
+    with h5py.File(tmp_path / "scan.h5", "w", libver="latest") as file:
+        write_virtual(file, FRAMES.shape, FRAMES.dtype, parts)
+    check(SCAN.register(cpu_client).integrate(powderd.chunks(tmp_path / "scan.h5")))
