@@ -9,6 +9,6 @@ target_sources(powderd_cuda PRIVATE cuda_device.cc cuda_geometry.cc cuda_slot.cc
                                     staging.cc unpack_list.cc fetch.cu finish_frames.cu parse_blocks.cu
                                     sum_frames.cu unpack_blocks.cu walk_blocks.cu)
 # No fused multiply-add, as on the host.
-target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-lineinfo>")
+target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
 # The static runtime looks for the driver when it is first used, so the daemon starts without one.
 target_link_libraries(powderd_cuda PRIVATE CUDA::cudart_static)

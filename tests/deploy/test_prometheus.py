@@ -10,6 +10,7 @@ import urllib.parse
 import urllib.request
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from deployment import DASHBOARD, DEPLOY, load_yaml, output_of
@@ -56,12 +57,14 @@ class Prometheus:
         )
         stack.callback(process.kill)
 
-        def address():
-            text = log.read_text()
-            assert process.poll() is None, text
-            return "Server is ready" in text and re.search(r"address=(127\.0\.0\.1:[1-9]\d*)", text)
+        def is_ready():
+            assert process.poll() is None, log.read_text()
+            return "Server is ready" in log.read_text()
 
-        self._url = f"http://{wait_for(address, 'Prometheus to start')[1]}/api/v1/"
+        wait_for(is_ready, "Prometheus to start")
+        sockets = psutil.Process(process.pid).net_connections()
+        [port] = [one.laddr.port for one in sockets if one.status == psutil.CONN_LISTEN]
+        self._url = f"http://127.0.0.1:{port}/api/v1/"
         self.target, self.bridge = target, bridge
         self.time = None  # Queries are for this moment; None is now.
 

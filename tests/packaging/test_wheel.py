@@ -116,13 +116,13 @@ def test_the_wheels_client_talks_to_its_daemon(venv, check_client, tmp_path):
         daemon.stop()
 
 
-def test_python_finds_the_wheels_daemon_without_the_path(venv):
+def test_python_finds_the_wheels_daemon_without_the_path(venv, version):
     program = """
 import powderd, powderd._cli.private_daemon as private
 with private.private_daemon("cpu") as address, powderd.Client(address) as client:
-    print(client.geometries())
+    print(client.info().version)
 """
-    assert run(venv / "bin/python", "-I", "-c", program, env={"PATH": "/nowhere"}) == "[]\n"
+    assert run(venv / "bin/python", "-I", "-c", program, env={"PATH": "/nowhere"}) == f"{version}\n"
 
 
 def test_a_scan_goes_to_nexus_on_glibc_2_28(on_glibc_2_28, job, tmp_path, device):
@@ -148,7 +148,7 @@ def test_tls_trusts_the_systems_authorities_and_no_others(on_glibc_2_28, tmp_pat
         return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
 
     try:
-        assert "/libc-2.28.so" in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+        assert "/libc-2.28.so" in Path(f"/proc/{daemon.pid}/maps").read_text()
         trusted, untrusted = status(secrets.ca), status(others.ca)
     finally:
         daemon.stop()
