@@ -18,7 +18,8 @@ target_link_libraries(powderd_cli PUBLIC powderd_base powderd_job
 add_executable(powder integrate.cc integrate_command.cc main.cc map_check.cc node_news.cc progress.cc
                       status_command.cc)
 target_link_libraries(powder PRIVATE powderd_bench powderd_bridge powderd_cli powderd_io powderd::client
-                                     CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                     CLI11::CLI11 nlohmann_json::nlohmann_json
+                                     $<TARGET_NAME_IF_EXISTS:absl::log_initialize>)
 # Parsing flags takes no time, but optimizing CLI11 does.
 set_source_files_properties(integrate_command.cc integration_flags.cc main.cc security_flags.cc
                             status_command.cc

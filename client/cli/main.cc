@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstdlib>
 #include <exception>
 #include <string>
 #include <vector>
@@ -16,8 +17,21 @@
 #include "client/io/printable.h"
 #include "kernels/base/version.h"
 
+#if __has_include("absl/log/initialize.h")
+#include "absl/log/initialize.h"
+#endif
+
 namespace powderd::cli {
 namespace {
+
+// Until Abseil's log is initialized, it prints all of gRPC's remarks. After that it prints errors.
+void QuietenLibraries() {
+#if __has_include("absl/log/initialize.h")
+  if (std::getenv("GRPC_VERBOSITY") == nullptr && std::getenv("GRPC_TRACE") == nullptr) {
+    absl::InitializeLog();
+  }
+#endif
+}
 
 ExitCode Run(int argc, char** argv) {
   CLI::App app("Turns detector frames into powder patterns.", "powder");
@@ -53,6 +67,7 @@ int main(int argc, char** argv) {
     // Or glibc returns gRPC's buffers to the kernel after each message, and faults them in again.
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    powderd::cli::QuietenLibraries();
     powderd::cli::WatchForInterrupts();
     return powderd::cli::Run(argc, argv);
   } catch (const std::exception& error) {

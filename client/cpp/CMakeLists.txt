@@ -2,6 +2,7 @@ add_library(
   powderd_client STATIC
   addresses.cc
   buffer_pool.cc
+  byte_call.cc
   channels.cc
   client.cc
   cluster.cc

@@ -22,21 +22,21 @@ namespace rpc = grpc::experimental;
 // Adds the token to a call. gRPC's own call credentials would refuse to work without TLS.
 class Bearer final : public rpc::Interceptor, public rpc::ClientInterceptorFactoryInterface {
  public:
-  explicit Bearer(std::string token) : token_(std::move(token)) {}
+  explicit Bearer(std::string header) : header_(std::move(header)) {}
 
   rpc::Interceptor* CreateClientInterceptor(rpc::ClientRpcInfo* /*call*/) override {
-    return new Bearer(token_);
+    return new Bearer(header_);
   }
 
   void Intercept(rpc::InterceptorBatchMethods* batch) override {
     if (batch->QueryInterceptionHookPoint(rpc::InterceptionHookPoints::PRE_SEND_INITIAL_METADATA)) {
-      batch->GetSendInitialMetadata()->emplace("authorization", "Bearer " + token_);
+      batch->GetSendInitialMetadata()->emplace("authorization", header_);
     }
     batch->Proceed();
   }
 
  private:
-  std::string token_;
+  std::string header_;
 };
 
 // gRPC reports every failed handshake as a daemon that is unavailable.
@@ -85,8 +85,7 @@ Channels::Channels(const std::string& address, ClientOptions options, const std:
   }
   const auto create = [&] {
     std::vector<std::unique_ptr<rpc::ClientInterceptorFactoryInterface>> interceptors;
-    if (!local_ && !options_.token.empty())
-      interceptors.push_back(std::make_unique<Bearer>(options_.token));
+    if (!authorization().empty()) interceptors.push_back(std::make_unique<Bearer>(authorization()));
     return rpc::CreateCustomChannelWithInterceptors(address, credentials, arguments,
                                                     std::move(interceptors));
   };
@@ -105,6 +104,10 @@ Channels::~Channels() {
   };
   for (const auto& channel : channels_) settle(*channel);
   settle(*control_);
+}
+
+std::string Channels::authorization() const {
+  return local_ || options_.token.empty() ? "" : "Bearer " + options_.token;
 }
 
 void Channels::SetDeadline(grpc::ClientContext& context) const {

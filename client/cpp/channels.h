@@ -17,7 +17,7 @@
 namespace powderd::client::internal {
 
 // Each channel has a connection of its own, made on first use, and takes messages of any size.
-// Every call on it carries the token. Thread-safe.
+// Every call of a stub on it carries the token. Thread-safe.
 class Channels {
  public:
   // Errors call the daemon `label`. Default: `address`.
@@ -31,6 +31,8 @@ class Channels {
   // One more, for queries, which must not wait behind frames.
   const std::shared_ptr<grpc::Channel>& control() const { return control_; }
   const std::string& label() const { return label_; }
+  // The value of that header. Empty if calls have none.
+  std::string authorization() const;
   const ClientOptions& options() const { return options_; }
 
   // Gives a query the deadline of ClientOptions::timeout.

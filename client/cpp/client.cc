@@ -1,7 +1,10 @@
 #include "powderd/client.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <set>
+#include <sstream>
 #include <thread>
 #include <type_traits>
 #include <utility>
@@ -108,6 +111,18 @@ absl::Status CheckTls(const TlsOptions& tls) {
   return check(tls.key, "PRIVATE KEY-----", "key");
 }
 
+// OpenSSL's users expect SSL_CERT_FILE to count, but gRPC ignores it. Empty if it is not set, which
+// leaves it to gRPC to find the system's authorities.
+absl::StatusOr<std::string> AuthoritiesOfEnvironment() {
+  const char* path = std::getenv("SSL_CERT_FILE");
+  if (path == nullptr || *path == '\0') return "";
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  if (absl::StrContains(text.str(), "CERTIFICATE-----")) return text.str();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "SSL_CERT_FILE is ", path, ", where no PEM certificate can be read; correct it or unset it"));
+}
+
 absl::Status CheckOptions(const ClientOptions& options) {
   if (options.connections < 1 || options.connections > kMaxConnections) {
     return absl::InvalidArgumentError(absl::StrCat("connections is ", options.connections,
@@ -141,7 +156,11 @@ Client::Client(std::shared_ptr<Cluster> cluster) : cluster_(std::move(cluster)) 
 absl::StatusOr<Client> Client::Connect(const std::string& addresses, const ClientOptions& options) {
   POWDERD_ASSIGN_OR_RETURN(const auto parsed, internal::ParseAddresses(addresses));
   POWDERD_RETURN_IF_ERROR(CheckOptions(options));
-  Client client(std::make_shared<Cluster>(parsed, options));
+  ClientOptions complete = options;
+  if (complete.tls && complete.tls->ca.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(complete.tls->ca, AuthoritiesOfEnvironment());
+  }
+  Client client(std::make_shared<Cluster>(parsed, std::move(complete)));
   POWDERD_RETURN_IF_ERROR(
       Query(*client.cluster_, Await::kReachable, &Stub::GetServerInfo).status());
   return client;

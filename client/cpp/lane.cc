@@ -20,16 +20,12 @@ absl::StatusOr<v1::StreamOpened> Lane::Open(const v1::OpenStream& open) {
   opening_ = true;
   waiting_since_ = Clock::now();
   lock.unlock();
-  // What a generated stub does, with bytes for messages. grpc::GenericStub has no blocking form.
-  const grpc::internal::RpcMethod method("/powderd.v1.PowderService/Integrate",
-                                         grpc::internal::RpcMethod::BIDI_STREAMING);
-  call_->stream.reset(
-      grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>::Create(
-          channels_.at(index_).get(), method, &call_->context));
+  call_->stream.Start(channels_.at(index_), "/powderd.v1.PowderService/Integrate",
+                      channels_.authorization());
   v1::IntegrateRequest request;
   *request.mutable_open() = open;
   const grpc::Slice slice(request.SerializeAsString());
-  call_->stream->Write(grpc::ByteBuffer(&slice, 1));  // If this fails, so does the read.
+  call_->stream.Write(grpc::ByteBuffer(&slice, 1));  // If this fails, so does the read.
 
   const absl::StatusOr<Response> response = Read();
   if (!response.ok()) return End(response.status());
@@ -141,11 +137,11 @@ void Lane::WriteBatches(Pipeline& pipeline, Route& route) {
       }
       for (const grpc::ByteBuffer& request : requests) {
         // The reader learns why it failed, and closes the route.
-        if (!call.Write([&] { return call.stream->Write(request); })) return;
+        if (!call.Write([&] { return call.stream.Write(request); })) return;
       }
       pipeline.Written(route);
     }
-    if (pipeline.Drained(route)) call.Write([&] { return call.stream->WritesDone(); });
+    if (pipeline.Drained(route)) call.Write([&] { return call.stream.WritesDone(); });
   } catch (const std::exception& error) {
     pipeline.Fail(absl::ResourceExhaustedError(absl::StrCat("cannot send: ", error.what())));
   }
@@ -153,7 +149,7 @@ void Lane::WriteBatches(Pipeline& pipeline, Route& route) {
 
 absl::StatusOr<Lane::Response> Lane::Read() {
   grpc::ByteBuffer buffer;
-  if (!call_->stream->Read(&buffer)) return nullptr;
+  if (!call_->stream.Read(buffer)) return nullptr;
   std::unique_lock lock(mutex_);
   // Only this thread takes the room from a batch that was sent.
   const ResultRoom* room = unanswered_.empty() ? nullptr : unanswered_.front()->room.get();
@@ -216,9 +212,9 @@ absl::Status Lane::End(const absl::Status& fault) {
   if (!fault.ok()) {
     Cancel();
     // The status comes only after the messages that have arrived.
-    for (grpc::ByteBuffer dropped; call_->stream->Read(&dropped);) dropped.Clear();
+    for (grpc::ByteBuffer dropped; call_->stream.Read(dropped);) dropped.Clear();
   }
-  const absl::Status status = channels_.ToStatus(call_->stream->Finish());
+  const absl::Status status = channels_.ToStatus(call_->stream.Finish());
   return fault.ok() ? status : fault;
 }
 

@@ -1,9 +1,7 @@
 // One `Integrate` call of a stream, on a connection of its own. Not installed.
 #pragma once
 
-#include <grpcpp/client_context.h>
 #include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/sync_stream.h>
 
 #include <atomic>
 #include <chrono>
@@ -16,6 +14,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "client/cpp/byte_call.h"
 #include "client/cpp/channels.h"
 #include "client/cpp/pipeline.h"
 #include "client/cpp/response_pool.h"
@@ -45,7 +44,7 @@ class Lane {
   // Fails if an answer is overdue, or the opening of the first lane.
   absl::Status CheckProgress() const;
 
-  void Cancel() { call_->context.TryCancel(); }
+  void Cancel() { call_->stream.Cancel(); }
   // Makes Open() fail, unless it has succeeded already.
   void Abandon();
 
@@ -59,8 +58,7 @@ class Lane {
     // Runs `write`. False if it fails or the writer was left behind, when the lane may be gone.
     bool Write(absl::FunctionRef<bool()> write);
 
-    grpc::ClientContext context;
-    std::unique_ptr<grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>> stream;
+    ByteCall stream;
     std::mutex mutex;
     std::condition_variable writer_ended;
     bool writing = false;

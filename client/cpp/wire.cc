@@ -1,11 +1,12 @@
 #include "client/cpp/wire.h"
 
-#include <google/protobuf/wire_format_lite.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/slice.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 #include <string>
 #include <utility>
@@ -16,25 +17,40 @@
 namespace powderd::client::internal {
 namespace {
 
-using Wire = google::protobuf::internal::WireFormatLite;
+using Wire = google::protobuf::io::CodedOutputStream;
+
+enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
 // Chunks below this size are cheaper to copy than to share.
 constexpr size_t kMinSharedBytes = 2048;
 
+uint8_t* WriteTag(int field, WireType type, uint8_t* to) {
+  return Wire::WriteTagToArray(field << 3 | type, to);
+}
+
+uint8_t* WriteVarint(int field, uint64_t value, uint8_t* to) {
+  return Wire::WriteVarint64ToArray(value, WriteTag(field, kVarint, to));
+}
+
+uint8_t* WriteFixed64(int field, uint64_t value, uint8_t* to) {
+  return Wire::WriteLittleEndian64ToArray(value, WriteTag(field, kFixed64, to));
+}
+
 // Writes what precedes the `length` bytes of a `bytes` or message field.
 uint8_t* WriteFieldHead(int field, size_t length, uint8_t* to) {
-  return Wire::WriteUInt64NoTagToArray(
-      length, Wire::WriteTagToArray(field, Wire::WIRETYPE_LENGTH_DELIMITED, to));
+  return Wire::WriteVarint64ToArray(length, WriteTag(field, kLengthDelimited, to));
 }
 
 // Writes the fields of a `Chunk` other than its payload.
 uint8_t* WriteFrame(const Frame& frame, uint8_t* to) {
   using v1::Chunk;
-  to = Wire::WriteUInt64ToArray(Chunk::kFrameIdFieldNumber, frame.id, to);
-  to = Wire::WriteEnumToArray(Chunk::kEncodingFieldNumber, ToProto(frame.encoding), to);
-  if (frame.monitor) to = Wire::WriteDoubleToArray(Chunk::kMonitorFieldNumber, *frame.monitor, to);
+  to = WriteVarint(Chunk::kFrameIdFieldNumber, frame.id, to);
+  to = WriteVarint(Chunk::kEncodingFieldNumber, ToProto(frame.encoding), to);
+  if (frame.monitor) {
+    to = WriteFixed64(Chunk::kMonitorFieldNumber, std::bit_cast<uint64_t>(*frame.monitor), to);
+  }
   const auto write = [&](int field, uint32_t value, uint32_t standard) {
-    if (value != standard) to = Wire::WriteUInt32ToArray(field, value, to);
+    if (value != standard) to = WriteVarint(field, value, to);
   };
   write(Chunk::kBlockBytesFieldNumber, frame.block_bytes, 0);
   write(Chunk::kFramesInChunkFieldNumber, frame.frames_in_chunk, 1);
@@ -45,8 +61,9 @@ uint8_t* WriteFrame(const Frame& frame, uint8_t* to) {
 uint8_t* WriteRingSpan(int field, uint64_t offset, uint32_t size, uint8_t* to) {
   constexpr size_t kSpanBytes = 2 + sizeof offset + sizeof size;
   to = WriteFieldHead(field, kSpanBytes, to);
-  to = Wire::WriteFixed64ToArray(v1::RingSpan::kOffsetFieldNumber, offset, to);
-  return Wire::WriteFixed32ToArray(v1::RingSpan::kSizeFieldNumber, size, to);
+  to = WriteFixed64(v1::RingSpan::kOffsetFieldNumber, offset, to);
+  return Wire::WriteLittleEndian32ToArray(size,
+                                          WriteTag(v1::RingSpan::kSizeFieldNumber, kFixed32, to));
 }
 
 grpc::Slice SharedSlice(const SharedBytes& chunk) {
@@ -129,7 +146,7 @@ std::vector<grpc::ByteBuffer> EncodeBatch(std::span<const Frame> frames,
     std::array<uint8_t, kFramingBytes> fields{};
     uint8_t* end = WriteFrame(frames[i], fields.data());
     if (repeat) {
-      end = Wire::WriteBoolToArray(v1::Chunk::kSameAsPreviousFieldNumber, true, end);
+      end = WriteVarint(v1::Chunk::kSameAsPreviousFieldNumber, 1, end);
     } else if (in_ring) {
       end =
           WriteRingSpan(v1::Chunk::kRingFieldNumber, bytes.data() - ring.data(), bytes.size(), end);

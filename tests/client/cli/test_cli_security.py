@@ -76,6 +76,19 @@ def test_a_refusal_names_its_cause(powder, start_daemon, cpu_daemon, ours, their
     assert "use TLS" in job.refusal(*trust)
 
 
+def test_the_environment_can_name_the_systems_authorities(powder, start_daemon, ours, theirs):
+    daemon = start_daemon("cpu", *ours.daemon_flags())
+
+    def status(file, *flags, check=0):
+        words = ["status", "--server", by_name(daemon), "--tls", *flags]
+        return powder(*words, check=check, env={**os.environ, "SSL_CERT_FILE": str(file)}).stderr
+
+    assert status(ours.ca) == status(theirs.ca, "--tls-ca", ours.ca) == ""
+    (line,) = status(theirs.ca, check=1).splitlines()  # And nothing from the libraries.
+    assert "no trusted authority" in line
+    assert "SSL_CERT_FILE is" in status(ours.token_file, check=1)
+
+
 def test_variables_are_defaults_and_spare_a_private_daemon(
     powder, start_daemon, ours, theirs, tmp_path
 ):

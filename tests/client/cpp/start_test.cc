@@ -12,6 +12,7 @@
 namespace powderd {
 namespace {
 
+#if GRPC_CPP_VERSION_MINOR <= 51  // Later ones do not misread errno.
 TEST(StartGrpc, WaitingForAMutexThenLeavesNoMissingFileInErrno) {
   StartGrpc();
   absl::Mutex mutex;
@@ -26,6 +27,7 @@ TEST(StartGrpc, WaitingForAMutexThenLeavesNoMissingFileInErrno) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
 }
+#endif
 
 }  // namespace
 }  // namespace powderd

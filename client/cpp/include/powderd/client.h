@@ -24,7 +24,7 @@ using Resolver = std::function<absl::StatusOr<std::vector<std::string>>(const st
 
 // Certificates and keys are PEM text.
 struct TlsOptions {
-  std::string ca{};  // The authorities to trust. Default: the system's.
+  std::string ca{};  // The authorities to trust. Default: SSL_CERT_FILE, or the system's.
   // The client's certificate chain and its unencrypted key, for mutual TLS.
   std::string certificate{};
   std::string key{};
