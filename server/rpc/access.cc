@@ -26,6 +26,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "server/log/log.h"
+#include "server/rpc/health_queue.h"
 
 namespace powderd::server {
 namespace {
@@ -56,23 +57,30 @@ class Doorkeeper {
  public:
   explicit Doorkeeper(TokenSet tokens) : tokens_(std::move(tokens)) {}
 
-  // Null, or why the call is refused.
-  const char* Refusal(std::span<const grpc_metadata> headers) {
+  struct Verdict {
+    grpc_status_code code = GRPC_STATUS_OK;
+    const char* reason = nullptr;
+  };
+
+  Verdict Judge(grpc_auth_context* connection, std::span<const grpc_metadata> headers) {
+    NumberConnection(connection);
+    std::string_view path;
     std::optional<std::string_view> offered;
     for (const grpc_metadata& header : headers) {
-      const std::string_view value = Text(header.value);
-      if (Text(header.key) == ":path" &&
-          (value == "/grpc.health.v1.Health/Check" || value == "/grpc.health.v1.Health/Watch")) {
-        return nullptr;
-      }
-      if (Text(header.key) == "authorization") offered = value;
+      if (Text(header.key) == ":path") path = Text(header.value);
+      if (Text(header.key) == "authorization") offered = Text(header.value);
     }
-    if (offered && tokens_.LineOf(*offered)) return nullptr;
+    if (offered && tokens_.LineOf(*offered)) return {};
+    if (path == "/grpc.health.v1.Health/Check" || path == "/grpc.health.v1.Health/Watch") {
+      if (JoinHealthQueue(connection)) return {};
+      return {GRPC_STATUS_RESOURCE_EXHAUSTED, kTooManyHealthCalls};
+    }
     // Ever more rarely, so that strangers cannot fill the disk.
     if (const uint64_t count = ++refused_; std::has_single_bit(count)) {
       Log(LogLevel::kWarning, absl::StrCat("calls refused for want of a valid token: ", count));
     }
-    return offered ? "the daemon does not accept this token" : "the daemon requires a token";
+    return {GRPC_STATUS_UNAUTHENTICATED,
+            offered ? "the daemon does not accept this token" : "the daemon requires a token"};
   }
 
  private:
@@ -81,11 +89,10 @@ class Doorkeeper {
 };
 
 grpc_auth_metadata_processor NewProcessor(const TokenSet& tokens) {
-  const auto process = [](void* keeper, grpc_auth_context*, const grpc_metadata* headers,
+  const auto process = [](void* keeper, grpc_auth_context* connection, const grpc_metadata* headers,
                           size_t count, grpc_process_auth_metadata_done_cb done, void* call) {
-    const char* refusal = static_cast<Doorkeeper*>(keeper)->Refusal({headers, count});
-    done(call, nullptr, 0, nullptr, 0,
-         refusal == nullptr ? GRPC_STATUS_OK : GRPC_STATUS_UNAUTHENTICATED, refusal);
+    const auto verdict = static_cast<Doorkeeper*>(keeper)->Judge(connection, {headers, count});
+    done(call, nullptr, 0, nullptr, 0, verdict.code, verdict.reason);
   };
   return {.process = process,
           .destroy = [](void* keeper) { delete static_cast<Doorkeeper*>(keeper); },
@@ -106,7 +113,7 @@ grpc_server_credentials* NewTransport(const Access& access) {
 // On gRPC's C interface, because its C++ credentials check headers only over TLS.
 class Credentials final : public grpc::ServerCredentials {
  public:
-#if __has_include(<grpc/credentials.h>)
+#if __has_include(<grpc/credentials.h>)  // With this header, the base class holds `core`.
   explicit Credentials(grpc_server_credentials* core) : ServerCredentials(core) {}
 #else
   explicit Credentials(grpc_server_credentials* core) : core_(core) {}

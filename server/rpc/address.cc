@@ -9,7 +9,6 @@
 
 #include <array>
 #include <cerrno>
-#include <memory>
 #include <system_error>
 
 #include "absl/strings/match.h"
@@ -20,8 +19,6 @@
 
 namespace powderd::server {
 namespace {
-
-using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
 class Socket {
  public:
@@ -40,17 +37,6 @@ class Socket {
 };
 
 absl::Status LastError() { return absl::UnavailableError(std::generic_category().message(errno)); }
-
-absl::StatusOr<AddressList> Resolve(const std::string& host, int port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* list = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), absl::StrCat(port).c_str(), &hints, &list)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot resolve \"", host, "\": ", gai_strerror(error)));
-  }
-  return AddressList(list, freeaddrinfo);
-}
 
 absl::StatusOr<Address> ParseTcp(absl::string_view text) {
   const size_t colon = text.rfind(':');
@@ -108,6 +94,17 @@ absl::Status CheckTcpFree(const Address& address) {
 }
 
 }  // namespace
+
+absl::StatusOr<AddressList> Resolve(const std::string& host, int port) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* list = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), absl::StrCat(port).c_str(), &hints, &list)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot resolve \"", host, "\": ", gai_strerror(error)));
+  }
+  return AddressList(list, freeaddrinfo);
+}
 
 std::string Address::ToString() const {
   if (is_unix()) return absl::StrCat("unix:", unix_path);

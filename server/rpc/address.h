@@ -1,6 +1,9 @@
 // The addresses that the daemon listens on.
 #pragma once
 
+#include <netdb.h>
+
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -17,6 +20,10 @@ struct Address {
   // "127.0.0.1:50051", "[::1]:50051" or "unix:PATH".
   std::string ToString() const;
 };
+
+using AddressList = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
+
+absl::StatusOr<AddressList> Resolve(const std::string& host, int port);
 
 // Parses HOST:PORT or unix:PATH. A host name stands for one address, IPv4 if it has one: given
 // several, gRPC is content if any is free, and two daemons could share a name and port.

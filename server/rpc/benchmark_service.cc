@@ -48,10 +48,18 @@ absl::Status BenchmarkService::Measure(const grpc::ServerContext& context,
   return absl::OkStatus();
 }
 
-grpc::Status BenchmarkService::MeasureEngine(grpc::ServerContext* context,
-                                             const v1::MeasureEngineRequest* request,
-                                             v1::MeasureEngineResponse* response) {
-  return ToGrpc(CatchOutOfMemory([&] { return Measure(*context, *request, *response); }));
+grpc::Status BenchmarkService::StreamedMeasureEngine(
+    grpc::ServerContext* context,
+    grpc::ServerUnaryStreamer<v1::MeasureEngineRequest, v1::MeasureEngineResponse>* stream) {
+  return ToGrpc(CatchOutOfMemory([&] {
+    v1::MeasureEngineRequest request;
+    if (!stream->Read(&request))
+      return absl::InvalidArgumentError("the request is missing or damaged");
+    v1::MeasureEngineResponse response;
+    POWDERD_RETURN_IF_ERROR(Measure(*context, request, response));
+    stream->Write(response);
+    return absl::OkStatus();
+  }));
 }
 
 grpc::Status BenchmarkService::MeasureTransport(

@@ -7,13 +7,18 @@
 
 namespace powderd::server {
 
-// `engine` must outlive the service.
-class BenchmarkService final : public v1::BenchmarkService::Service {
+// MeasureEngine reads its request by itself, because that is large: a connection that has shown no
+// token yet is read only so far, and is admitted when a method starts. `engine` must outlive the
+// service.
+class BenchmarkService final : public v1::BenchmarkService::WithStreamedUnaryMethod_MeasureEngine<
+                                   v1::BenchmarkService::Service> {
  public:
   explicit BenchmarkService(Engine& engine) : engine_(engine) {}
 
-  grpc::Status MeasureEngine(grpc::ServerContext* context, const v1::MeasureEngineRequest* request,
-                             v1::MeasureEngineResponse* response) override;
+  grpc::Status StreamedMeasureEngine(
+      grpc::ServerContext* context,
+      grpc::ServerUnaryStreamer<v1::MeasureEngineRequest, v1::MeasureEngineResponse>* stream)
+      override;
   grpc::Status MeasureTransport(
       grpc::ServerContext* context,
       grpc::ServerReaderWriter<v1::MeasureTransportResponse, v1::MeasureTransportRequest>* stream)

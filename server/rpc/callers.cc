@@ -29,11 +29,7 @@ absl::StatusOr<Owner> ByCredentials(const grpc::ServerContext& context, const Ac
     parts.push_back("certificate:" + fingerprint);
   }
   if (access.tokens) {
-    std::optional<int> line;
-    const auto [first, last] = context.client_metadata().equal_range("authorization");
-    for (auto header = first; header != last && !line; ++header) {
-      line = access.tokens->LineOf({header->second.data(), header->second.size()});
-    }
+    const std::optional<int> line = TokenLine(context, access);
     if (!line) return absl::InternalError("gRPC has not kept the token");
     parts.push_back(absl::StrCat("token:", *line));
   }
@@ -59,6 +55,16 @@ absl::StatusOr<Owner> OwnerOf(const grpc::ServerContext& context, const Access& 
 }
 
 }  // namespace
+
+std::optional<int> TokenLine(const grpc::ServerContextBase& context, const Access& access) {
+  if (!access.tokens) return std::nullopt;
+  const auto [first, last] = context.client_metadata().equal_range("authorization");
+  for (auto header = first; header != last; ++header) {
+    const auto line = access.tokens->LineOf({header->second.data(), header->second.size()});
+    if (line) return line;
+  }
+  return std::nullopt;
+}
 
 Caller IdentifyCaller(const grpc::ServerContext& context, const Access& access) {
   const absl::StatusOr<Owner> found = OwnerOf(context, access);

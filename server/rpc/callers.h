@@ -1,6 +1,7 @@
 // Tells who is calling. docs/security.md states the rules.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "server/engine/owner.h"
@@ -8,6 +9,7 @@
 
 namespace grpc {
 class ServerContext;
+class ServerContextBase;
 }  // namespace grpc
 
 namespace powderd::server {
@@ -16,6 +18,9 @@ struct Caller {
   Owner owner;
   std::string description;  // For the log: "uid:1000 at ipv4:127.0.0.1:40112".
 };
+
+// The line of the call's token in the daemon's file, if it has one of those.
+std::optional<int> TokenLine(const grpc::ServerContextBase& context, const Access& access);
 
 // Takes some system calls for each of the daemon's connections, so ask once a call. Thread-safe.
 Caller IdentifyCaller(const grpc::ServerContext& context, const Access& access);

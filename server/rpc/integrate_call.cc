@@ -20,6 +20,7 @@
 #include "server/rpc/result_encoder.h"
 #include "server/rpc/result_rooms.h"
 #include "server/rpc/serializer.h"
+#include "server/rpc/strangers.h"
 
 namespace powderd::server {
 namespace {
@@ -124,7 +125,7 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
   void Begin() {
     phase_ = Phase::kAwaitingOpen;
     peer_ = context_.peer();
-    ward_.emplace(service_.guard(), context_);
+    AdmitConnection(peer_);
     if (!place_.Take()) {
       Fail(absl::ResourceExhaustedError(
           absl::StrCat("the limit of ", service_.streams().limit(), " open streams is reached")));
@@ -301,7 +302,6 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
   // Only for events.
   Phase phase_ = Phase::kNoClient;
   Quota::Share place_;
-  std::optional<MessageGuard::Ward> ward_;
   std::shared_ptr<Stream> stream_;
   ResultRooms rooms_;
   bool reading_ = false;

@@ -116,7 +116,8 @@ absl::StatusOr<uid_t> TcpPeerUser(const Endpoint& remote) {
     POWDERD_ASSIGN_OR_RETURN(const inet_diag_msg other, FindOtherEnd(connection.ends));
     // A socket that no process holds reports uid 0. After a reset, the same ports may already serve
     // someone else.
-    if (other.idiag_state != TCP_ESTABLISHED || other.idiag_inode == 0 || !Refresh(connection)) {
+    if (other.idiag_state != TCP_ESTABLISHED || other.idiag_inode == 0 ||
+        !IsStillConnected(connection)) {
       return absl::NotFoundError("the connection has closed");
     }
     POWDERD_ASSIGN_OR_RETURN(const uid_t found, Distinct(other.idiag_uid));

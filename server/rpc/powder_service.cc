@@ -96,7 +96,6 @@ absl::Status PowderService::Register(grpc::ServerContext& context, const Caller&
   }
   POWDERD_RETURN_IF_ERROR(engine_.Serving());
   const Clock::time_point start = Clock::now();
-  const MessageGuard::Ward ward(guard_, context);
   Quota::Share memory(upload_bytes_);
   GeometryUpload upload(engine_.options().geometry_limits, engine_.registry());
   for (v1::RegisterGeometryRequest message; reader.Read(&message);) {

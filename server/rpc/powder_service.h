@@ -9,7 +9,6 @@
 #include "server/ring/ring_lender.h"
 #include "server/rpc/callers.h"
 #include "server/rpc/limits.h"
-#include "server/rpc/message_guard.h"
 #include "server/rpc/options.h"
 #include "server/rpc/quota.h"
 
@@ -25,7 +24,6 @@ class PowderService final
   Engine& engine() { return engine_; }
   const RpcOptions& options() const { return options_; }
   RingLender& rings() { return rings_; }
-  MessageGuard& guard() { return guard_; }
   Quota& streams() { return streams_; }
   // Every Integrate call that may still use the completion queue, with a client or without.
   Quota& calls() { return calls_; }
@@ -57,7 +55,6 @@ class PowderService final
   const Clock::time_point start_ = Clock::now();
   const std::string instance_ = NewInstance();
   RingLender rings_{engine_, options_.max_ring_bytes};
-  MessageGuard guard_{options_.max_message_bytes};
   Quota streams_{options_.max_streams};
   Quota calls_{SIZE_MAX};
   Quota registrations_{kMaxRegistrations};

@@ -2,30 +2,33 @@
 
 #include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/version_info.h>
 
 #include <algorithm>
 #include <list>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "health.pb.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "proto/start_grpc.h"
 #include "server/log/log.h"
 #include "server/ring/ring_door.h"
 #include "server/rpc/benchmark_service.h"
+#include "server/rpc/gated_port.h"
+#include "server/rpc/health_service.h"
 #include "server/rpc/integrate_call.h"
 #include "server/rpc/peer_user.h"
 #include "server/rpc/powder_service.h"
 #include "server/rpc/ring_service.h"
+#include "server/rpc/strangers.h"
 #include "server/rpc/unix_acceptor.h"
 #include "server/rpc/watch_service.h"
 
@@ -41,7 +44,7 @@ constexpr std::chrono::milliseconds kFarewell{250};
 
 void Configure(grpc::ServerBuilder& builder, const RpcOptions& options) {
   builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
-  // gRPC inflates a message before it looks at its size, so 4 MB could take 4 GB.
+  // A few compressed bytes would take as much memory as the largest message, or more.
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }
@@ -55,8 +58,8 @@ void Configure(grpc::ServerBuilder& builder, const RpcOptions& options) {
   // Or a second daemon would share the port without a word.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Frees the streams of a host that has vanished, and lets clients watch the daemon likewise.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 300'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
@@ -90,6 +93,21 @@ void WarnOfUntoldUsers() {
                    "to keep users apart, give each a line in --token-file"));
 }
 
+// A call that reaches a blocking method has passed the check of its token.
+class Admitter final : public grpc::Server::GlobalCallbacks {
+  void PreSynchronousRequest(grpc::ServerContext* context) override {
+    AdmitConnection(context->peer());
+  }
+  void PostSynchronousRequest(grpc::ServerContext* /*context*/) override {}
+};
+
+void PrepareGrpc() {
+  StartGrpc();
+  static std::once_flag once;
+  std::call_once(once, [] { grpc::Server::SetGlobalCallbacks(new Admitter); });
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+}
+
 }  // namespace
 
 struct RpcServer::State {
@@ -98,17 +116,22 @@ struct RpcServer::State {
         powder(engine, options),
         rings(powder.rings()),
         benchmark(engine),
-        watch(engine, powder.options().access) {}
+        watch(engine, powder.options().access),
+        health({v1::PowderService::service_full_name(), v1::RingService::service_full_name(),
+                v1::BenchmarkService::service_full_name(), v1::WatchService::service_full_name()},
+               powder.options().access) {}
 
   std::vector<Address> addresses;
   PowderService powder;
   RingService rings;
   BenchmarkService benchmark;
   WatchService watch;
+  HealthService health;
   std::unique_ptr<RingDoor> ring_door;
   std::unique_ptr<grpc::ServerCompletionQueue> queue;
   std::unique_ptr<grpc::Server> server;
   std::list<UnixAcceptor> acceptors;
+  std::vector<std::unique_ptr<GatedPort>> gated_ports;
   std::vector<std::thread> threads;  // Empty once stopped.
 };
 
@@ -117,19 +140,26 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
                                                             const RpcOptions& options) {
   for (const Address& address : addresses) POWDERD_RETURN_IF_ERROR(CheckFree(address));
   POWDERD_ASSIGN_OR_RETURN(const auto ring_sockets, SocketsWithRings(addresses, options));
-  const bool has_tcp = !std::ranges::all_of(addresses, &Address::is_unix);
-  if (has_tcp) WarnOfUntoldUsers();
-  StartGrpc();
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  // Links health.proto in, for reflection.
-  static_cast<void>(grpc::health::v1::HealthCheckRequest::descriptor());
+  if (!std::ranges::all_of(addresses, &Address::is_unix)) WarnOfUntoldUsers();
+#if !POWDERD_GRPC_HAS_LIMITS
+  Log(options.access.tokens ? LogLevel::kWarning : LogLevel::kInfo,
+      "gRPC " GRPC_CPP_VERSION_STRING
+      " may receive an oversized message before it refuses it, so "
+      "whoever can connect can exhaust the memory; build with gRPC 1.83.1 or later");
+#endif
+  PrepareGrpc();
 
   auto state = std::make_unique<State>(engine, std::move(addresses), options);
   grpc::ServerBuilder builder;
   Configure(builder, options);
   for (Address& address : state->addresses) {
     if (address.is_unix()) continue;
+#if POWDERD_GRPC_HAS_LIMITS
+    if (options.access.tokens) {
+      state->gated_ports.push_back(NewGatedPort(builder, address, options.access));
+      continue;
+    }
+#endif
     builder.AddListeningPort(absl::StrReplaceAll(address.ToString(), {{"%", "%25"}}),
                              NewCredentials(options.access), &address.port);
   }
@@ -137,24 +167,20 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
   builder.RegisterService(&state->rings);
   builder.RegisterService(&state->benchmark);
   builder.RegisterService(&state->watch);
+  builder.RegisterService(&state->health);
   state->queue = builder.AddCompletionQueue();
   state->server = builder.BuildAndStart();
   if (state->server == nullptr) {
     return absl::UnavailableError("cannot listen on all of the addresses; do two overlap?");
   }
 
-  for (const char* service :
-       {v1::PowderService::service_full_name(), v1::RingService::service_full_name(),
-        v1::BenchmarkService::service_full_name(), v1::WatchService::service_full_name()}) {
-    state->server->GetHealthCheckService()->SetServingStatus(service, true);
-  }
   for (int i = 0; i < std::clamp(UsableCores(), 2, kMaxNetworkThreads); ++i) {
     AcceptIntegrateCall(state->powder, *state->queue);
     state->threads.emplace_back(ServeIntegrateCalls, std::ref(*state->queue));
   }
-  if (has_tcp) state->powder.guard().Start();
   State& started = *state;
   std::unique_ptr<RpcServer> server(new RpcServer(std::move(state)));
+  for (const auto& port : started.gated_ports) POWDERD_RETURN_IF_ERROR(port->Listen());
   for (const Address& address : started.addresses) {
     if (!address.is_unix()) continue;
     POWDERD_ASSIGN_OR_RETURN(UnixListener listener,
@@ -175,7 +201,7 @@ const std::vector<Address>& RpcServer::addresses() const { return state_->addres
 void RpcServer::Stop(std::chrono::milliseconds grace) {
   if (state_->threads.empty()) return;
   const Clock::time_point deadline = Clock::now() + grace;
-  state_->server->GetHealthCheckService()->Shutdown();
+  state_->health.StopServing();
   state_->powder.engine().Drain();
   if (!state_->powder.streams().WaitUntilUnused(deadline) ||
       !state_->powder.registrations().WaitUntilUnused(deadline)) {
@@ -183,6 +209,7 @@ void RpcServer::Stop(std::chrono::milliseconds grace) {
   }
   state_->ring_door.reset();  // While the gRPC sockets still keep a successor from the paths.
   state_->acceptors.clear();
+  state_->gated_ports.clear();
   state_->server->Shutdown(std::chrono::system_clock::now() + kFarewell);
   // gRPC does not wait for cancelled calls, and aborts if one then uses a queue that is shut down.
   while (!state_->powder.calls().WaitUntilUnused(Clock::now() + kFarewell)) {

@@ -1,8 +1,6 @@
 #include "server/rpc/tcp_connections.h"
 
 #include <arpa/inet.h>
-#include <fcntl.h>
-#include <linux/tcp.h>  // glibc's tcp_info lacks the byte counts.
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -12,7 +10,6 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "kernels/base/descriptor.h"
 
 namespace powderd::server {
 namespace {
@@ -34,28 +31,17 @@ std::optional<Endpoint> EndpointOf(int descriptor, GetName get) {
   return ToEndpoint(*address);
 }
 
-std::optional<TcpConnection> Inspect(int descriptor, GetName get_peer = getpeername) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return std::nullopt;
+std::optional<Endpoints> EndsOf(int descriptor, GetName get_peer) {
+  int protocol = 0;
+  socklen_t size = sizeof protocol;
+  if (getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &size) != 0 ||
+      protocol != IPPROTO_TCP) {
+    return std::nullopt;
+  }
   const std::optional<Endpoint> local = EndpointOf(descriptor, getsockname);
   const std::optional<Endpoint> remote = EndpointOf(descriptor, get_peer);
   if (!local || !remote) return std::nullopt;
-  return TcpConnection{descriptor, {*local, *remote}, info.tcpi_bytes_received};
-}
-
-// All or none.
-std::vector<TcpConnection> InspectAll(GetName get_peer) {
-  std::vector<TcpConnection> connections;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
-       entry.increment(error)) {
-    int descriptor = -1;
-    if (!absl::SimpleAtoi(entry->path().filename().native(), &descriptor)) continue;
-    if (auto found = Inspect(descriptor, get_peer)) connections.push_back(*std::move(found));
-  }
-  if (error) connections.clear();
-  return connections;
+  return Endpoints{*local, *remote};
 }
 
 }  // namespace
@@ -88,25 +74,24 @@ std::optional<Endpoint> ParsePeer(const std::string& peer) {
   return end;
 }
 
-std::vector<TcpConnection> TcpConnections() { return InspectAll(getpeername); }
-
 std::vector<TcpConnection> TcpConnectionsFrom(const Endpoint& remote) {
-  std::vector<TcpConnection> connections = InspectAll(GetLastPeerName);
-  std::erase_if(connections, [&](const TcpConnection& connection) {
-    return connection.ends.remote.ip != remote.ip || connection.ends.remote.port != remote.port;
-  });
+  std::vector<TcpConnection> connections;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
+       entry.increment(error)) {
+    int descriptor = -1;
+    if (!absl::SimpleAtoi(entry->path().filename().native(), &descriptor)) continue;
+    const std::optional<Endpoints> ends = EndsOf(descriptor, GetLastPeerName);
+    if (ends && ends->remote.ip == remote.ip && ends->remote.port == remote.port) {
+      connections.push_back({descriptor, *ends});
+    }
+  }
+  if (error) connections.clear();  // All or none.
   return connections;
 }
 
-std::optional<TcpConnection> Refresh(const TcpConnection& connection) {
-  std::optional<TcpConnection> now = Inspect(connection.descriptor);
-  return now && now->ends == connection.ends ? now : std::nullopt;
-}
-
-void HangUp(const TcpConnection& connection) {
-  // A descriptor of our own cannot come to mean another connection between the check and the act.
-  const Descriptor own(fcntl(connection.descriptor, F_DUPFD_CLOEXEC, 0));
-  if (Refresh({own.get(), connection.ends})) shutdown(own.get(), SHUT_RDWR);
+bool IsStillConnected(const TcpConnection& connection) {
+  return EndsOf(connection.descriptor, getpeername) == connection.ends;
 }
 
 }  // namespace powderd::server

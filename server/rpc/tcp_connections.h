@@ -35,19 +35,12 @@ struct Endpoints {
 struct TcpConnection {
   int descriptor = -1;  // It may be closed at any time, and then stand for something else.
   Endpoints ends;
-  uint64_t bytes_received = 0;
 };
 
-// Empty without /proc.
-std::vector<TcpConnection> TcpConnections();
-
 // Those from that address and port, also if they have been reset and still have their descriptor.
+// Empty without /proc.
 std::vector<TcpConnection> TcpConnectionsFrom(const Endpoint& remote);
 
-// As it is now, if it still exists.
-std::optional<TcpConnection> Refresh(const TcpConnection& connection);
-
-// Ends it in both directions, if it still exists. Its owner closes the descriptor.
-void HangUp(const TcpConnection& connection);
+bool IsStillConnected(const TcpConnection& connection);
 
 }  // namespace powderd::server

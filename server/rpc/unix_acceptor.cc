@@ -1,14 +1,17 @@
 #include "server/rpc/unix_acceptor.h"
 
 #include <grpcpp/server_posix.h>
+#include <grpcpp/version_info.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
 #include <array>
 #include <chrono>
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "server/engine/out_of_memory.h"
 
@@ -38,6 +41,17 @@ void UnixAcceptor::Run(const std::stop_token& stop, grpc::Server& server) const 
       grpc::AddInsecureChannelFromFd(&server, connection->release());
     }
   }
+}
+
+// gRPC's EventEngine names a connection after its peer's address, which a Unix client lacks.
+void UnixAcceptor::KeepDescriptorNames() {
+#if GRPC_CPP_VERSION_MINOR >= 73
+  std::string experiments = "-event_engine_for_all_other_endpoints";
+  if (const char* given = std::getenv("GRPC_EXPERIMENTS")) {
+    experiments = absl::StrCat(given, ",", experiments);
+  }
+  setenv("GRPC_EXPERIMENTS", experiments.c_str(), /*replace=*/1);
+#endif
 }
 
 std::optional<int> UnixAcceptor::DescriptorOf(const std::string& peer) {

@@ -22,6 +22,9 @@ class UnixAcceptor {
  public:
   UnixAcceptor(UnixListener listener, grpc::Server& server);
 
+  // Makes gRPC give such names. It changes the environment, so call it before any thread starts.
+  static void KeepDescriptorNames();
+
   // The descriptor behind a ServerContext::peer(), if the call came this way. gRPC keeps it open
   // for as long as the call exists, also once the client has gone.
   static std::optional<int> DescriptorOf(const std::string& peer);

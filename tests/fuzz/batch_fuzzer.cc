@@ -1,6 +1,5 @@
 // The daemon's parser of batches against protobuf's. Input: a byte for the size of the slices that
 // the message arrives in, then an IntegrateRequest.
-#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/unknown_field_set.h>
 
 #include <bit>
@@ -9,6 +8,7 @@
 #include "powderd/v1/service.pb.h"
 #include "server/rpc/batch_parser.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/support/quiet_protobuf.h"
 
 namespace powderd::fuzz {
 namespace {
@@ -93,7 +93,7 @@ void Compare(const server::Frame& frame, const v1::Chunk& chunk,
 }
 
 void Test(Input input) {
-  const google::protobuf::LogSilencer quiet;
+  QuietenProtobuf();
   const uint32_t slice_bytes = input.Number(1);
   const Pieces slices(input.rest(), slice_bytes);
   const auto ours = server::ParseBatch(

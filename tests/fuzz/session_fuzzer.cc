@@ -1,7 +1,6 @@
 // The requests before a batch: a registration, and a stream's settings, which then integrate a
 // frame on the CPU device. Input: messages, each after its length in two bytes. The first is an
 // OpenStream, and the others are RegisterGeometryRequests.
-#include <google/protobuf/stubs/logging.h>
 
 #include <memory>
 
@@ -10,6 +9,7 @@
 #include "server/rpc/convert.h"
 #include "server/rpc/geometry_upload.h"
 #include "tests/fuzz/geometry_checks.h"
+#include "tests/support/quiet_protobuf.h"
 
 namespace powderd::fuzz {
 namespace {
@@ -38,7 +38,7 @@ void Integrate(Geometry geometry, const IntegrationOptions& options) {
 }
 
 void Test(Input input) {
-  const google::protobuf::LogSilencer quiet;
+  QuietenProtobuf();
   v1::OpenStream open;
   if (!Next(input, open)) return;
   const auto settings = server::FromProto(open);

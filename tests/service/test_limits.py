@@ -16,7 +16,7 @@ import scipy.sparse
 
 import powderd
 from powderd._proto import message
-from support import rpc
+from support import http2, rpc
 from support.certificates import Secrets
 from support.chunks import encode
 from support.daemon import PATIENCE, wait_for
@@ -194,34 +194,49 @@ def test_idle_geometries_give_way_when_the_host_has_no_memory(start_daemon, sour
         assert last.integrate(frame).sum_signal.sum() == pytest.approx(frame.size)
 
 
-@pytest.mark.parametrize("how", ["IPv4", "IPv6", "TLS"])
-def test_a_huge_message_is_stopped_on_its_way(start_daemon, tmp_path, how):
+@pytest.mark.parametrize("how", ["IPv4", "IPv6", "TLS", "Unix"])
+def test_a_huge_message_is_stopped_on_its_way(start_daemon, tmp_path_factory, how):
     if how == "IPv6" and not has_ipv6():
         pytest.skip("this machine has no IPv6 loopback")
-    secrets = Secrets(tmp_path)
-    flags = ["--max-message-size=4MiB", *secrets.daemon_flags(tls=how == "TLS")]
-    daemon = start_daemon("cpu", *flags, listen=["[::1]:0" if how == "IPv6" else "127.0.0.1:0"])
+    folder = tmp_path_factory.mktemp("s")
+    secrets = Secrets(folder)
+    address = {"IPv6": "[::1]:0", "Unix": f"unix:{folder}/socket"}.get(how, "127.0.0.1:0")
+    daemon = start_daemon("cpu", *secrets.daemon_flags(tls=how == "TLS"), listen=[address])
+    daemon.require_early_refusal()
     trusted = secrets.ca.read_bytes() if how == "TLS" else None
-    with rpc.connect(daemon, trusted) as channel, rpc.connect(daemon, trusted) as other:
-        opening = rpc.opening(rpc.register(other, rpc.matrix_upload(SCAN)).geometry)
-        huge = bytes(700 * MIB)
+    with rpc.connect(daemon, trusted) as channel:
+        opening = rpc.opening(rpc.register(channel, rpc.matrix_upload(SCAN)).geometry)
+        huge, before = bytes(768 * MIB), daemon.peak_memory()
         cap_memory(daemon, 400)
-        with rpc.LiveCall(other, opening) as bystander:
-            for method, requests, code in [
-                (rpc.SERVICE + "Integrate", [opening.SerializeToString()], Code.RESOURCE_EXHAUSTED),
-                (rpc.SERVICE + "RegisterGeometry", [], Code.RESOURCE_EXHAUSTED),
-                ("/grpc.health.v1.Health/Check", [], Code.UNAVAILABLE),
+        with rpc.LiveCall(channel, opening) as bystander:
+            for method, requests in [
+                (rpc.SERVICE + "Integrate", [opening.SerializeToString()]),
+                (rpc.SERVICE + "RegisterGeometry", []),
+                (rpc.SERVICE + "GetServerInfo", []),
+                ("/powderd.v1.BenchmarkService/MeasureEngine", []),
+                ("/grpc.health.v1.Health/Check", []),
             ]:
                 call = channel.stream_stream(method)(iter([*requests, huge]), PATIENCE)
-                assert rpc.status_of(call) == code
-                assert code == Code.UNAVAILABLE or "limit of 4194304 bytes" in call.details()
+                assert rpc.status_of(call) == Code.RESOURCE_EXHAUSTED, method
+                assert f"{768 * MIB} vs. {128 * MIB}" in call.details()
                 bystander.send(rpc.batch(SCAN.chunks))
-            SCAN.check(bystander.finish().sums, np.arange(9) % 3)
-    assert daemon.log().count("is larger than the limit of 4194304 bytes") == 3
+            SCAN.check(bystander.finish().sums, np.arange(15) % 3)
+    assert daemon.peak_memory() - before < 50 * MIB
+
+
+@pytest.mark.parametrize("compressed", [False, True], ids=["plain", "compressed"])
+def test_a_huge_message_is_refused_from_its_length_alone(start_daemon, compressed):
+    daemon = start_daemon("cpu")
+    daemon.require_early_refusal()
+    with contextlib.closing(http2.Connection(daemon.address)) as peer:
+        start = peer.call(rpc.SERVICE + "Integrate")
+        peer.offer(start + peer.data(http2.prefix(2**32 - 1, compressed)))
+        assert b"larger than max" in peer.receive_until(b"larger than max")
 
 
 def test_a_huge_message_harms_no_connection_from_the_same_port(start_daemon):
     daemon = start_daemon("cpu", "--max-message-size=4MiB", listen=["127.0.0.1:0", "127.0.0.2:0"])
+    daemon.require_early_refusal()
     with contextlib.ExitStack() as stack:
         port, channels = 0, []
         for address in daemon.addresses:
@@ -229,7 +244,8 @@ def test_a_huge_message_harms_no_connection_from_the_same_port(start_daemon):
             channels.append(stack.enter_context(rpc.connect(SimpleNamespace(address=relay))))
         opening = rpc.opening(rpc.register(channels[0], rpc.matrix_upload(SCAN)).geometry)
         with rpc.LiveCall(channels[0], opening) as bystander:
-            assert rpc.integrate(channels[1], [opening, bytes(700 * MIB)]).code == Code.UNAVAILABLE
+            refused = rpc.integrate(channels[1], [opening, bytes(700 * MIB)])
+            assert refused.code == Code.RESOURCE_EXHAUSTED
             bystander.send(rpc.batch(SCAN.chunks))
             SCAN.check(bystander.finish().sums)
 

@@ -135,6 +135,19 @@ def test_health(daemon):
             assert status == health.HealthCheckResponse.SERVING
 
 
+def test_health_of_an_unknown_service_and_wrong_requests(cpu_daemon):
+    health = pytest.importorskip("grpc_health.v1.health_pb2")
+    unknown = health.HealthCheckRequest(service="no.Such").SerializeToString()
+    with rpc.connect(cpu_daemon) as channel:
+        check = channel.stream_stream("/grpc.health.v1.Health/Check")
+        assert rpc.status_of(check(iter([unknown]), PATIENCE)) == grpc.StatusCode.NOT_FOUND
+        for wrong in ([], [b"", b""], [b"\xff"]):
+            assert rpc.status_of(check(iter(wrong), PATIENCE)) == grpc.StatusCode.INVALID_ARGUMENT
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch")(unknown, PATIENCE)
+        status = health.HealthCheckResponse.FromString(next(watch)).status
+        assert status == health.HealthCheckResponse.SERVICE_UNKNOWN
+
+
 def test_reflection_describes_enough_to_make_a_call(cpu_daemon):
     reflection = pytest.importorskip("grpc_reflection.v1alpha.proto_reflection_descriptor_database")
     from google.protobuf import descriptor_pool, message_factory

@@ -10,6 +10,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+import pytest
+
 # Long enough for a loaded machine or a sanitizer. Nothing that works waits this long.
 PATIENCE = 120.0
 
@@ -123,6 +125,27 @@ class Daemon:
     def peak_memory(self):
         """The most bytes that have been resident; where the kernel keeps no record, those now."""
         return self.memory("VmHWM|VmRSS")
+
+    def threads(self):
+        return len(os.listdir(f"/proc/{self.pid}/task"))
+
+    def wait_until_idle(self):
+        """Until it uses next to no processor time."""
+
+        def ticks():
+            return sum(map(int, Path(f"/proc/{self.pid}/stat").read_text().split()[13:15]))
+
+        def is_idle():
+            before = ticks()
+            time.sleep(0.2)
+            return ticks() - before < 3
+
+        wait_for(is_idle, "the daemon to rest")
+
+    def require_early_refusal(self):
+        """Skips the test if the daemon's gRPC is too old to refuse a message from its length."""
+        if found := re.search(r"gRPC \S+ may receive an oversized message", self.log()):
+            pytest.skip(found[0])
 
     def exit_code(self):
         """Waits for the daemon to exit, with whatever code."""

@@ -1,5 +1,4 @@
 // Holds the parser and the encoder that avoid copies to what protobuf itself does.
-#include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/util/message_differencer.h>
 #include <gtest/gtest.h>
 
@@ -14,6 +13,7 @@
 #include "server/rpc/batch_parser.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/result_encoder.h"
+#include "tests/support/quiet_protobuf.h"
 
 namespace powderd::server {
 namespace {
@@ -182,7 +182,7 @@ TEST(BatchParserTest, RefusesEveryTruncation) {
 }
 
 TEST(BatchParserTest, AgreesWithProtobufOnDamagedMessages) {
-  const google::protobuf::LogSilencer quiet;
+  QuietenProtobuf();
   Random random(3);
   int accepted = 0;
   for (int i = 0; i < 30'000 && !HasFailure(); ++i) {
