@@ -21,14 +21,14 @@ namespace {
 
 using Room = std::span<uint8_t>;
 
-absl::Status Damaged(const char* codec) {
+absl::Status Damaged(const char* codec, Room to) {
   return absl::DataLossError(absl::StrCat(
-      "a chunk's ", codec, " data is damaged, or holds more than its shape and type need"));
+      "a chunk's ", codec, " data is damaged, or holds more than ", to.size(), " bytes"));
 }
 
 absl::StatusOr<size_t> UndoGzip(ByteSpan from, Room to) {
   uLongf size = to.size();
-  if (uncompress(to.data(), &size, from.data(), from.size()) != Z_OK) return Damaged("gzip");
+  if (uncompress(to.data(), &size, from.data(), from.size()) != Z_OK) return Damaged("gzip", to);
   return size;
 }
 
@@ -38,7 +38,7 @@ absl::StatusOr<size_t> UndoBzip2(ByteSpan from, Room to) {
   char* const input = const_cast<char*>(reinterpret_cast<const char*>(from.data()));
   if (BZ2_bzBuffToBuffDecompress(reinterpret_cast<char*>(to.data()), &size, input, from.size(),
                                  /*small=*/0, /*verbosity=*/0) != BZ_OK) {
-    return Damaged("bzip2");
+    return Damaged("bzip2", to);
   }
   return size;
 }
@@ -47,7 +47,7 @@ absl::StatusOr<size_t> UndoLzf(ByteSpan from, Room to) {
   // The library reads a first byte whatever the size.
   const size_t size =
       from.empty() ? 0 : lzf_decompress(from.data(), from.size(), to.data(), to.size());
-  if (size == 0) return Damaged("LZF");
+  if (size == 0) return Damaged("LZF", to);
   return size;
 }
 
@@ -57,7 +57,7 @@ absl::StatusOr<size_t> UndoZstd(ByteSpan from, Room to) {
   if (context == nullptr) return absl::ResourceExhaustedError("zstd has no memory");
   const size_t size =
       ZSTD_decompressDCtx(context.get(), to.data(), to.size(), from.data(), from.size());
-  if (ZSTD_isError(size) != 0) return Damaged("zstd");
+  if (ZSTD_isError(size) != 0) return Damaged("zstd", to);
   return size;
 }
 
@@ -66,7 +66,7 @@ absl::StatusOr<size_t> UndoBlosc(ByteSpan from, Room to) {
   // The decoder trusts the length in the header.
   if (blosc_cbuffer_validate(from.data(), from.size(), &size) < 0 || size > to.size() ||
       std::cmp_not_equal(blosc_decompress_ctx(from.data(), to.data(), size, 1), size)) {
-    return Damaged("Blosc");
+    return Damaged("Blosc", to);
   }
   return size;
 }
@@ -82,7 +82,8 @@ void Interleave(const uint8_t* __restrict from, size_t count, uint8_t* __restric
 }
 
 absl::StatusOr<size_t> UndoShuffle(std::span<const unsigned> values, ByteSpan from, Room to) {
-  if (values.size() != 1 || values[0] == 0 || from.size() > to.size()) return Damaged("shuffled");
+  if (values.size() != 1 || values[0] == 0 || from.size() > to.size())
+    return Damaged("shuffled", to);
   const size_t width = values[0];
   const size_t count = from.size() / width;
   const auto interleave = width == 2   ? Interleave<2>
@@ -115,7 +116,7 @@ uint32_t Fletcher32(ByteSpan bytes) {
 
 absl::StatusOr<size_t> UndoFletcher32(ByteSpan from, Room to) {
   if (from.size() < kFletcher32Bytes || from.size() - kFletcher32Bytes > to.size()) {
-    return Damaged("checksummed");
+    return Damaged("checksummed", to);
   }
   const ByteSpan content = from.first(from.size() - kFletcher32Bytes);
   uint32_t checksum = 0;

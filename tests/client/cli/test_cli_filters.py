@@ -38,6 +38,12 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def pinned_libraries(bin_dir):
+    if b"libhdf5_serial.so.103" in (bin_dir / "powder").read_bytes():
+        pytest.skip("needs HDF5 2 and Blosc2, and this build has the distribution's HDF5 1.10")
+
+
 def write(job, frames, options, chunks=None, libver="earliest"):
     with h5py.File(job.scan, "w", libver=libver) as file:
         file.create_dataset(DATA, data=frames, chunks=chunks or (1, *frames.shape[1:]), **options)

@@ -132,7 +132,10 @@ def test_a_chunk_of_the_wrong_size_fails_its_frame(job, dtype, options, compress
         data[0], data[2] = frames[0], frames[2]
         data.id.write_direct_chunk((1, 0, 0), wrong, filter_mask=skipped)
     done = job.run(*EXACT, check=3)
-    assert f" {int(share * frames[1].nbytes)} bytes" in done.stderr
+    if compress is zlib.compress and share > 1:  # It is not inflated any further.
+        assert f"more than {frames[1].nbytes} bytes" in done.stderr
+    else:
+        assert f" {int(share * frames[1].nbytes)} bytes" in done.stderr
     assert list(job["frames/status"]) == [0, 1, 0, 2]
     assert_pixels(job, frames[[0, 1, 2, 2]], [0, 2])
 
