@@ -31,7 +31,6 @@
 #include "server/main/systemd.h"
 #include "server/metrics/metrics_server.h"
 #include "server/rpc/rpc_server.h"
-#include "server/rpc/unix_acceptor.h"
 
 namespace powderd::server {
 namespace {
@@ -112,7 +111,6 @@ absl::StatusOr<ExitCode> Serve(const Options& options, const DeviceOpener& open_
   const sigset_t stop_signals = BlockStopSignals();
   std::signal(SIGPIPE, SIG_IGN);  // A closed log must not end the daemon.
   KeepFreedMemory();
-  UnixAcceptor::KeepDescriptorNames();
   StartLog(options);
   POWDERD_RETURN_IF_ERROR(CheckAddressesFree(options));  // Before the slow start of the GPUs.
   POWDERD_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,

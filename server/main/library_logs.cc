@@ -14,6 +14,9 @@
 #include "absl/strings/str_cat.h"
 #include "server/log/log.h"
 
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
+#endif
 #if __has_include("absl/log/log_sink.h")
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"

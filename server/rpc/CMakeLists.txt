@@ -24,6 +24,7 @@ add_library(
   benchmark_service.cc
   callers.cc
   convert.cc
+  descriptor_users.cc
   geometry_upload.cc
   health_queue.cc
   health_service.cc

@@ -38,11 +38,10 @@ absl::StatusOr<Owner> ByCredentials(const grpc::ServerContext& context, const Ac
 
 absl::StatusOr<Owner> OwnerOf(const grpc::ServerContext& context, const Access& access) {
   const std::string peer = context.peer();
-  if (const std::optional<int> descriptor = UnixAcceptor::DescriptorOf(peer)) {
-    const absl::StatusOr<uid_t> user = UnixPeerUser(*descriptor);
-    if (absl::IsUnimplemented(user.status())) return Owner(kAnonymous);
-    POWDERD_RETURN_IF_ERROR(user.status());
-    return Owner::User(*user);
+  if (const auto user = UnixAcceptor::UserOf(peer)) {
+    if (absl::IsUnimplemented(user->status())) return Owner(kAnonymous);
+    POWDERD_RETURN_IF_ERROR(user->status());
+    return Owner::User(**user);
   }
   if (!CheckTcpPeerUsers().ok()) return ByCredentials(context, access);
   const std::optional<Endpoint> remote = ParsePeer(peer);
@@ -71,7 +70,7 @@ Caller IdentifyCaller(const grpc::ServerContext& context, const Access& access) 
   const std::string peer = context.peer();
   Caller caller{.owner = found.value_or(Owner()), .description = {}};
   caller.description = absl::StrCat(caller.owner.name(), " at ",
-                                    UnixAcceptor::DescriptorOf(peer) ? "a Unix socket" : peer);
+                                    UnixAcceptor::UserOf(peer) ? "a Unix socket" : peer);
   if (!found.ok()) absl::StrAppend(&caller.description, " (", found.status().message(), ")");
   return caller;
 }

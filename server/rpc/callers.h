@@ -23,6 +23,9 @@ struct Caller {
 std::optional<int> TokenLine(const grpc::ServerContextBase& context, const Access& access);
 
 // Takes some system calls for each of the daemon's connections, so ask once a call. Thread-safe.
+//
+// Once a TCP connection has closed, its port may be a later caller's. So before a call changes
+// anything in its caller's name, it checks that it has not been cancelled.
 Caller IdentifyCaller(const grpc::ServerContext& context, const Access& access);
 
 }  // namespace powderd::server

@@ -158,6 +158,7 @@ grpc::Status PowderService::DeleteGeometry(grpc::ServerContext* context,
                                            const v1::DeleteGeometryRequest* request,
                                            v1::DeleteGeometryResponse* /*response*/) {
   const Caller caller = IdentifyCaller(*context, options_.access);
+  if (context->IsCancelled()) return grpc::Status::CANCELLED;
   const absl::Status status = engine_.registry().Delete(request->name(), caller.owner);
   if (status.ok() || absl::IsPermissionDenied(status)) {
     Log(LogLevel::kInfo,

@@ -12,7 +12,7 @@ namespace powderd::server {
 grpc::Status RingService::OpenRing(grpc::ServerContext* context, const v1::OpenRingRequest* request,
                                    v1::OpenRingResponse* response) {
   const absl::Status status = CatchOutOfMemory([&]() -> absl::Status {
-    if (!UnixAcceptor::DescriptorOf(context->peer())) {
+    if (!UnixAcceptor::UserOf(context->peer())) {
       return absl::FailedPreconditionError("rings are lent only over a Unix socket");
     }
     POWDERD_RETURN_IF_ERROR(CheckAllKnown(*request));

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <list>
-#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
@@ -101,11 +100,11 @@ class Admitter final : public grpc::Server::GlobalCallbacks {
   void PostSynchronousRequest(grpc::ServerContext* /*context*/) override {}
 };
 
-void PrepareGrpc() {
-  StartGrpc();
-  static std::once_flag once;
-  std::call_once(once, [] { grpc::Server::SetGlobalCallbacks(new Admitter); });
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+// Before main(), because gRPC takes these only before its first use.
+[[gnu::constructor]] void PrepareGrpc() {
+  static auto* const admitter = new Admitter;
+  grpc::Server::SetGlobalCallbacks(admitter);
+  UnixAcceptor::KeepDescriptorNames();
 }
 
 }  // namespace
@@ -147,7 +146,8 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(Engine& engine,
       " may receive an oversized message before it refuses it, so "
       "whoever can connect can exhaust the memory; build with gRPC 1.83.1 or later");
 #endif
-  PrepareGrpc();
+  StartGrpc();
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   auto state = std::make_unique<State>(engine, std::move(addresses), options);
   grpc::ServerBuilder builder;

@@ -13,13 +13,29 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "kernels/base/status_macros.h"
 #include "server/engine/out_of_memory.h"
+#include "server/rpc/descriptor_users.h"
+#include "server/rpc/peer_user.h"
 
 namespace powderd::server {
 namespace {
 
 // How soon the thread tries again after an error, and stops if it cannot be woken.
 constexpr std::chrono::milliseconds kTick{500};
+
+// Those of the whole process. Never destroyed, because gRPC's threads outlive main().
+DescriptorUsers& Users() {
+  static auto* const users = new DescriptorUsers;
+  return *users;
+}
+
+absl::StatusOr<Descriptor> Accept(const UnixListener& listener) {
+  POWDERD_ASSIGN_OR_RETURN(Descriptor connection, listener.Accept());
+  if (!connection.valid()) return connection;
+  const absl::StatusOr<uid_t> user = UnixPeerUser(connection.get());
+  return Users().Assign(std::move(connection), user);
+}
 
 }  // namespace
 
@@ -34,7 +50,7 @@ void UnixAcceptor::Run(const std::stop_token& stop, grpc::Server& server) const 
                         pollfd{.fd = wake_.get(), .events = POLLIN, .revents = 0}};
   while (!stop.stop_requested()) {
     if (poll(watched.data(), watched.size(), static_cast<int>(kTick.count())) == 0) continue;
-    absl::StatusOr<Descriptor> connection = CatchOutOfMemory([&] { return listener_.Accept(); });
+    absl::StatusOr<Descriptor> connection = CatchOutOfMemory([&] { return Accept(listener_); });
     if (!connection.ok()) {
       std::this_thread::sleep_for(kTick);
     } else if (connection->valid()) {
@@ -54,11 +70,11 @@ void UnixAcceptor::KeepDescriptorNames() {
 #endif
 }
 
-std::optional<int> UnixAcceptor::DescriptorOf(const std::string& peer) {
+std::optional<absl::StatusOr<uid_t>> UnixAcceptor::UserOf(const std::string& peer) {
   absl::string_view number = peer;
   int descriptor = -1;
   if (absl::ConsumePrefix(&number, "fd:") && absl::SimpleAtoi(number, &descriptor)) {
-    return descriptor;
+    return Users().Find(descriptor);
   }
   return std::nullopt;
 }

@@ -4,10 +4,13 @@
 // that it is handed is named after its descriptor, of which the kernel tells the user.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 #include <thread>
 
+#include "absl/status/statusor.h"
 #include "server/ring/unix_listener.h"
 
 namespace grpc {
@@ -25,9 +28,9 @@ class UnixAcceptor {
   // Makes gRPC give such names. It changes the environment, so call it before any thread starts.
   static void KeepDescriptorNames();
 
-  // The descriptor behind a ServerContext::peer(), if the call came this way. gRPC keeps it open
-  // for as long as the call exists, also once the client has gone.
-  static std::optional<int> DescriptorOf(const std::string& peer);
+  // The user behind a ServerContext::peer(), also once the client has gone. Nothing unless the call
+  // came this way.
+  static std::optional<absl::StatusOr<uid_t>> UserOf(const std::string& peer);
 
  private:
   void Run(const std::stop_token& stop, grpc::Server& server) const;

@@ -25,6 +25,8 @@ from support.ring import borrow, files_for, knock, offer, path_of, spans
 MIB = 1 << 20
 SHAPE = (96, 160)
 BAD_CHUNK = 1
+# Python has these only if it was built against a recent C library.
+F_ADD_SEALS, F_SEAL_WRITE = 1033, 8
 
 
 @pytest.fixture
@@ -236,7 +238,7 @@ def test_the_memory_has_no_name_and_keeps_its_size(job):
             with pytest.raises(PermissionError):
                 os.ftruncate(ring.file, size)
         with pytest.raises(PermissionError):
-            fcntl.fcntl(ring.file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_WRITE)
+            fcntl.fcntl(ring.file, F_ADD_SEALS, F_SEAL_WRITE)
         job.check(ring, job.store(ring))
 
 

@@ -5,6 +5,8 @@
 
 #if GOOGLE_PROTOBUF_VERSION >= 4022000
 #include "absl/log/globals.h"
+#else
+#include <google/protobuf/stubs/logging.h>
 #endif
 
 namespace powderd {

@@ -11,7 +11,6 @@
 #include <netinet/in.h>
 #include <sys/fsuid.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,6 +20,7 @@
 
 #include "kernels/base/descriptor.h"
 #include "proto/start_grpc.h"
+#include "server/rpc/descriptor_users.h"
 #include "server/rpc/unix_acceptor.h"
 #include "tests/server/fake_device.h"
 
@@ -115,7 +115,24 @@ TEST_F(TcpPeerUserTest, TwoUsersOnOnePortAreNeither) {
 }
 
 // Or the call could be taken for one of whoever connects next.
-TEST(UnixAcceptorTest, CallKeepsItsDescriptorAfterItsClientHasGone) {
+TEST(DescriptorUsersTest, ANumberPassesToAnotherUserOnlyAfterARest) {
+  DescriptorUsers users;
+  const auto connect = [&](uid_t user, int seconds) {
+    const DescriptorUsers::Clock::time_point now(std::chrono::seconds{seconds});
+    return users.Assign(Descriptor(dup(STDERR_FILENO)), user, now).get();  // And closes it.
+  };
+  const int first = connect(41001, 0);
+  EXPECT_EQ(connect(41001, 1), first);
+  const int second = connect(0, 1000);
+  EXPECT_GT(second, first);
+  EXPECT_EQ(connect(0, 1030), second);
+  EXPECT_EQ(users.Find(first), absl::StatusOr<uid_t>(41001));
+  EXPECT_EQ(users.Find(second), absl::StatusOr<uid_t>(0));
+  EXPECT_EQ(connect(0, 1100), first);
+  EXPECT_EQ(users.Find(first), absl::StatusOr<uid_t>(0));
+}
+
+TEST(UnixAcceptorTest, CallKeepsItsUserAfterItsClientHasGone) {
   StartGrpc();
   grpc::AsyncGenericService service;
   grpc::ServerBuilder builder;
@@ -139,17 +156,15 @@ TEST(UnixAcceptorTest, CallKeepsItsDescriptorAfterItsClientHasGone) {
     grpc::GenericStub stub(grpc::CreateChannel("unix:" + path, grpc::InsecureChannelCredentials()));
     stub.UnaryCall(&client, "/a/b", {}, &request, &response, [&](auto) { ended = true; });
     ASSERT_TRUE(queue->Next(&tag, &ok));
-    const int descriptor = UnixAcceptor::DescriptorOf(context.peer()).value_or(-1);
-    struct stat before{};
-    ASSERT_EQ(fstat(descriptor, &before), 0);
+    const auto before = UnixAcceptor::UserOf(context.peer());
+    // That is what a client in the same process gets.
+    ASSERT_TRUE(before.has_value() && absl::IsUnimplemented(before->status()));
 
-    shutdown(descriptor, SHUT_RDWR);
+    shutdown(std::stoi(context.peer().substr(sizeof "fd:" - 1)), SHUT_RDWR);
     ASSERT_TRUE(queue->Next(&tag, &ok));
     EXPECT_TRUE(context.IsCancelled());
     ASSERT_TRUE(Eventually([&] { return ended.load(); }));
-    struct stat after{};
-    EXPECT_EQ(fstat(descriptor, &after), 0);
-    EXPECT_EQ(after.st_ino, before.st_ino);
+    EXPECT_EQ(UnixAcceptor::UserOf(context.peer()), before);
   }
   EXPECT_NE(access(path.c_str(), F_OK), 0);
   server->Shutdown();
