@@ -111,11 +111,12 @@ absl::Status CheckTls(const TlsOptions& tls) {
   return check(tls.key, "PRIVATE KEY-----", "key");
 }
 
-// OpenSSL's users expect SSL_CERT_FILE to count, but gRPC ignores it. Empty if it is not set, which
-// leaves it to gRPC to find the system's authorities.
+// OpenSSL's users expect SSL_CERT_FILE to count, but gRPC ignores it. Empty leaves the choice to
+// gRPC, which takes its own variable or else the system's authorities.
 absl::StatusOr<std::string> AuthoritiesOfEnvironment() {
+  const auto is_set = [](const char* value) { return value != nullptr && *value != '\0'; };
   const char* path = std::getenv("SSL_CERT_FILE");
-  if (path == nullptr || *path == '\0') return "";
+  if (!is_set(path) || is_set(std::getenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"))) return "";
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   if (absl::StrContains(text.str(), "CERTIFICATE-----")) return text.str();

@@ -70,6 +70,6 @@ int main(int argc, char** argv) {
     return 2;
   }
   const absl::Status status = Acquire(argv[1], argv[2]);
-  if (!status.ok()) std::cerr << status << '\n';
+  if (!status.ok()) std::cerr << status.ToString() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -81,7 +81,8 @@ def test_the_environment_can_name_the_systems_authorities(powder, start_daemon, 
 
     def status(file, *flags, check=0):
         words = ["status", "--server", by_name(daemon), "--tls", *flags]
-        return powder(*words, check=check, env={**os.environ, "SSL_CERT_FILE": str(file)}).stderr
+        given = {"SSL_CERT_FILE": str(file), "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH": ""}
+        return powder(*words, check=check, env=os.environ | given).stderr
 
     assert status(ours.ca) == status(theirs.ca, "--tls-ca", ours.ca) == ""
     (line,) = status(theirs.ca, check=1).splitlines()  # And nothing from the libraries.
