@@ -1,11 +1,9 @@
 """What `powder` writes opens in HDF5 1.10, and needs no more of a file system than NFS has."""
 
-import ctypes
 import ctypes.util
 import errno
 import platform
 import shutil
-import struct
 import subprocess
 import sys
 
@@ -13,6 +11,8 @@ import h5py
 import numpy as np
 import pytest
 from cli_job import random_frames
+
+from support import ROOT
 
 RICH = ["--bins", 20, "--azimuth-bins", 3, "--with-pattern", "--sums", "--map", 2, 2]
 SMALL = ["--scan", "sparse", "--frames", 1]
@@ -69,38 +69,14 @@ def test_hdf5_1_10_reads_a_result(job):
     assert subprocess.check_output(command) == b"".join(expected.values())
 
 
-def without_locks(error):
-    """Options for a process in which locks fail with `error`, and renames take no flags."""
-    if platform.machine() != "x86_64":
-        pytest.skip("knows only the system calls of x86-64")
-    load, equals, answer, fail = 0x20, 0x15, 0x06, 0x50000
-    flock, fcntl, renameat2 = 73, 72, 316
-
-    def refuse(value, code):
-        return [(equals, 0, 1, value), (answer, 0, 0, fail | code)]
-
-    locks = [step for command in (5, 6, 7, 36, 37, 38) for step in refuse(command, error)]
-    steps = [(load, 0, 0, 0), *refuse(flock, error), *refuse(renameat2, errno.EINVAL)]
-    steps += [(equals, 0, len(locks) + 1, fcntl), (load, 0, 0, 24), *locks]
-    steps += [(answer, 0, 0, 0x7FFF0000)]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
-
-    def install():
-        no_new_privileges, seccomp = 38, 22
-        assert prctl(no_new_privileges, word(1), word(), word(), word()) == 0
-        assert prctl(seccomp, word(2), struct.pack("HP", len(steps), ctypes.addressof(code))) == 0
-
-    return {"preexec_fn": install}
-
-
 @pytest.mark.parametrize("error", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524])
 def test_a_file_system_without_locks(job, powder, python_powderd, error):
-    options = without_locks(error)
-    probe = "import fcntl; fcntl.flock(open('calib.poni'), fcntl.LOCK_SH)"
-    done = subprocess.run(
-        [sys.executable, "-c", probe], cwd=job.folder, capture_output=True, check=False, **options
-    )
+    if platform.machine() != "x86_64":
+        pytest.skip("knows only the system calls of x86-64")
+    prefix = [sys.executable, "-I", ROOT / "tests/support/without_locks.py", str(error)]
+    options = {"prefix": prefix}
+    probe = [sys.executable, "-c", "import fcntl; fcntl.flock(open('calib.poni'), fcntl.LOCK_SH)"]
+    done = subprocess.run([*prefix, *probe], cwd=job.folder, capture_output=True, check=False)
     assert f"Errno {error}".encode() in done.stderr
 
     job.write(random_frames(4))
