@@ -41,7 +41,7 @@ bool MayBeRefused(const std::string& message, int depth = 0) {
     // The caller judges the result room, once protobuf has merged it.
     if (nested && depth == 1 && field.number() == v1::ChunkBatch::kResultRoomFieldNumber) continue;
     const bool inner = nested && field.number() == kInnerMessage[depth];
-    if (inner ? MayBeRefused(field.length_delimited(), depth + 1)
+    if (inner ? MayBeRefused(std::string(field.length_delimited()), depth + 1)
               : depth < 2 || field.type() == UnknownField::TYPE_GROUP) {
       return true;
     }
