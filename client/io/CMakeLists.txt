@@ -6,7 +6,7 @@ endif()
 find_package(BZip2 REQUIRED)
 pkg_check_modules(blosc REQUIRED IMPORTED_TARGET blosc>=1.16)
 pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
-pkg_check_modules(blosc2 IMPORTED_TARGET blosc2>=2.13)
+pkg_check_modules(blosc2 IMPORTED_TARGET blosc2>=2.16)
 
 add_library(
   powderd_io STATIC

@@ -4,10 +4,11 @@
 #include <blosc2.h>
 #include <blosc2/codecs-registry.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
@@ -51,37 +52,89 @@ absl::Status CheckIndexCodec(Bytes frame) {
   return CheckCodec(frame.subspan(header + pieces));
 }
 
-// The library leaves the end of its buffer as it is where a piece is shorter than `size`.
-absl::Status CheckPiece(blosc2_schunk& pieces, int64_t size) {
+// Fills `to` with the only piece. The library leaves its buffer as it is where a piece is shorter,
+// or is marked as never written.
+absl::Status DecodePiece(blosc2_schunk& pieces, std::span<uint8_t> to) {
   uint8_t* piece = nullptr;
   bool owned = false;
   const int length = blosc2_schunk_get_chunk(&pieces, 0, &piece, &owned);
   if (length <= 0) return Damaged();
   const std::unique_ptr<void, void (*)(void*)> owner(owned ? piece : nullptr, std::free);
   POWDERD_RETURN_IF_ERROR(CheckCodec({piece, static_cast<size_t>(length)}));
-  int32_t decoded = 0;
-  return blosc2_cbuffer_sizes(piece, &decoded, nullptr, nullptr) >= 0 && decoded == size
-             ? absl::OkStatus()
-             : Damaged();
-}
-
-absl::StatusOr<size_t> DecodeArray(const b2nd_array_t& array, std::span<uint8_t> to) {
-  // Blocks that reach past the array are stored whole.
-  constexpr int64_t kMostPadding = 16;
-  constexpr int64_t kSmallBytes = int64_t{64} << 20;
-  const int64_t width = array.sc->typesize;
-  const auto room = static_cast<int64_t>(to.size());
-  if (width <= 0 || array.nitems <= 0 || array.nitems > room / width ||
-      array.extchunknitems < array.nitems ||
-      array.extchunknitems > (kMostPadding * room + kSmallBytes) / width) {
+  if ((piece[BLOSC2_CHUNK_BLOSC2_FLAGS] >> 4 & BLOSC2_SPECIAL_MASK) == BLOSC2_SPECIAL_UNINIT ||
+      to.size() > INT32_MAX) {
     return Damaged();
   }
-  for (int axis = 0; axis < array.ndim; ++axis) {
-    if (array.chunkshape[axis] != array.shape[axis]) return Damaged();
+  const auto size = static_cast<int32_t>(to.size());
+  return blosc2_schunk_decompress_chunk(&pieces, 0, to.data(), size) == size ? absl::OkStatus()
+                                                                             : Damaged();
+}
+
+using Lengths = std::array<int64_t, B2ND_MAX_DIM>;
+
+// An array whose piece holds it in blocks, one after another. Those at its edges are stored whole.
+struct Layout {
+  int8_t axes = 0;
+  Lengths shape{};
+  Lengths block{};
+  int64_t bytes = 0;
+  int64_t block_bytes = 0;
+  int64_t stored_bytes = 0;
+};
+
+// Fails unless the array fits into `room` bytes.
+absl::StatusOr<Layout> ReadLayout(const blosc2_metalayer& layer, int64_t width, int64_t room) {
+  Layout layout{.bytes = width, .block_bytes = width, .stored_bytes = width};
+  std::array<int32_t, B2ND_MAX_DIM> piece{};
+  std::array<int32_t, B2ND_MAX_DIM> block{};
+  if (width <= 0 || width > room ||
+      b2nd_deserialize_meta(layer.content, layer.content_len, &layout.axes, layout.shape.data(),
+                            piece.data(), block.data(), nullptr, nullptr) < 0 ||
+      layout.axes < 1) {
+    return Damaged();
   }
-  POWDERD_RETURN_IF_ERROR(CheckPiece(*array.sc, array.extchunknitems * width));
-  if (b2nd_to_cbuffer(&array, to.data(), array.nitems * width) < 0) return Damaged();
-  return array.nitems * width;
+  const int64_t most_stored = 16 * room + (int64_t{64} << 20);
+  for (int axis = 0; axis < layout.axes; ++axis) {
+    const int64_t length = layout.shape[axis];
+    const int64_t step = layout.block[axis] = block[axis];
+    if (length != piece[axis] || length <= 0 || step <= 0) return Damaged();
+    const int64_t padded = (length + step - 1) / step * step;
+    if (length > room / layout.bytes || padded > most_stored / layout.stored_bytes) {
+      return Damaged();
+    }
+    layout.bytes *= length;
+    layout.block_bytes *= step;
+    layout.stored_bytes *= padded;
+  }
+  return layout;
+}
+
+// b2nd_to_cbuffer() does the same, but leaks a whole chunk for each that is damaged.
+absl::StatusOr<size_t> DecodeArray(blosc2_schunk& pieces, const blosc2_metalayer& layer,
+                                   std::span<uint8_t> to) {
+  POWDERD_ASSIGN_OR_RETURN(const Layout layout, ReadLayout(layer, pieces.typesize, std::ssize(to)));
+  const auto blocks = std::make_unique_for_overwrite<uint8_t[]>(layout.stored_bytes);
+  POWDERD_RETURN_IF_ERROR(
+      DecodePiece(pieces, {blocks.get(), static_cast<size_t>(layout.stored_bytes)}));
+  const Lengths origin{};
+  Lengths corner{};
+  for (int64_t at = 0; at < layout.stored_bytes; at += layout.block_bytes) {
+    Lengths inside{};
+    for (int axis = 0; axis < layout.axes; ++axis) {
+      inside[axis] = std::min(layout.block[axis], layout.shape[axis] - corner[axis]);
+    }
+    if (b2nd_copy_buffer2(layout.axes, pieces.typesize, &blocks[at], layout.block.data(),
+                          origin.data(), inside.data(), to.data(), layout.shape.data(),
+                          corner.data()) < 0) {
+      return Damaged();
+    }
+    for (int axis = layout.axes - 1; axis >= 0; --axis) {
+      corner[axis] += layout.block[axis];
+      if (corner[axis] < layout.shape[axis]) break;
+      corner[axis] = 0;
+    }
+  }
+  return layout.bytes;
 }
 
 }  // namespace
@@ -91,27 +144,18 @@ absl::StatusOr<size_t> DecodeBlosc2Frame(Bytes frame, std::span<uint8_t> to) {
   std::call_once(initialized, blosc2_init);
   POWDERD_RETURN_IF_ERROR(CheckIndexCodec(frame));
   // The library does not write to a frame that it only decodes.
-  std::unique_ptr<blosc2_schunk, int (*)(blosc2_schunk*)> pieces(
-      blosc2_schunk_from_buffer(const_cast<uint8_t*>(frame.data()),
-                                static_cast<int64_t>(frame.size()), /*copy=*/false),
+  const std::unique_ptr<blosc2_schunk, int (*)(blosc2_schunk*)> pieces(
+      blosc2_schunk_from_buffer(const_cast<uint8_t*>(frame.data()), std::ssize(frame),
+                                /*copy=*/false),
       blosc2_schunk_free);
   // HDF5's filter makes one piece of each chunk.
   if (pieces == nullptr || pieces->nchunks != 1) return Damaged();
-  if (blosc2_meta_exists(pieces.get(), "b2nd") >= 0) {
-    b2nd_array_t* made = nullptr;
-    if (b2nd_from_schunk(pieces.get(), &made) < 0) return Damaged();
-    const std::unique_ptr<b2nd_array_t, int (*)(b2nd_array_t*)> array(made, b2nd_free);
-    array->sc = pieces.release();  // It frees them.
-    return DecodeArray(*array, to);
+  if (const int layer = blosc2_meta_exists(pieces.get(), "b2nd"); layer >= 0) {
+    return DecodeArray(*pieces, *pieces->metalayers[layer], to);
   }
-  const int64_t size = pieces->nbytes;
-  if (std::cmp_greater(size, to.size())) return Damaged();
-  POWDERD_RETURN_IF_ERROR(CheckPiece(*pieces, size));
-  if (blosc2_schunk_decompress_chunk(pieces.get(), 0, to.data(), static_cast<int32_t>(size)) !=
-      size) {
-    return Damaged();
-  }
-  return size;
+  if (pieces->nbytes < 0 || pieces->nbytes > std::ssize(to)) return Damaged();
+  POWDERD_RETURN_IF_ERROR(DecodePiece(*pieces, to.first(pieces->nbytes)));
+  return pieces->nbytes;
 }
 
 }  // namespace powderd::io

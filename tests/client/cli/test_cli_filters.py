@@ -145,6 +145,25 @@ def test_damaged_bytes_fail_a_frame_or_leave_the_run_alive(pixel_job, name):
             assert list(job["frames/status"][[0, -1]]) == [0, 0]
 
 
+@pytest.mark.parametrize("together", [1, 3])
+def test_blosc2_in_blocks_that_reach_past_the_frame(pixel_job, together):
+    frames = draw(3, "u4", (531, 617))
+    write(pixel_job, frames, FILTERS["blosc2"], (together, 531, 617))
+    chunk = stored(pixel_job.scan, (0, 0, 0))
+    assert int.from_bytes(chunk[30:38], "big") > frames[:together].nbytes, "the size with padding"
+    pixel_job.expect(frames, env=NO_PLUGINS)
+
+
+def test_a_blosc2_chunk_that_is_marked_as_never_written_fails(pixel_job):
+    frames = write(pixel_job, counts(2), FILTERS["blosc2"])
+    chunk = bytearray(stored(pixel_job.scan, (1, 0, 0)))
+    index = int.from_bytes(chunk[11:15], "big") + int.from_bytes(chunk[39:47], "big")
+    assert chunk[index + 32 : index + 40] == bytes(8), "the offset of the only piece"
+    chunk[index + 39] = 0x84
+    replace(pixel_job, {1: bytes(chunk)})
+    pixel_job.expect(frames, failed=[1], env=NO_PLUGINS)
+
+
 def test_blosc2_does_not_look_for_plugins_of_its_own(pixel_job):
     frames = write(pixel_job, counts(2), FILTERS["blosc2"])
     chunk = bytearray(stored(pixel_job.scan, (1, 0, 0)))
