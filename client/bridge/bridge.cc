@@ -19,7 +19,6 @@
 #include "client/bridge/receiver.h"
 #include "client/bridge/say.h"
 #include "client/cli/interrupt.h"
-#include "kernels/base/address_space.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::bridge {
@@ -131,7 +130,6 @@ cli::ExitCode RunBridge(BridgeOptions options) {
   if (!options.forward.empty() && options.overload == Overload::kBlock) {
     Warn("with --on-overload block, slow integration holds up the forwarded stream too");
   }
-  SaveAddressSpaceIfShort();
   const MemoryPlan memory = MemoryPlan::Within(
       MemoryRoom(/*with_private_daemon=*/options.integration.server.empty()), options.buffer_bytes);
   if (memory.buffer < options.buffer_bytes.value_or(MemoryPlan::kUsualBuffer)) {

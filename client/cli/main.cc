@@ -15,6 +15,7 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/status_command.h"
 #include "client/io/printable.h"
+#include "kernels/base/address_space.h"
 #include "kernels/base/version.h"
 
 #if __has_include("absl/log/initialize.h")
@@ -67,6 +68,7 @@ int main(int argc, char** argv) {
     // Or glibc returns gRPC's buffers to the kernel after each message, and faults them in again.
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    powderd::SaveAddressSpaceIfShort();
     powderd::cli::QuietenLibraries();
     powderd::cli::WatchForInterrupts();
     return powderd::cli::Run(argc, argv);

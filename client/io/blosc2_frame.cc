@@ -29,10 +29,18 @@ uint64_t BigEndian(Bytes bytes) {
   return number;
 }
 
-// For a codec that it lacks, the library would start Python to look for a plugin.
-absl::Status CheckCodec(Bytes piece) {
+// Fails unless `piece` decodes to `size` bytes. The library leaves its buffer as it is where a
+// piece is shorter, or is marked as never written. For a codec that it lacks, it would start Python
+// to look for a plugin.
+absl::Status CheckPiece(Bytes piece, size_t size) {
   constexpr size_t kCodecByte = size_t{BLOSC2_CHUNK_FILTER_CODES} + BLOSC2_MAX_FILTERS;
-  if (piece.size() < BLOSC_EXTENDED_HEADER_LENGTH) return Damaged();
+  int32_t decoded = 0;
+  if (piece.size() < BLOSC_EXTENDED_HEADER_LENGTH ||
+      blosc2_cbuffer_sizes(piece.data(), &decoded, nullptr, nullptr) < 0 || decoded <= 0 ||
+      static_cast<size_t>(decoded) != size ||
+      (piece[BLOSC2_CHUNK_BLOSC2_FLAGS] >> 4 & BLOSC2_SPECIAL_MASK) == BLOSC2_SPECIAL_UNINIT) {
+    return Damaged();
+  }
   if (piece[BLOSC2_CHUNK_FLAGS] >> 5 != BLOSC_UDCODEC_FORMAT ||
       piece[kCodecByte] <= BLOSC_CODEC_ZFP_FIXED_RATE) {
     return absl::OkStatus();
@@ -42,29 +50,24 @@ absl::Status CheckCodec(Bytes piece) {
 }
 
 // A frame is a header, the pieces ("chunks" to Blosc2), and their index, which is a piece too.
-absl::Status CheckIndexCodec(Bytes frame) {
+absl::Status CheckIndex(Bytes frame) {
   constexpr size_t kHeaderLengthAt = 11;
   constexpr size_t kPiecesLengthAt = 39;
   if (frame.size() < kPiecesLengthAt + 8) return Damaged();
   const uint64_t header = BigEndian(frame.subspan(kHeaderLengthAt, 4));
   const uint64_t pieces = BigEndian(frame.subspan(kPiecesLengthAt, 8));
   if (header > frame.size() || pieces > frame.size() - header) return Damaged();
-  return CheckCodec(frame.subspan(header + pieces));
+  return CheckPiece(frame.subspan(header + pieces), sizeof(int64_t));
 }
 
-// Fills `to` with the only piece. The library leaves its buffer as it is where a piece is shorter,
-// or is marked as never written.
+// Fills `to` with the only piece.
 absl::Status DecodePiece(blosc2_schunk& pieces, std::span<uint8_t> to) {
   uint8_t* piece = nullptr;
   bool owned = false;
   const int length = blosc2_schunk_get_chunk(&pieces, 0, &piece, &owned);
   if (length <= 0) return Damaged();
   const std::unique_ptr<void, void (*)(void*)> owner(owned ? piece : nullptr, std::free);
-  POWDERD_RETURN_IF_ERROR(CheckCodec({piece, static_cast<size_t>(length)}));
-  if ((piece[BLOSC2_CHUNK_BLOSC2_FLAGS] >> 4 & BLOSC2_SPECIAL_MASK) == BLOSC2_SPECIAL_UNINIT ||
-      to.size() > INT32_MAX) {
-    return Damaged();
-  }
+  POWDERD_RETURN_IF_ERROR(CheckPiece({piece, static_cast<size_t>(length)}, to.size()));
   const auto size = static_cast<int32_t>(to.size());
   return blosc2_schunk_decompress_chunk(&pieces, 0, to.data(), size) == size ? absl::OkStatus()
                                                                              : Damaged();
@@ -142,7 +145,7 @@ absl::StatusOr<size_t> DecodeArray(blosc2_schunk& pieces, const blosc2_metalayer
 absl::StatusOr<size_t> DecodeBlosc2Frame(Bytes frame, std::span<uint8_t> to) {
   static std::once_flag initialized;
   std::call_once(initialized, blosc2_init);
-  POWDERD_RETURN_IF_ERROR(CheckIndexCodec(frame));
+  POWDERD_RETURN_IF_ERROR(CheckIndex(frame));
   // The library does not write to a frame that it only decodes.
   const std::unique_ptr<blosc2_schunk, int (*)(blosc2_schunk*)> pieces(
       blosc2_schunk_from_buffer(const_cast<uint8_t*>(frame.data()), std::ssize(frame),

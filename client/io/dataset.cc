@@ -95,6 +95,10 @@ absl::StatusOr<StoredChunk> Dataset::FindChunk(const Dimensions& start) const {
     for (const char* absent : {"isn't defined", "not allocated", "not initialized"}) {
       if (absl::StrContains(cause, absent)) return NeverStored();
     }
+    // A writer without SWMR has added to the index since the file was opened.
+    if (absl::StrContains(cause, "addr overflow") && HasUnflushedEnd(dataset_.id())) {
+      return NeverStored();
+    }
     return absl::DataLossError(cause);
   }
   if (!probe.span() || probe.span()->size > UINT32_MAX) {

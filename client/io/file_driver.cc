@@ -35,6 +35,12 @@ struct DriverFile {
 DriverFile& Of(H5FD_t* file) { return *reinterpret_cast<DriverFile*>(file); }
 const DriverFile& Of(const H5FD_t* file) { return *reinterpret_cast<const DriverFile*>(file); }
 
+const DriverFile* FileOf(hid_t object) {
+  void* handle = nullptr;
+  H5Fget_vfd_handle(Handle(H5Iget_file_id(object)).id(), H5P_DEFAULT, &handle);
+  return static_cast<const DriverFile*>(handle);
+}
+
 herr_t Fail(const std::string& cause) {
   H5Epush2(H5E_DEFAULT, __FILE__, __func__, __LINE__, H5E_ERR_CLS, H5E_IO, H5E_READERROR, "%s",
            cause.c_str());
@@ -131,7 +137,7 @@ hid_t RegisterDriver() {
     return fstat(Of(file).descriptor, &info) == 0 ? info.st_size : Of(file).info.st_size;
   };
   driver.get_handle = [](H5FD_t* file, hid_t, void** handle) -> herr_t {
-    *handle = &Of(file).descriptor;
+    *handle = file;
     return 0;
   };
   driver.read = Read;
@@ -203,9 +209,15 @@ hid_t InputFileAccess() {
 }
 
 int DescriptorOf(hid_t object) {
-  void* handle = nullptr;
-  if (H5Fget_vfd_handle(Handle(H5Iget_file_id(object)).id(), H5P_DEFAULT, &handle) < 0) return -1;
-  return *static_cast<int*>(handle);
+  const DriverFile* file = FileOf(object);
+  return file == nullptr ? -1 : file->descriptor;
+}
+
+bool HasUnflushedEnd(hid_t object) {
+  const DriverFile* file = FileOf(object);
+  struct stat info = {};
+  return file != nullptr && fstat(file->descriptor, &info) == 0 &&
+         static_cast<haddr_t>(info.st_size) > file->end_of_addresses;
 }
 
 ScopedReadProbe::ScopedReadProbe() { active_probe = this; }

@@ -42,6 +42,9 @@ hid_t InputFileAccess();
 // The descriptor of the input file that holds `object`. It is open for as long as the object is.
 int DescriptorOf(hid_t object);
 
+// Whether that file goes on past the end that its writer had recorded when it was opened.
+bool HasUnflushedEnd(hid_t object);
+
 // While this lives, the driver reads no pixels but notes where they are. So H5Dread_chunk tells a
 // chunk's address at the cost of one look-up in its index, whatever kind that is. The call that
 // HDF5 1.10 has for this, H5Dget_chunk_info_by_coord, walks the index from its start each time.

@@ -38,7 +38,7 @@ def install_programs(prefix: Path) -> None:
 
 
 class Wheel(bdist_wheel):  # type: ignore[misc]
-    """As data, the programs land in the environment's bin/, and their libraries in its lib/."""
+    """As data, the programs land in the environment's bin/, and their libraries beside that."""
 
     def run(self) -> None:
         prefix = Path(self.bdist_dir, self.data_dir, "data")

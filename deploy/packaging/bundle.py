@@ -2,7 +2,8 @@
 
     bundle.py TOOLCHAIN PREFIX [CUDA_VERSION]
 
-Their libraries go to PREFIX/lib/powderd, and the licences to PREFIX/share/doc/powderd/third-party.
+Their libraries go to PREFIX/libexec/powderd, and the licences to
+PREFIX/share/doc/powderd/third-party.
 """
 
 import json
@@ -98,7 +99,7 @@ def bundle(toolchain: Path, prefix: Path, with_cuda: bool) -> None:
     part = toolchain / "build"
     programs = [prefix / "bin" / name for name in PROGRAMS]
     libraries = needed_libraries(part, programs)
-    folder = prefix / "lib/powderd"
+    folder = prefix / "libexec/powderd"  # `pip install --target` would drop a folder named lib.
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     for library in libraries:
@@ -106,7 +107,7 @@ def bundle(toolchain: Path, prefix: Path, with_cuda: bool) -> None:
     for program in programs:
         replace(program, without_toolchain(program.read_bytes(), part), 0o755)
         # RPATH, unlike RUNPATH, also serves the libraries' needs, and comes before LD_LIBRARY_PATH.
-        patchelf(part, "--force-rpath", "--set-rpath", "$ORIGIN/../lib/powderd", program)
+        patchelf(part, "--force-rpath", "--set-rpath", "$ORIGIN/../libexec/powderd", program)
 
     installed = read_packages(part)
     files = {str(library.resolve().relative_to(part.resolve())) for library in libraries}

@@ -6,6 +6,8 @@ install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT programs
         FILES_MATCHING PATTERN *.md PATTERN *.png)
 install(FILES deploy/powderd.toml deploy/systemd/powderd.service
         DESTINATION ${CMAKE_INSTALL_DATADIR}/powderd COMPONENT programs)
+install(PROGRAMS deploy/make-secrets DESTINATION ${CMAKE_INSTALL_DATADIR}/powderd COMPONENT programs)
+install(DIRECTORY proto/powderd DESTINATION ${CMAKE_INSTALL_DATADIR}/powderd/proto COMPONENT programs)
 if(NOT POWDERD_TOOLCHAIN)
   return()
 endif()

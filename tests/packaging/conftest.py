@@ -13,7 +13,7 @@ from support.installs import Job, run
 
 @pytest.fixture(scope="session")
 def build_dir(bin_dir):
-    if not (bin_dir.parent / "toolchain/build").exists():
+    if not (bin_dir.parent / "package.env").exists():
         pytest.skip("packages are made from a build with the pinned toolchain")
     return bin_dir.parent
 

@@ -28,7 +28,7 @@ done
 INSTALL = """#!/bin/bash
 for part in "${@:2}"; do mkdir -p "$1/$part" && touch "$1/$part/installed.txt"; done
 """
-NARROW = "CMAKE_CUDA_ARCHITECTURES" if Path("/dev/nvidiactl").exists() else "POWDERD_CUDA"
+HAS_DRIVER = Path("/dev/nvidiactl").exists()
 
 
 class Clone:
@@ -39,9 +39,12 @@ class Clone:
         (folder / "build").mkdir()
         (folder / "build/bin").symlink_to(bin_dir)
         (folder / "deploy/install-packages").symlink_to("/bin/true")
-        for name, text in ("deploy/toolchain/install", INSTALL), ("cmake", CMAKE):
-            (folder / name).write_text(text)
-            (folder / name).chmod(0o755)
+        self.stand_in("deploy/toolchain/install", INSTALL)
+        self.stand_in("cmake", CMAKE)
+
+    def stand_in(self, name, text):
+        (self.folder / name).write_text(text)
+        (self.folder / name).chmod(0o755)
 
     def run(self, *words):
         return run(self.folder / "run", *words, env={"PATH": f"{self.folder}:/usr/bin:/bin"})
@@ -60,7 +63,7 @@ def clone(scratch, bin_dir, tmp_path):
     shutil.rmtree(scratch / tmp_path.name)
 
 
-def test_the_demo_integrates_its_scan_and_leaves_the_rest_to_build(clone):
+def test_the_demo_integrates_its_scan_and_says_where(clone):
     report = clone.run("demo").splitlines()[-1]
     found = re.fullmatch(
         r"Integrated 1000 frames .* \d+ frames/s, on (?:cpu|cuda).*: (/.*)", report
@@ -70,14 +73,31 @@ def test_the_demo_integrates_its_scan_and_leaves_the_rest_to_build(clone):
     assert not np.any(result.status)
     assert result.intensity.shape == (1000, 1000)
     assert (np.sum(result.intensity, axis=1) > 0).all()
-    assert NARROW in clone.settings()
-    assert clone.has_cuda() == (NARROW != "POWDERD_CUDA")
 
-    clone.run("build")
-    assert NARROW not in clone.settings()
+
+@pytest.mark.parametrize(
+    ("cards", "chosen"),
+    [
+        ("", {} if HAS_DRIVER else {"POWDERD_CUDA": "OFF"}),
+        ("9.0 7.0 9.0", {"CMAKE_CUDA_ARCHITECTURES": "70;90"}),
+        ("9.0 13.0", {}),
+    ],
+)
+def test_the_demo_compiles_for_this_machine_and_leaves_the_rest_to_build(clone, cards, chosen):
+    clone.stand_in("nvidia-smi", f"#!/bin/sh\nfor card in {cards}; do echo $card; done")
+    (clone.folder / "build/bin").unlink()
+    (clone.folder / "build/bin").mkdir()
+    clone.stand_in("build/bin/powder", "#!/bin/sh")
+
+    def gpu_settings(command):
+        clone.run(command)
+        return {name: value for name, value in clone.settings().items() if "CUDA" in name}
+
+    assert gpu_settings("demo") == chosen
+    assert clone.has_cuda() == ("POWDERD_CUDA" not in chosen)
+    assert gpu_settings("build") == {}
     assert clone.has_cuda()
-    clone.run("demo")
-    assert NARROW not in clone.settings()
+    assert gpu_settings("demo") == {}
 
 
 def test_settings_stay_until_the_toolchain_changes(clone):

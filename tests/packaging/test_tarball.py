@@ -26,14 +26,14 @@ def test_integrates_a_scan_through_a_link(tree, job, tmp_path):
 
 
 def binaries(tree):
-    return [*tree.glob("bin/*"), *tree.glob("lib/powderd/*")]
+    return [*tree.glob("bin/*"), *tree.glob("libexec/powderd/*")]
 
 
 def test_takes_only_glibc_2_28_from_the_host(tree, tools):
     listing = run("ldd", tree / "bin/powderd", tree / "bin/powder")
     assert "not found" not in listing
     loaded = {Path(path).resolve() for path in re.findall(r"=> (.+) \(0x", listing)}
-    bundled = set(tree.glob("lib/powderd/*"))
+    bundled = set(tree.glob("libexec/powderd/*"))
     assert bundled <= loaded
     assert {re.split("[-.]", path.name)[0] for path in loaded - bundled} <= GLIBC
     assert not {path.name.split(".")[0] for path in bundled} & GLIBC
@@ -42,7 +42,7 @@ def test_takes_only_glibc_2_28_from_the_host(tree, tools):
 
 
 def test_library_path_does_not_override_the_bundled_libraries(tree, tmp_path, version):
-    for library in tree.glob("lib/powderd/*"):
+    for library in tree.glob("libexec/powderd/*"):
         (tmp_path / library.name).write_text("another build")
     for name in "powderd", "powder":
         printed = run(tree / "bin" / name, "--version", env={"LD_LIBRARY_PATH": tmp_path})
@@ -69,7 +69,7 @@ def test_each_library_has_its_licence(tree, build_dir):
         if any(notices.glob(f"{record['name']}/*")):
             assert f"\n{record['name']} " in index
             covered |= {Path(name).name for name in record["files"]}
-    assert {path.name for path in tree.glob("lib/powderd/*")} <= covered
+    assert {path.name for path in tree.glob("libexec/powderd/*")} <= covered
     assert {"CLI.hpp", "json.hpp", "zmq.hpp"} <= covered
     assert ("libcudart_static.a" in covered) == ("CUDA" in (tree / "README").read_text())
     assert "Version 3, 29 June 2007" in (notices / "GPL-3.0").read_text()

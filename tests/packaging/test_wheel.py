@@ -94,9 +94,9 @@ def on_glibc_2_28(venv, scratch, tools, build_dir):
     """The folder of the wheel's programs, changed to start with the loader of RHEL 8."""
     [loader] = build_dir.glob("toolchain/build/*/sysroot/lib64/ld-2.28.so")
     prefix = scratch / "glibc"
-    shutil.copytree(venv / "lib/powderd", prefix / "lib/powderd")
+    shutil.copytree(venv / "libexec/powderd", prefix / "libexec/powderd")
     for library in loader.parent.glob("lib*.so.*"):
-        (prefix / "lib/powderd" / library.name).symlink_to(library)
+        (prefix / "libexec/powderd" / library.name).symlink_to(library)
     (prefix / "bin").mkdir()
     for name in "powder", "powderd":
         shutil.copy(venv / "bin" / name, prefix / "bin")
@@ -157,12 +157,17 @@ def test_tls_trusts_the_systems_authorities_and_no_others(on_glibc_2_28, tmp_pat
     assert "certificate" in untrusted.stderr
 
 
+def test_the_programs_run_from_a_target_folder(distributions, scratch, job, tmp_path):
+    run(*PIP, "install", "--no-deps", "--target", scratch / "target", distributions["wheel"])
+    job.check_powder(scratch / "target/bin/powder", tmp_path)
+
+
 def test_uninstalling_leaves_no_file(distributions, scratch):
     venv = install(scratch / "uninstalled", "--no-deps", distributions["wheel"])
-    assert any(venv.glob("lib/powderd/*"))
+    assert any(venv.glob("libexec/powderd/*"))
     run(*PIP, "--python", venv / "bin/python", "uninstall", "--yes", "powderd")
     assert not [path for path in venv.rglob("*") if path.is_file() and "powder" in path.parts[-1]]
-    assert not any(venv.glob("lib/powderd/*"))
+    assert not any(venv.glob("libexec/powderd/*"))
 
 
 def test_the_sdist_gives_the_client_alone(distributions, scratch, check_client, cpu_daemon):

@@ -244,6 +244,18 @@ def test_the_newest_format_while_it_is_written(pixel_job, options, swmr):
         pixel_job.expect(frames, missing=[5], env=NO_PLUGINS)
 
 
+def test_a_frame_past_the_end_that_its_writer_has_recorded_is_missing(pixel_job):
+    """A writer without SWMR flushes the index before the superblock."""
+    frames = write(pixel_job, counts(4), hdf5plugin.Bitshuffle())
+    with h5py.File(pixel_job.scan) as file:
+        last = file[DATA].id.get_chunk_info_by_coord((3, 0, 0))
+    content = bytearray(pixel_job.scan.read_bytes())
+    assert int.from_bytes(content[40:48], "little") == last.byte_offset + last.size
+    content[40:48] = last.byte_offset.to_bytes(8, "little")
+    pixel_job.scan.write_bytes(content)
+    pixel_job.expect(frames, missing=[3])
+
+
 @pytest.mark.parametrize("swmr", [False, True])
 def test_a_cut_file_in_the_newest_format_gives_no_zeros(pixel_job, swmr):
     """HDF5 does not check the length of a file that an SWMR writer has left."""

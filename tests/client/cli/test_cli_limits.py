@@ -102,6 +102,13 @@ def test_deep_or_vast_json_gets_a_short_refusal(job):
         assert cause in said and len(said) < 2000
 
 
+def test_a_small_scan_needs_little_address_space(pixel_job):
+    frames = draw(3)
+    with h5py.File(pixel_job.scan, "w") as file:
+        file["data"] = frames
+    pixel_job.expect(frames, prefix=["prlimit", f"--as={400 << 20}"])
+
+
 @pytest.mark.parametrize("libver", ["earliest", "v110"])
 def test_interleaved_modules_take_time_in_step_with_their_frames(pixel_job, libver):
     frames = draw(100_002, shape=(2, 3))
