@@ -1,9 +1,24 @@
-"""`cmake --install`, and the example built against nothing else."""
+"""CMake with the pinned toolchain: its settings, and the client that it installs."""
 
+import json
 import shutil
 
 from support import ROOT
 from support.installs import run
+
+
+def test_nothing_that_the_demo_compiled_is_compiled_again_for_the_tests(build_dir, tools, scratch):
+    folder = scratch / "configured"
+    toolchain = ["--toolchain", ROOT / "deploy/toolchain/toolchain.cmake"]
+
+    def commands(*settings):
+        run(tools("cmake"), "-S", ROOT, "-B", folder, *settings)
+        listed = json.loads((folder / "compile_commands.json").read_text())
+        return {entry["command"] for entry in listed}
+
+    demo = ["-DBUILD_TESTING=OFF", "-DPOWDERD_CUDA=OFF"]
+    first = commands("-GNinja", *toolchain, f"-DPOWDERD_TOOLCHAIN={build_dir}/toolchain", *demo)
+    assert first < commands("-DBUILD_TESTING=ON")
 
 
 def test_the_example_builds_against_the_installed_client(
