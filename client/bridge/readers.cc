@@ -40,6 +40,9 @@ void Readers::TakeNewestForReader() {
 void Readers::Take(uint16_t event, uint32_t connection) {
   if (event == ZMQ_EVENT_ACCEPTED) {
     strangers_.push_back(connection);
+    if (early_greetings_ == 0) return;
+    --early_greetings_;
+    Take(ZMQ_EVENT_HANDSHAKE_SUCCEEDED, connection);
   } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) {
     failed_ = true;
   } else if (event == ZMQ_EVENT_DISCONNECTED) {
@@ -49,7 +52,9 @@ void Readers::Take(uint16_t event, uint32_t connection) {
     // It came together with a reader, and was taken for it.
     if (failed && !strangers_.empty()) return TakeNewestForReader();
     Warn("a reader has left the forwarded stream; any messages on their way to it are lost");
-  } else if (!strangers_.empty()) {
+  } else if (strangers_.empty()) {
+    ++early_greetings_;
+  } else {
     TakeNewestForReader();
     if (readers_.size() == 1) return Note("the forwarded stream has a reader");
     Warn("the forwarded stream has ", readers_.size(), " readers, and each gets only a part of it");

@@ -31,6 +31,8 @@ class Readers {
   Metrics& metrics_;
   std::vector<uint32_t> strangers_;  // Connections that have not greeted, the newest last.
   std::set<uint32_t> readers_;
+  // One of ZeroMQ's threads may report a greeting before another has reported its connection.
+  int early_greetings_ = 0;
   bool failed_ = false;  // The next connection to end had not greeted.
 };
 

@@ -2,7 +2,6 @@
 
 #include <b2nd.h>
 #include <blosc2.h>
-#include <blosc2/codecs-registry.h>
 
 #include <algorithm>
 #include <array>
@@ -29,9 +28,14 @@ uint64_t BigEndian(Bytes bytes) {
   return number;
 }
 
+absl::Status Unsupported(const char* kind, int number) {
+  return absl::DataLossError(absl::StrCat("a chunk has Blosc2's ", kind, " ", number,
+                                          ", which is not supported; store it with another"));
+}
+
 // Fails unless `piece` decodes to `size` bytes. The library leaves its buffer as it is where a
-// piece is shorter, or is marked as never written. For a codec that it lacks, it would start Python
-// to look for a plugin.
+// piece is shorter, or is marked as never written. So may its plugins, and for one that it lacks,
+// it would start Python.
 absl::Status CheckPiece(Bytes piece, size_t size) {
   constexpr size_t kCodecByte = size_t{BLOSC2_CHUNK_FILTER_CODES} + BLOSC2_MAX_FILTERS;
   int32_t decoded = 0;
@@ -41,12 +45,13 @@ absl::Status CheckPiece(Bytes piece, size_t size) {
       (piece[BLOSC2_CHUNK_BLOSC2_FLAGS] >> 4 & BLOSC2_SPECIAL_MASK) == BLOSC2_SPECIAL_UNINIT) {
     return Damaged();
   }
-  if (piece[BLOSC2_CHUNK_FLAGS] >> 5 != BLOSC_UDCODEC_FORMAT ||
-      piece[kCodecByte] <= BLOSC_CODEC_ZFP_FIXED_RATE) {
-    return absl::OkStatus();
+  if (piece[BLOSC2_CHUNK_FLAGS] >> 5 == BLOSC_UDCODEC_FORMAT) {
+    return Unsupported("codec", piece[kCodecByte]);
   }
-  return absl::DataLossError(absl::StrCat("a chunk has Blosc2's codec ", piece[kCodecByte],
-                                          ", which is not supported; store it with another"));
+  for (const uint8_t filter : piece.subspan(BLOSC2_CHUNK_FILTER_CODES, BLOSC2_MAX_FILTERS)) {
+    if (filter >= BLOSC_LAST_FILTER) return Unsupported("filter", filter);
+  }
+  return absl::OkStatus();
 }
 
 // A frame is a header, the pieces ("chunks" to Blosc2), and their index, which is a piece too.

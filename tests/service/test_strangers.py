@@ -84,8 +84,8 @@ def watches(peer):
 
 
 def large_frame(peer):
-    head = peer.call(CHECK) + http2.frame(http2.DATA, 0, peer.stream, length=4 * MIB)
-    return head + http2.prefix(100 * MIB) + bytes(2 * MIB)
+    head = peer.call(CHECK) + http2.frame(http2.DATA, 0, peer.stream, length=256 << 10)
+    return head + http2.prefix(100 * MIB) + bytes(200 << 10)
 
 
 def more_than_the_request(peer):

@@ -171,6 +171,10 @@ def test_blosc2_does_not_look_for_plugins_of_its_own(pixel_job):
     chunk[piece + 2], chunk[piece + 22] = chunk[piece + 2] & 31 | 6 << 5, 37  # JPEG 2000.
     replace(pixel_job, {1: bytes(chunk)})
     assert "codec 37" in pixel_job.expect(frames, failed=[1], env=NO_PLUGINS)
+    chunk = bytearray(stored(pixel_job.scan, (0, 0, 0)))
+    chunk[piece + 16] = 35  # bytedelta.
+    replace(pixel_job, {1: bytes(chunk)})
+    assert "filter 35" in pixel_job.expect(frames, failed=[1], env=NO_PLUGINS)
 
 
 @pytest.mark.parametrize("name", FILTERS)
