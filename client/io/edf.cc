@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -98,7 +99,7 @@ ParsedImage ParseEdf(std::string_view content, const ImageLimit& limit) {
                                                    image.shape.ToString(), " pixels"));
   }
   image.pixels.resize(pixels);
-  LoadNumbers(data.data(), type, big_endian, image.pixels);
+  LoadNumbers(std::to_address(data.begin()), type, big_endian, image.pixels);
   return image;
 }
 

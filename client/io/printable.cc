@@ -45,7 +45,7 @@ std::string Printable(absl::string_view text) {
     } else if ((code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069)) {
       absl::StrAppendFormat(&shown, "\\u%04x", code);
     } else {
-      shown.append(text.data(), bytes);
+      shown.append(text.begin(), text.begin() + bytes);
     }
     text.remove_prefix(bytes == 0 ? 1 : bytes);
   }
