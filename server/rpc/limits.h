@@ -15,6 +15,8 @@ inline constexpr size_t kMaxViewers = 64;
 inline constexpr size_t kMaxRegistrations = 64;
 // Each call but Integrate and health takes one.
 inline constexpr int kMaxCallThreads = 512;
+// Beside the most Integrate calls. A client's gRPC holds further ones back until one has ended.
+inline constexpr size_t kMaxOtherCallsOfAConnection = 256;
 // For all registrations in progress together. It grows with the limits on a geometry, so that the
 // largest one fits.
 inline constexpr size_t kMaxUploadBytes = size_t{4} << 30;

@@ -48,6 +48,10 @@ void Configure(grpc::ServerBuilder& builder, const RpcOptions& options) {
     builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }
   builder.SetResourceQuota(grpc::ResourceQuota("powderd").SetMaxThreads(kMaxCallThreads));
+  // A call takes 15 bytes to start and kilobytes to hold, so bytes alone bound a stranger too
+  // loosely.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             static_cast<int>(options.max_streams + kMaxOtherCallsOfAConnection));
   // Left to size its window by itself, gRPC reads ahead by gigabytes that no credit covers, and
   // answers wait behind them.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
