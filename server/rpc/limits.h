@@ -23,7 +23,7 @@ inline constexpr size_t kMaxUploadBytes = size_t{4} << 30;
 
 // Where tokens are required: connections that have shown none, and what each may bring. The bytes
 // cover a TLS handshake, and the TLS record that holds a call's headers.
-inline constexpr size_t kMaxStrangers = 256;
+inline constexpr size_t kMaxStrangers = 128;
 inline constexpr size_t kMaxStrangerBytes = 64 << 10;
 inline constexpr size_t kMaxStrangerCalls = 8;
 

@@ -21,7 +21,7 @@ CHECK, WATCH = "/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"
 REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
 REQUEST, SERVING = health_pb2.HealthCheckRequest(), health_pb2.HealthCheckResponse.SERVING
 # As docs/security.md states them.
-CONNECTIONS, CALLS, MEMORY = 256, 8, 160 * MIB
+CONNECTIONS, CALLS, MEMORY = 128, 8, 160 * MIB
 
 
 class Rig:
@@ -128,7 +128,7 @@ def test_strangers_take_bounded_memory_and_starve_no_one(rig, load):
     assert_serves(earlier)
     before, threads = rig.daemon.peak_memory(), rig.daemon.threads()
     frames = None
-    for _ in range(CONNECTIONS + 50):
+    for _ in range(306):
         peer = rig.stranger()
         frames = frames or LOADS[load](peer)
         peer.offer(frames)
