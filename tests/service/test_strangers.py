@@ -128,16 +128,10 @@ def test_strangers_take_bounded_memory_and_starve_no_one(rig, load):
     assert_serves(earlier)
     before, threads = rig.daemon.peak_memory(), rig.daemon.threads()
     frames = None
-    refused = 0
     for _ in range(306):
-        try:
-            peer = rig.stranger()
-        except ConnectionError:  # It has the port of one that the daemon is still closing.
-            refused += 1
-            continue
+        peer = rig.stranger()
         frames = frames or LOADS[load](peer)
         peer.offer(frames)
-    assert refused < 10
     start = time.monotonic()
     assert_serves(earlier)
     assert_serves(rig.client())
