@@ -28,7 +28,7 @@ struct Archive::File {
   std::unique_ptr<formats::ResultFile> sink{};
   uint64_t good_frames = 0;
 
-  std::deque<formats::TimedRows> queue{};
+  std::deque<formats::RowBatch> queue{};
   uint64_t bytes = 0;                // Of those, and of the rows that are being written.
   std::optional<uint64_t> frames{};  // Once it is closed.
   Report report{};
@@ -59,7 +59,7 @@ Archive::File& Archive::Open(const dectris::SeriesId& series,
   return file;
 }
 
-void Archive::Append(File& file, formats::TimedRows rows) {
+void Archive::Append(File& file, formats::RowBatch rows) {
   const size_t bytes = rows.bytes();
   Lock lock(mutex_);
   changed_.wait(lock, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
@@ -125,13 +125,13 @@ absl::Status Archive::Persist(File& file, absl::FunctionRef<absl::Status()> step
   }
 }
 
-std::vector<formats::TimedRows> Archive::TakeRows(File& file) {
+std::vector<formats::RowBatch> Archive::TakeRows(File& file) {
   Lock lock(mutex_);
   changed_.wait(lock, [&] { return file.frames || !file.queue.empty(); });
   changed_.wait_for(lock, kLongestWait, [&]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return file.frames || file.bytes >= kWriteBytes || waiting_bytes_ >= row_bytes_ / 2;
   });
-  std::vector<formats::TimedRows> batches;
+  std::vector<formats::RowBatch> batches;
   for (size_t bytes = 0; !file.queue.empty() && bytes < kMaxWriteBytes; file.queue.pop_front()) {
     bytes += batches.emplace_back(std::move(file.queue.front())).bytes();
   }
@@ -155,13 +155,13 @@ absl::Status Archive::WriteWhole(File& file) {
   const auto persist = [&](absl::FunctionRef<absl::Status()> step) {
     return Persist(file, [&] { return Annotate(step(), "cannot write " + file.sink->name()); });
   };
-  for (std::vector<formats::TimedRows> batches; !(batches = TakeRows(file)).empty();
+  for (std::vector<formats::RowBatch> batches; !(batches = TakeRows(file)).empty();
        batches.clear()) {
     POWDERD_RETURN_IF_ERROR(
         persist([&] { return formats::WriteRows(batches, file.description, *file.sink); }));
     uint64_t frames = 0;
     uint64_t bytes = 0;
-    for (const formats::TimedRows& batch : batches) {
+    for (const formats::RowBatch& batch : batches) {
       for (const client::Row& row : batch.results.rows) frames += row.good_frames;
       bytes += batch.bytes();
     }

@@ -41,7 +41,7 @@ class Archive {
   // Starts a growing file, under a name that is free. Waits while too many are unfinished.
   File& Open(const dectris::SeriesId& series, formats::ResultDescription description);
   // Waits while too many rows do.
-  void Append(File& file, formats::TimedRows rows);
+  void Append(File& file, formats::RowBatch rows);
   // Gives the file at least `frames` frames, and its name. Returns once it has called `report`, on
   // another thread, or while the disk refuses the file. `file` is then no longer the caller's.
   void Close(File& file, uint64_t frames, Report report);
@@ -57,7 +57,7 @@ class Archive {
   void Work(File& file);
   absl::Status WriteWhole(File& file);
   // The next rows to write, which still count as waiting. None if the file is closed.
-  std::vector<formats::TimedRows> TakeRows(File& file);
+  std::vector<formats::RowBatch> TakeRows(File& file);
   // Tries `step` until it succeeds, or cannot.
   absl::Status Persist(File& file, absl::FunctionRef<absl::Status()> step);
   void Release(File& file, uint64_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

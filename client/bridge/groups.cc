@@ -28,7 +28,7 @@ client::Results OneRow(const client::Results& all, size_t row, const std::vector
   return one;
 }
 
-TimedRows Finished(client::Results group, uint64_t first, const formats::FrameTimes& times) {
+RowBatch Finished(client::Results group, uint64_t first, const formats::FrameTimes& times) {
   group.rows.front().frame_id = first;
   std::ranges::sort(group.errors, {}, &client::FrameError::frame_id);
   return {.results = std::move(group), .times = {times}};
@@ -49,7 +49,7 @@ Groups::Groups(const client::StreamOptions& options,
 
 bool Groups::Takes(uint64_t frame) const { return frame >= closed_below_; }
 
-void Groups::Add(const TimedRows& frames, size_t row, std::vector<TimedRows>& closed) {
+void Groups::Add(const RowBatch& frames, size_t row, std::vector<RowBatch>& closed) {
   const client::Row& frame = frames.results.rows[row];
   const uint64_t first = frame.frame_id - frame.frame_id % options_.merge;
   auto entry = open_.find(first);
@@ -72,7 +72,7 @@ void Groups::Add(const TimedRows& frames, size_t row, std::vector<TimedRows>& cl
   }
 }
 
-TimedRows Groups::CloseFirst(uint64_t end) {
+RowBatch Groups::CloseFirst(uint64_t end) {
   auto entry = open_.extract(open_.begin());
   Group& group = entry.mapped();
   closed_below_ = entry.key() + options_.merge;
@@ -85,7 +85,7 @@ TimedRows Groups::CloseFirst(uint64_t end) {
   return Finished(std::move(results), entry.key(), group.times);
 }
 
-void Groups::Flush(uint64_t end, std::vector<TimedRows>& closed) {
+void Groups::Flush(uint64_t end, std::vector<RowBatch>& closed) {
   while (!open_.empty()) closed.push_back(CloseFirst(end));
 }
 

@@ -11,7 +11,7 @@
 
 namespace powderd::bridge {
 
-using formats::TimedRows;
+using formats::RowBatch;
 
 // Group k is the frames from k * merge on. Memory is bounded: when too many groups wait for a
 // frame, the first is closed without it. Not thread-safe.
@@ -25,9 +25,9 @@ class Groups {
   bool Takes(uint64_t frame) const;
   // Adds one row of a stream of Merger::SingleFrames(), and appends the groups that this closes to
   // `closed`.
-  void Add(const TimedRows& frames, size_t row, std::vector<TimedRows>& closed);
+  void Add(const RowBatch& frames, size_t row, std::vector<RowBatch>& closed);
   // Closes the rest. The series has no frame from `end` on.
-  void Flush(uint64_t end, std::vector<TimedRows>& closed);
+  void Flush(uint64_t end, std::vector<RowBatch>& closed);
 
  private:
   struct Group {
@@ -37,7 +37,7 @@ class Groups {
   };
 
   // Gives the group its absent frames as missing ones.
-  TimedRows CloseFirst(uint64_t end);
+  RowBatch CloseFirst(uint64_t end);
 
   const client::StreamOptions options_;
   const std::vector<client::Geometry> geometries_;

@@ -45,7 +45,7 @@ void Recorder::Complain(const std::string& message) {
        ++complaints_ == kMaxComplaints ? "; no more are listed" : "");
 }
 
-void Recorder::Add(TimedRows frames) {
+void Recorder::Add(RowBatch frames) {
   for (const client::FrameError& error : frames.results.errors) Complain(error.message);
   if (!groups_) {
     for (const client::Row& row : frames.results.rows) Count(row.status);
@@ -73,25 +73,25 @@ void Recorder::AddFailed(uint64_t frame, FrameStatus status, const std::string& 
   if (file_ != nullptr) Store(std::exchange(early_, {}));
 }
 
-void Recorder::Store(TimedRows frames) {
+void Recorder::Store(RowBatch frames) {
   if (!groups_) return archive_.Append(*file_, std::move(frames));
   for (size_t row = 0; row < frames.times.size(); ++row) Merge(frames, row);
 }
 
-void Recorder::Merge(const TimedRows& frames, size_t row) {
+void Recorder::Merge(const RowBatch& frames, size_t row) {
   if (!groups_ || !groups_->Takes(frames.results.rows[row].frame_id)) return;
-  std::vector<TimedRows> closed;
+  std::vector<RowBatch> closed;
   groups_->Add(frames, row, closed);
-  for (TimedRows& group : closed) archive_.Append(*file_, std::move(group));
+  for (RowBatch& group : closed) archive_.Append(*file_, std::move(group));
 }
 
 void Recorder::Finish(uint64_t rows, const Report& report) {
   if (file_ == nullptr)
     return report(absl::FailedPreconditionError("no frame could be read"), counts_);
   if (groups_) {
-    std::vector<TimedRows> closed;
+    std::vector<RowBatch> closed;
     groups_->Flush(first_frame_ + rows, closed);
-    for (TimedRows& group : closed) archive_.Append(*file_, std::move(group));
+    for (RowBatch& group : closed) archive_.Append(*file_, std::move(group));
   }
   const auto count = [report, counts = counts_,
                       &metrics = metrics_](const Archive::Outcome& outcome) {

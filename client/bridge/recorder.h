@@ -41,7 +41,7 @@ class Recorder {
             uint64_t group_bytes);
 
   // Takes single frames. With merging, they are as Groups wants them.
-  void Add(TimedRows frames);
+  void Add(RowBatch frames);
   void AddFailed(uint64_t frame, client::FrameStatus status, const std::string& message,
                  const formats::FrameTimes& times);
 
@@ -54,9 +54,9 @@ class Recorder {
  private:
   void Count(client::FrameStatus status);
   void Complain(const std::string& message);
-  void Store(TimedRows frames);
+  void Store(RowBatch frames);
   // Adds a row to its group, unless that is closed.
-  void Merge(const TimedRows& frames, size_t row);
+  void Merge(const RowBatch& frames, size_t row);
 
   const dectris::SeriesId series_;
   Archive& archive_;
@@ -65,7 +65,7 @@ class Recorder {
   int complaints_ = 0;
 
   Archive::File* file_ = nullptr;
-  TimedRows early_;  // Failed before Open().
+  RowBatch early_;  // Failed before Open().
   uint64_t first_frame_ = 0;
   std::optional<Groups> groups_;
 };

@@ -5,6 +5,8 @@ if(HDF5_VERSION VERSION_LESS 2.0)
 endif()
 find_package(BZip2 REQUIRED)
 pkg_check_modules(blosc REQUIRED IMPORTED_TARGET blosc>=1.16)
+pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(muparser REQUIRED IMPORTED_TARGET muparser>=2.3)
 pkg_check_modules(lzf REQUIRED IMPORTED_TARGET liblzf)
 pkg_check_modules(blosc2 IMPORTED_TARGET blosc2>=2.16)
 
@@ -30,44 +32,16 @@ add_library(
   hdf5/unwritten_frames.cc
   hdf5/virtual_array.cc
   hdf5/virtual_mapping.cc
-  image/edf.cc
-  image/image_formats.cc
-  image/image_reader.cc
-  image/npy.cc
-  image/tiff.cc
   location.cc
   number_type.cc
-  printable.cc
-  result/job_record.cc
-  result/nexus.cc
-  result/nexus_file.cc
-  result/nxazint.cc
-  result/output_files.cc
-  result/result_file.cc
-  result/result_store.cc
-  result/result_writer.cc
-  result/row_encoder.cc
-  result/structure_edit.cc
-  result/text_files.cc
-  result/text_pattern.cc
-  scan/file_fields.cc
-  scan/file_sequence.cc
-  scan/frame_blocks.cc
-  scan/nexus_context.cc
-  scan/readings.cc
-  scan/scan_choice.cc
-  scan/scan_images.cc
-  scan/scan_layout.cc
-  scan/scan_reader.cc
-  scan/scan_survey.cc
-  scan/scan_writer.cc)
+  printable.cc)
 # Of the client library it takes only the value types, which are all in their headers.
 target_include_directories(powderd_formats PUBLIC ../cpp/include)
 target_link_libraries(
   powderd_formats
   PUBLIC powderd_base
   PRIVATE powderd_chunk HDF5::HDF5 TIFF::TIFF ZLIB::ZLIB absl::cord absl::time BZip2::BZip2
-          PkgConfig::blosc PkgConfig::lzf PkgConfig::zstd)
+          PkgConfig::blosc PkgConfig::deflate PkgConfig::lzf PkgConfig::muparser PkgConfig::zstd)
 set_source_files_properties(hdf5/filters.cc PROPERTIES COMPILE_DEFINITIONS
                             POWDERD_BLOSC2=$<BOOL:${blosc2_FOUND}>)
 if(blosc2_FOUND)
@@ -76,4 +50,6 @@ if(blosc2_FOUND)
 else()
   message(STATUS "Without Blosc2, files with that filter need its HDF5 plugin.")
 endif()
-add_subdirectory(dectris)
+foreach(folder dectris image result scan values)
+  add_subdirectory(${folder})
+endforeach()

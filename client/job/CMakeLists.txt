@@ -1,15 +1,19 @@
 add_library(
   powderd_job STATIC
+  background.cc
   connection.cc
   credentials.cc
+  dark.cc
   feeder.cc
   flat_field.cc
   frame_source.cc
   geometry_inputs.cc
+  grouping.cc
   integrate.cc
   interrupt.cc
   job.cc
   map_check.cc
+  motor_map.cc
   negative_values.cc
   node_news.cc
   option_fields.cc
@@ -18,10 +22,14 @@ add_library(
   orientation.cc
   pixel_rule.cc
   private_daemon.cc
+  regions.cc
   result_sink.cc
+  row_values.cc
   scan_checks.cc
   scan_pixels.cc
+  scan_record.cc
   scan_source.cc
+  scan_values.cc
   send_scan.cc
   summed_markers.cc
   worker_settings.cc)

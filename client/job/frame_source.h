@@ -32,9 +32,12 @@ class FrameSource {
                                       std::span<const client::Geometry> registered) = 0;
   // Adds the frames' ids, or that they are not known yet, and where they are from.
   virtual void Describe(const Options& options, formats::ResultDescription& description) const = 0;
+  // Those of the description's metadata, by place among the frames.
+  virtual std::span<const formats::FrameValues> kept() const { return {}; }
   // Frames that were announced, and get no row.
   virtual uint64_t lost_frames() const { return 0; }
-  // Sends all frames but the `first`, which an earlier run has done. `rule` is that of Open().
+  // Sends all frames but the `first` of the rows, which an earlier run has done. `rule` is that of
+  // Open().
   virtual absl::Status Send(const Job& job, const PixelRule& rule, uint64_t first,
                             Feeder& feeder) = 0;
 };

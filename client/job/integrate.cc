@@ -1,6 +1,7 @@
 #include "client/job/integrate.h"
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
@@ -8,7 +9,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/job/background.h"
+#include "client/job/grouping.h"
 #include "client/job/node_news.h"
+#include "client/job/regions.h"
+#include "client/job/row_values.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -22,24 +27,49 @@ std::string DescribeDevices(const client::ServerInfo& info) {
   });
 }
 
-absl::StatusOr<Inputs> Open(const Options& options, std::span<const client::Geometry> registered,
+struct Opened {
+  Inputs inputs;
+  std::unique_ptr<Background> background{};  // Null without one.
+};
+
+absl::StatusOr<Opened> OpenFiles(const Options& options,
+                                 std::span<const client::Geometry> registered,
+                                 FrameSource& source) {
+  POWDERD_ASSIGN_OR_RETURN(Inputs inputs, source.Open(options, registered));
+  Opened opened{std::move(inputs)};
+  if (!options.background.locations.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(opened.background,
+                             Background::Open(options, registered, opened.inputs));
+  }
+  return opened;
+}
+
+absl::StatusOr<Opened> Open(const Options& options, std::span<const client::Geometry> registered,
                             FrameSource& source, ResultSink& sink, const Observer& observer) {
-  absl::StatusOr<Inputs> inputs = source.Open(options, registered);
-  POWDERD_RETURN_IF_ERROR(AsInputError(inputs.status()));
-  POWDERD_RETURN_IF_ERROR(sink.Check(inputs->files));
-  for (const std::string& remark : inputs->remarks) observer.say(remark);
-  return inputs;
+  absl::StatusOr<Opened> opened = OpenFiles(options, registered, source);
+  POWDERD_RETURN_IF_ERROR(AsInputError(opened.status()));
+  POWDERD_RETURN_IF_ERROR(sink.Check(opened->inputs.files));
+  for (const std::string& remark : opened->inputs.remarks) observer.say(remark);
+  return opened;
 }
 
 absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerInfo& info,
-                            const Job& job, const PixelRule& rule, FrameSource& source,
+                            const Job& job, const Opened& opened, FrameSource& source,
                             ResultSink& sink, const Observer& observer) {
+  const PixelRule& rule = opened.inputs.rule;
   formats::ResultDescription description = job.Describe(rule);
   description.daemon_version = info.version;
   source.Describe(job.options, description);
-  const bool growing = description.growing;
+  PeakFinder find_peaks;
+  if (!description.regions.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job));
+  }
+  if (opened.background) {
+    POWDERD_RETURN_IF_ERROR(
+        opened.background->Measure(client, info, job, observer.say, description));
+  }
   Tally tally{.total = description.frames};
-  POWDERD_ASSIGN_OR_RETURN(tally.resumed, sink.Open(std::move(description)));
+  POWDERD_ASSIGN_OR_RETURN(tally.resumed, sink.Open(description));
   tally.done = tally.resumed;
   const uint64_t first = tally.resumed.total();
   if (first > 0) {
@@ -50,17 +80,29 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
   const auto clock = [&tally, start = Clock::now()] {
     tally.seconds = std::chrono::duration<double>(Clock::now() - start).count();
   };
+  const auto finish = [&](client::Results rows) {
+    if (opened.background) opened.background->Subtract(rows);
+    formats::RowBatch batch{.results = std::move(rows)};
+    batch.metadata = RowValues(source.kept(), description, batch.results);
+    if (find_peaks) batch.peaks = find_peaks(batch.results);
+    return sink.Append(std::move(batch));
+  };
+  std::optional<Grouper> grouper;
+  if (description.groups) grouper.emplace(job.RowOptions(), description, first);
   const auto store = [&](client::Results results) {
     for (const client::Row& row : results.rows) tally.done.good += row.good_frames;
     for (const client::FrameError& error : results.errors) tally.done.Add(error.status);
     clock();
     if (observer.on_rows) observer.on_rows(results, tally);
-    return sink.Append(std::move(results));
+    if (!grouper) return finish(std::move(results));
+    for (client::Results& row : grouper->Add(results))
+      POWDERD_RETURN_IF_ERROR(finish(std::move(row)));
+    return absl::OkStatus();
   };
   NodeNews news(observer.say);
   // No error comes soon that would say it all.
   if (job.options.connection.wait_to_open) news.Release();
-  if (growing || first < tally.total) {
+  if (description.growing || first < tally.total) {
     client::NodeHandler on_node;
     if (!job.options.server.empty()) on_node = std::bind_front(&NodeNews::Add, &news);
     Feeder feeder(client, store, on_node, [&news] { news.Release(); });
@@ -87,14 +129,14 @@ absl::StatusOr<Outcome> Integrate(const Options& options,
       POWDERD_ASSIGN_OR_RETURN(registered.emplace_back(), client->GetGeometry(name));
     }
   }
-  POWDERD_ASSIGN_OR_RETURN(const Inputs inputs, Open(options, registered, source, sink, observer));
+  POWDERD_ASSIGN_OR_RETURN(const Opened opened, Open(options, registered, source, sink, observer));
   if (!client) {
     POWDERD_ASSIGN_OR_RETURN(client, connect());
   }
   POWDERD_ASSIGN_OR_RETURN(const std::vector<client::Geometry> geometries,
-                           GeometriesFor(*client, options, inputs.geometry, observer.say));
+                           GeometriesFor(*client, options, opened.inputs.geometry, observer.say));
   POWDERD_ASSIGN_OR_RETURN(const client::ServerInfo info, client->GetServerInfo());
-  return Run(*client, info, {options, inputs.geometry, geometries}, inputs.rule, source, sink,
+  return Run(*client, info, {options, opened.inputs.geometry, geometries}, opened, source, sink,
              observer);
 }
 
@@ -102,8 +144,8 @@ absl::StatusOr<Outcome> Integrate(const Options& options, const client::Client& 
                                   const client::ServerInfo& info,
                                   const std::vector<client::Geometry>& geometries,
                                   FrameSource& source, ResultSink& sink, const Observer& observer) {
-  POWDERD_ASSIGN_OR_RETURN(const Inputs inputs, Open(options, geometries, source, sink, observer));
-  return Run(client, info, {options, inputs.geometry, geometries}, inputs.rule, source, sink,
+  POWDERD_ASSIGN_OR_RETURN(const Opened opened, Open(options, geometries, source, sink, observer));
+  return Run(client, info, {options, opened.inputs.geometry, geometries}, opened, source, sink,
              observer);
 }
 

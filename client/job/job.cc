@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/stream/merger.h"
 #include "client/job/option_table.h"
+#include "client/job/scan_values.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -48,6 +50,19 @@ absl::StatusOr<std::vector<client::Geometry>> BuildGeometries(const client::Clie
   return geometries;
 }
 
+std::vector<Quantity> StoredOutputs(const Options& options) {
+  if (!options.stream.outputs.empty()) return options.stream.outputs;
+  std::vector outputs = {Quantity::kIntensity};
+  if (options.sums) {
+    outputs.insert(outputs.end(),
+                   {Quantity::kSumSignal, Quantity::kSumNormalization, Quantity::kCount});
+  }
+  if (options.stream.error_model != client::ErrorModel::kNone) {
+    outputs.insert(outputs.end(), {Quantity::kSigma, Quantity::kSumVariance});
+  }
+  return outputs;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client& client,
@@ -58,32 +73,36 @@ absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client
                               : BuildGeometries(client, options, inputs, say);
 }
 
-client::StreamOptions Job::StreamOptions() const {
+client::StreamOptions Job::RowOptions() const {
   client::StreamOptions stream = options.stream;
-  stream.geometries.clear();
-  for (const client::Geometry& geometry : geometries) stream.geometries.push_back(geometry.name);
-  if (options.poni.empty()) stream.mask = inputs.maps.mask;
-  if (!stream.outputs.empty()) return stream;
-  stream.outputs = {Quantity::kIntensity};
-  if (options.sums) {
-    stream.outputs.insert(stream.outputs.end(),
-                          {Quantity::kSumSignal, Quantity::kSumNormalization, Quantity::kCount});
-  }
-  if (stream.error_model != client::ErrorModel::kNone) {
-    stream.outputs.insert(stream.outputs.end(), {Quantity::kSigma, Quantity::kSumVariance});
+  stream.outputs = StoredOutputs(options);
+  if (!options.stream.outputs.empty()) return stream;
+  // It tells the bins that are empty, whatever stands in them.
+  if ((!options.background.locations.empty() || !options.regions.empty()) && !options.sums) {
+    stream.outputs.push_back(Quantity::kSumNormalization);
   }
   // Sums are stored in float64, whatever the intensity is stored in.
   if (stream.outputs.size() > 1) stream.float_type = client::FloatType::kFloat64;
   return stream;
 }
 
+client::StreamOptions Job::StreamOptions() const {
+  client::StreamOptions stream = RowOptions();
+  stream.geometries.clear();
+  for (const client::Geometry& geometry : geometries) stream.geometries.push_back(geometry.name);
+  if (options.poni.empty()) stream.mask = inputs.maps.mask;
+  return options.group_by.empty() ? stream
+                                  : client::internal::Merger::SingleFrames(std::move(stream));
+}
+
 formats::ResultDescription Job::Describe(const PixelRule& rule) const {
   formats::ResultDescription description{.geometries = geometries,
-                                         .outputs = StreamOptions().outputs,
+                                         .outputs = StoredOutputs(options),
                                          .float_type = options.stream.float_type,
                                          .merge = options.stream.merge,
                                          .map = options.map,
-                                         .monitor_applied = !options.monitor.empty(),
+                                         .monitor_applied = !options.monitors.empty(),
+                                         .regions = options.regions,
                                          .dummy = options.stream.dummy,
                                          .no_dummy = options.stream.no_dummy};
   Options applied = options;
@@ -95,6 +114,7 @@ formats::ResultDescription Job::Describe(const PixelRule& rule) const {
   }
   if (auto masks = inputs.MaskNames(); !masks.empty())
     settings.emplace_back("mask", std::move(masks));
+  RecordValues(options, settings);
   rule.Record(settings);
   return description;
 }

@@ -25,7 +25,10 @@ struct Job {
   const GeometryInputs& inputs;
   const std::vector<client::Geometry>& geometries;
 
-  // With the mask that the geometries lack. The pixel rule fills in the rest.
+  // What the rows must have: all that is stored, and what a background or a region needs.
+  client::StreamOptions RowOptions() const;
+  // What gives those rows, with the mask that the geometries lack. The pixel rule fills in the
+  // rest.
   client::StreamOptions StreamOptions() const;
   // But for the frames and the daemon's version.
   formats::ResultDescription Describe(const PixelRule& rule) const;

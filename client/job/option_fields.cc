@@ -42,6 +42,15 @@ T& Made(std::optional<T>& value) {
   return value ? *value : value.emplace();
 }
 
+bool IsUtf8(const std::string& word) {
+  try {
+    std::ignore = std::filesystem::path(word).u32string();
+    return true;
+  } catch (const std::filesystem::filesystem_error&) {
+    return false;
+  }
+}
+
 std::optional<Value> ValueIf(bool is_set, const Value& value) {
   return is_set ? std::optional(value) : std::nullopt;
 }
@@ -95,6 +104,16 @@ Field Number(std::optional<double>& number, std::optional<double> most) {
           [&number] { return ValueIf(number.has_value(), number.value_or(0)); }};
 }
 
+Field Factor(std::optional<double>& factor) {
+  Field field = Number(factor);
+  field.set = Assign(factor, [](const std::string& word) -> absl::StatusOr<double> {
+    POWDERD_ASSIGN_OR_RETURN(const double value, ParseNumber(word));
+    if (std::isfinite(value) && value >= 0) return value;
+    return absl::InvalidArgumentError(word + " is not a finite number from 0 up");
+  });
+  return field;
+}
+
 Field Seconds(milliseconds& time) {
   const auto parse = [](const std::string& word) -> absl::StatusOr<milliseconds> {
     constexpr double kForEver = 1e9;
@@ -131,12 +150,8 @@ Field Text(std::string& text, const char* placeholder) {
 Field Name(std::string& name) {
   Field field = Text(name, "NAME");
   field.set = Assign(name, [](const std::string& word) -> absl::StatusOr<std::string> {
-    try {
-      std::ignore = std::filesystem::path(word).u32string();
-      return word;
-    } catch (const std::filesystem::filesystem_error&) {
-      return absl::InvalidArgumentError("the value is not UTF-8");
-    }
+    if (IsUtf8(word)) return word;
+    return absl::InvalidArgumentError("the value is not UTF-8");
   });
   return field;
 }
@@ -173,18 +188,47 @@ Field Locations(std::vector<formats::Location>& locations) {
   return {.type = "path", .placeholder = "FILE", .set = set, .repeats = true};
 }
 
+Field Regions(std::vector<formats::Region>& regions) {
+  const auto set = [&regions](Words words) -> absl::Status {
+    for (; !words.empty(); words = words.subspan(3)) {
+      formats::Region region{.name = words[0]};
+      if (!IsUtf8(region.name) || region.name == "." ||
+          region.name.find('/') != std::string::npos) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "'", region.name, "' cannot be a name in a file; give text without a slash"));
+      }
+      if (std::ranges::count(regions, region.name, &formats::Region::name) > 0) {
+        return absl::InvalidArgumentError("two regions are named " + region.name);
+      }
+      POWDERD_ASSIGN_OR_RETURN(region.low, ParseNumber(words[1]));
+      POWDERD_ASSIGN_OR_RETURN(region.high, ParseNumber(words[2]));
+      if (!std::isfinite(region.high - region.low) || region.low >= region.high) {
+        return absl::InvalidArgumentError(region.name + " needs a finite LO below a finite HI");
+      }
+      regions.push_back(std::move(region));
+    }
+    return absl::OkStatus();
+  };
+  return {.type = "str", .placeholder = "NAME LO HI", .set = set, .words = 3, .repeats = true};
+}
+
 Field DummyPart(std::optional<client::Dummy>& dummy, double client::Dummy::* part) {
   return {"float", "VALUE",
           [&dummy, part](Words words) { return Assign(Made(dummy).*part, ParseNumber)(words); }};
 }
 
-Field Mesh(std::optional<formats::MapShape>& map) {
-  const auto set = [&map](Words words) -> absl::Status {
+Field Mesh(std::optional<formats::MapShape>& map, std::vector<std::string>& motors) {
+  const auto set = [&map, &motors](Words words) -> absl::Status {
+    if (!ParseNumber(words[0]).ok() && !ParseNumber(words[1]).ok()) {
+      motors.assign(words.begin(), words.end());
+      Made(map);
+      return absl::OkStatus();
+    }
     POWDERD_ASSIGN_OR_RETURN(Made(map).rows, ParseCount(words[0]));
     POWDERD_ASSIGN_OR_RETURN(map->columns, ParseCount(words[1]));
     return absl::OkStatus();
   };
-  return {.type = "int", .placeholder = "ROWS COLUMNS", .set = set, .words = 2};
+  return {.type = "str", .placeholder = "ROWS COLUMNS", .set = set, .words = 2};
 }
 
 Field Snake(std::optional<formats::MapShape>& map) {

@@ -26,7 +26,7 @@ struct Field {
   // Nothing while it is unset. So is a switch that is off, unless it is on by default.
   std::function<std::optional<formats::Value>()> get = [] { return std::nullopt; };
   size_t words = 1;
-  bool repeats = false;  // It takes any number of words.
+  bool repeats = false;  // It takes its `words` any number of times.
   bool on_by_default = false;
 };
 
@@ -40,6 +40,7 @@ Field Count(uint32_t& count);
 Field Count(std::optional<uint32_t>& count, uint32_t most = UINT32_MAX);
 // From -`most` to `most`.
 Field Number(std::optional<double>& number, std::optional<double> most = std::nullopt);
+Field Factor(std::optional<double>& factor);  // Finite, and not negative.
 Field Seconds(std::chrono::milliseconds& time);
 Field Interval(std::optional<client::Range>& range);
 Field Slice(formats::FrameRange& range);
@@ -49,9 +50,10 @@ Field File(std::string& name, const char* placeholder = "FILE");
 Field Texts(std::vector<std::string>& texts, const char* placeholder);
 Field Addresses(std::string& joined);
 Field Locations(std::vector<formats::Location>& locations);
+Field Regions(std::vector<formats::Region>& regions);
 // Options that set parts of one variable.
 Field DummyPart(std::optional<client::Dummy>& dummy, double client::Dummy::* part);
-Field Mesh(std::optional<formats::MapShape>& map);
+Field Mesh(std::optional<formats::MapShape>& map, std::vector<std::string>& motors);
 Field Snake(std::optional<formats::MapShape>& map);
 
 // `names` are in the order of the values. An empty one is that of "unset".

@@ -19,15 +19,26 @@ Option Unrecorded(Option option) {
 List ScanOptions(Options& o) {
   return {
       Unrecorded({"scan", Locations(o.scan.locations),
-                  "HDF5 file, or FILE::DATASET. Several are one scan, in natural order"}),
+                  "HDF5 file, FILE::DATASET, image, folder or pattern. Several are one scan, in "
+                  "natural order"}),
       Unrecorded({"dataset", Text(o.dataset, "PATH"), "The frames, if a file has several scans"}),
       {"channel", Text(o.scan.channel, "CHANNEL"), "Of 4-D data: its name, or its number from 0"},
       {"frames", Slice(o.scan.frames), "Only these frames, counted from 0 as in a Python slice"},
-      {"monitor", File(o.monitor, "FILE::DATASET"), "A value for each frame, which divides it"},
       {"wavelength", Choice(o.wavelength, {"", "poni", "file"}),
        "Whose wavelength counts, where the two disagree"},
       {"as_stored", Switch(o.as_stored),
        "Apply no offset or scale of the file's, and overlook what cannot be applied"},
+  };
+}
+
+List ValueOptions(Options& o) {
+  return {
+      Unrecorded({"keep", Texts(o.keep, "VALUE"), "Store it for each row. NAME=VALUE renames it"}),
+      Unrecorded({"monitor", Texts(o.monitors, "VALUE"), "Divides each frame. Several multiply"}),
+      Unrecorded({"group_by", Texts(o.group_by, "VALUE"),
+                  "Make one pattern of the frames that share it", nullptr, "merge"}),
+      Unrecorded({"table", Texts(o.tables, "FILE"),
+                  "Text with a column for each value, and a row for each file or frame"}),
   };
 }
 
@@ -49,8 +60,10 @@ List GeometryOptions(Options& o) {
       {"solid_angle", Switch(source.solid_angle, /*on_by_default=*/true),
        "Do not correct for solid angle"},
       {"polarization", Number(source.polarization_factor, 1), "Polarization factor, -1 to 1"},
-      {"dark", File(o.dark), "Subtracted from each frame"},
-      {"flat", File(o.flat), "Flat field"},
+      {"dark", File(o.dark), "Subtracted from each frame. A stack is averaged"},
+      {"dark_scale", Factor(o.dark_scale), "Multiplies the dark, as for another exposure time",
+       "dark"},
+      {"flat", File(o.flat), "Flat field. A stack is averaged"},
       {"absorption", File(o.absorption), "Absorption factors"},
   };
   for (Option& option : list) option.excludes = "geometry";
@@ -93,13 +106,31 @@ List ResultOptions(Options& o) {
   };
 }
 
+List AnalysisOptions(Options& o) {
+  return {
+      Unrecorded({"background", Locations(o.background.locations),
+                  "A scan whose mean pattern is subtracted"}),
+      Unrecorded({"background_frames", Slice(o.background.frames), "Only these of its frames",
+                  "background"}),
+      Unrecorded({"background_monitor", Texts(o.background_monitors, "VALUE"),
+                  "Divides its frames, in place of every --monitor", "background"}),
+      {"background_scale", Factor(o.background_scale), "Multiplies its pattern", "background"},
+      Unrecorded({"roi", Regions(o.regions),
+                  "Store the area, centroid and width of the peak there, in the radial unit"}),
+      {"intensity_unit", Text(o.intensity_unit, "UNIT"),
+       "What the monitors make of the intensity, such as 1/cm, for the formats that state it"},
+  };
+}
+
 List OutputOptions(Options& o) {
   return {
       {"output", File(o.output),
-       "NeXus file, NAME.h5. NAME.xy, .xye, .qye or .dat makes text of each frame"},
+       "NeXus file, NAME.h5. NAME.xy, .xye, .qye, .dat, .chi, .fxye, .csv or .cansas.h5 makes a "
+       "file of each pattern"},
       {"force", Switch(o.force), "Replace the output if it exists, finished or not"},
       {"resume", Switch(o.resume), "Finish the output if a run was interrupted"},
-      {"map", Mesh(o.map), "Shape a mesh scan as a cube"},
+      {"map", Mesh(o.map, o.map_motors),
+       "Shape a mesh scan as a cube: give two motors, or two counts"},
       {"snake", Snake(o.map), "Every second row of the map was scanned backwards", "map"},
   };
 }
@@ -137,11 +168,14 @@ List AccessOptions(Options& o) {
 }
 
 // In the order of Group.
-constexpr std::array<std::pair<const char*, List (*)(Options&)>, 7> kGroups = {{
+constexpr std::array<std::pair<const char*, List (*)(Options&)>, 9> kGroups = {{
     {"Scan", ScanOptions},
+    {"Values: a number, a name that `powder inspect` lists, a dataset, or arithmetic",
+     ValueOptions},
     {"Geometry, built from --poni", GeometryOptions},
     {"Invalid pixels", PixelOptions},
     {"Results", ResultOptions},
+    {"Background and regions", AnalysisOptions},
     {"Output", OutputOptions},
     {"Daemon", DaemonOptions},
     {"Access to a daemon over TCP (defaults: POWDER_TLS, POWDER_TLS_CA, ...)", AccessOptions},
@@ -160,7 +194,8 @@ absl::Status Option::Set(Words words, Options& options) const {
   const auto refuse = [this](absl::string_view why) {
     return UsageError(absl::StrCat(Flag(), ": ", why));
   };
-  if (field.repeats ? words.empty() : words.size() != field.words) {
+  if (field.repeats ? words.empty() || words.size() % field.words != 0
+                    : words.size() != field.words) {
     return refuse(field.words == 1 ? "give one value" : "give " + field.placeholder);
   }
   // An unset shell variable would otherwise pass for an option that was not given.
@@ -207,7 +242,7 @@ absl::Status CheckCombination(const Options& options) {
 std::vector<std::pair<std::string, formats::Value>> Record(Options options) {
   std::vector<std::pair<std::string, formats::Value>> record;
   for (const Option& option : OptionTable(options)) {
-    if (!option.recorded || option.group > Group::kResults) continue;
+    if (!option.recorded || option.group > Group::kAnalysis) continue;
     if (option.group == Group::kGeometry && options.poni.empty()) continue;
     std::optional<formats::Value> value = option.field.get();
     if (!value) continue;

@@ -13,8 +13,18 @@
 
 namespace powderd::job {
 
-// A command takes whole groups. The first four decide the numbers, and are recorded.
-enum class Group : uint8_t { kScan, kGeometry, kPixels, kResults, kOutput, kDaemon, kAccess };
+// A command takes whole groups. Those up to kAnalysis decide the numbers, and are recorded.
+enum class Group : uint8_t {
+  kScan,
+  kValues,
+  kGeometry,
+  kPixels,
+  kResults,
+  kAnalysis,
+  kOutput,
+  kDaemon,
+  kAccess
+};
 
 const char* HeadingOf(Group group);
 

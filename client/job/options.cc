@@ -96,6 +96,11 @@ absl::Status Complete(Options& options, const Say& say) {
     return UsageError(status.message());
   }
   POWDERD_ASSIGN_OR_RETURN(const bool unit_in_file, ApplyWorkerSettings(options));
+  client::ErrorModel& model = options.stream.error_model;
+  if ((!options.background.locations.empty() || !options.regions.empty()) &&
+      model == client::ErrorModel::kNone && !options.given.contains("--error-model")) {
+    model = client::ErrorModel::kPoissonCounts;
+  }
   if (formats::FormatOf(options.output) == formats::OutputFormat::kNexus) return absl::OkStatus();
   return AdaptToText(unit_in_file || options.given.contains("--unit"), options, say);
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,16 +33,31 @@ enum class WavelengthOf : uint8_t { kBoth, kPoni, kFile };
 struct Content {
   std::string text{};  // Of a PONI.
   client::Image<float> image{};
-  std::vector<double> values{};  // Of a monitor.
+  formats::FrameValues values{};  // One for each frame. The field has no name.
+  // Of a background, or of a stack of darks or flats.
+  std::function<absl::StatusOr<std::unique_ptr<formats::ScanReader>>(const formats::ScanRequest&)>
+      scan{};
 };
 
 // An empty string is an option that was not given.
 struct Options {
   formats::ScanRequest scan;
   std::string dataset;
-  std::string monitor;
   WavelengthOf wavelength = WavelengthOf::kBoth;
   bool as_stored = false;
+
+  // Each of these names a value for each frame, as scan_values.h takes it.
+  std::vector<std::string> keep;
+  std::vector<std::string> monitors;
+  std::vector<std::string> group_by;
+  std::vector<std::string> map_motors;  // None or two. With two, `map` has no shape yet.
+  std::vector<std::string> tables;
+
+  formats::ScanRequest background;
+  std::vector<std::string> background_monitors;
+  std::optional<double> background_scale;
+  std::vector<formats::Region> regions;
+  std::string intensity_unit;
 
   // Unless `stream.geometries` names some, the geometry is built from these.
   std::string poni;
@@ -50,6 +66,7 @@ struct Options {
   std::vector<std::string> masks;
   bool mask_only = false;
   std::string dark;
+  std::optional<double> dark_scale;
   std::string flat;
   std::string absorption;
 

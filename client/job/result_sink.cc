@@ -37,9 +37,7 @@ absl::StatusOr<formats::FrameCounts> FileSink::Open(formats::ResultDescription d
   return writer_->resumed();
 }
 
-absl::Status FileSink::Append(client::Results results) {
-  return writer_->Append(std::move(results));
-}
+absl::Status FileSink::Append(formats::RowBatch batch) { return writer_->Append(std::move(batch)); }
 
 absl::Status FileSink::Commit() {
   POWDERD_RETURN_IF_ERROR(writer_->Commit());

@@ -25,7 +25,7 @@ class ResultSink {
   }
   // Returns the first frames, which an earlier run has stored.
   virtual absl::StatusOr<formats::FrameCounts> Open(formats::ResultDescription description) = 0;
-  virtual absl::Status Append(client::Results results) = 0;
+  virtual absl::Status Append(formats::RowBatch batch) = 0;
   virtual absl::Status Commit() = 0;
 };
 
@@ -41,7 +41,7 @@ class FileSink final : public ResultSink {
 
   absl::Status Check(const std::vector<std::string>& inputs) override;
   absl::StatusOr<formats::FrameCounts> Open(formats::ResultDescription description) override;
-  absl::Status Append(client::Results results) override;
+  absl::Status Append(formats::RowBatch batch) override;
   absl::Status Commit() override;
 
   // Of the file or files, once it is open.

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -12,9 +10,14 @@
 #include "absl/strings/str_cat.h"
 #include "client/formats/image/image_reader.h"
 #include "client/formats/result/job_record.h"
+#include "client/job/dark.h"
 #include "client/job/flat_field.h"
+#include "client/job/grouping.h"
+#include "client/job/motor_map.h"
 #include "client/job/report.h"
+#include "client/job/row_values.h"
 #include "client/job/scan_checks.h"
+#include "client/job/scan_record.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -126,7 +129,11 @@ absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& opt
     if (options.dataset.empty()) break;
     location.dataset = options.dataset;
   }
-  if (const auto& map = options.map) {
+  if (const Content* content = options.ContentOf(request.locations.at(0).file);
+      content && content->scan) {
+    return content->scan(request);
+  }
+  if (const auto& map = options.map; map && options.group_by.empty()) {
     request.least_frames = map->rows * map->columns * options.stream.merge;
   }
   if (!registered.empty()) {
@@ -137,38 +144,36 @@ absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& opt
   return formats::ScanReader::Open(request);
 }
 
-// A monitor that was stored with the frames lacks the same ones.
-absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
-                                                const formats::ScanReader& scan,
-                                                std::vector<std::string>& files) {
-  if (const Content* content = options.ContentOf(options.monitor)) {
-    if (content->values.size() == scan.total_frames()) return content->values;
-    return absl::InvalidArgumentError(absl::StrCat("the monitor has ", content->values.size(),
-                                                   " values for ", scan.total_frames(), " frames"));
-  }
-  const formats::Location location = formats::Location::Parse(options.monitor);
-  std::vector<uint64_t> stored;
-  for (uint64_t frame = 0; frame < scan.total_frames(); ++frame) {
-    if (scan.Origin(frame)) stored.push_back(frame);
-  }
-  auto whole = formats::ReadMonitor(location, scan.total_frames(), &files);
-  if (const uint64_t tail = scan.structure().tail; !whole.ok() && tail > 0) {
-    auto announced = formats::ReadMonitor(location, scan.total_frames() + tail, &files);
-    if (announced.ok()) return std::vector(announced->begin(), announced->end() - tail);
-  }
-  if (whole.ok() || stored.size() == scan.total_frames()) return whole;
-  const auto values = formats::ReadMonitor(location, stored.size(), &files);
-  if (!values.ok()) return whole;
-  std::vector<double> monitor(scan.total_frames(), std::numeric_limits<double>::quiet_NaN());
-  for (size_t i = 0; i < stored.size(); ++i) monitor[stored[i]] = (*values)[i];
-  return monitor;
-}
-
 absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries registered) {
   POWDERD_ASSIGN_OR_RETURN(Inputs inputs, Inspect(options, registered));
   POWDERD_RETURN_IF_ERROR(Judge(registered, inputs));
   inputs.remarks = Remarks(*scan_, *pixels_, own_flat_, inputs);
+  POWDERD_RETURN_IF_ERROR(Arrange(options, inputs));
   return inputs;
+}
+
+absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {
+  POWDERD_ASSIGN_OR_RETURN(metadata_, ReadMetadata(options, *scan_, inputs.files));
+  std::vector<std::string>& remarks = inputs.remarks;
+  remarks.insert(remarks.end(), metadata_.remarks.begin(), metadata_.remarks.end());
+  if (!metadata_.group_by.empty()) {
+    groups_ =
+        std::make_shared<formats::Grouping>(GroupFrames(metadata_, scan_->selection(), remarks));
+  }
+  formats::ResultDescription rows{.merge = options.stream.merge};
+  DescribeRows(rows);
+  std::vector<formats::FrameValues> motors;
+  for (const size_t field :
+       metadata_.map_motors.empty() ? metadata_.motors : metadata_.map_motors) {
+    formats::FrameValues& motor =
+        motors.emplace_back(formats::FrameValues{metadata_.kept[field].field});
+    for (uint64_t row = 0; row < rows.rows(); ++row) {
+      motor.values.push_back(RowValue(metadata_.kept[field], rows, row));
+    }
+  }
+  POWDERD_ASSIGN_OR_RETURN(map_, FindMap(options, rows.rows(), motors, remarks));
+  // What the motors bear out needs no other witness.
+  return groups_ || !map_ || !map_->axes.empty() ? absl::OkStatus() : CheckMap(options, *scan_);
 }
 
 absl::StatusOr<Inputs> ScanSource::Inspect(const Options& options, Geometries registered) {
@@ -187,16 +192,14 @@ absl::StatusOr<Inputs> ScanSource::Inspect(const Options& options, Geometries re
   POWDERD_ASSIGN_OR_RETURN(own_flat_, CheckFlat(options, given.flat, pixels_->fields(), shape));
   POWDERD_ASSIGN_OR_RETURN(GeometryInputs geometry,
                            FitGeometry(options, std::move(given), shape, own_flat_));
+  POWDERD_RETURN_IF_ERROR(CheckDark(options, geometry, *scan_));
   POWDERD_RETURN_IF_ERROR(AddScanMasks(options, *scan_, *pixels_, geometry));
   POWDERD_RETURN_IF_ERROR(CheckGeometry(options, *scan_, registered, geometry.source));
 
   Inputs inputs{.geometry = std::move(geometry),
                 .rule = {options.stream, scan_->pixel_type(), shape, pixels_->fields().limits},
                 .files = std::move(files)};
-  if (!options.monitor.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(monitor_, ReadMonitor(options, *scan_, inputs.files));
-  }
-  POWDERD_RETURN_IF_ERROR(CheckMap(options, *scan_));
+  POWDERD_ASSIGN_OR_RETURN(monitor_, ReadMonitor(options, *scan_, inputs.files));
   return inputs;
 }
 
@@ -210,10 +213,27 @@ absl::Status ScanSource::Judge(Geometries registered, Inputs& inputs) const {
   return JudgeFrames(scan_->total_frames(), read, registered, inputs);
 }
 
-void ScanSource::Describe(const Options& options, formats::ResultDescription& description) const {
+void ScanSource::DescribeRows(formats::ResultDescription& description) const {
   description.frames = scan_->frames();
   description.first_frame = scan_->selection().start;
   description.frame_step = scan_->selection().step;
+  description.groups = groups_;
+  description.map = map_;
+}
+
+void ScanSource::Describe(const Options& options, formats::ResultDescription& description) const {
+  DescribeRows(description);
+  for (const formats::FrameValues& kept : metadata_.kept) {
+    const formats::MetadataField& field = description.metadata.emplace_back(kept.field);
+    const std::vector<double> constant(1, field.constant.value_or(0));
+    description.stamps.emplace_back("the checksum of " + field.name,
+                                    formats::Checksum(field.constant ? constant : kept.values));
+    if (scan_->images() == nullptr || field.name != formats::kFileField) continue;
+    for (uint64_t row = 0; row < description.rows(); ++row) {
+      const uint64_t id = description.FrameId(description.Start(row));
+      description.row_images.push_back(static_cast<uint64_t>(kept[description.PlaceOf(id)]));
+    }
+  }
   const formats::ScanMetadata& metadata = scan_->metadata();
   description.instrument_name = metadata.instrument_name;
   description.source_name = metadata.source_name;
@@ -221,27 +241,25 @@ void ScanSource::Describe(const Options& options, formats::ResultDescription& de
   description.source_probe = metadata.source_probe;
 
   auto& settings = description.settings;
-  const auto add = [&](const char* name, const std::vector<formats::Location>& locations) {
-    std::vector<std::string> names;
-    for (const auto& location : locations)
-      names.push_back(options.AbsoluteName(location.ToString()));
-    if (!names.empty()) settings.emplace_back(name, std::move(names));
-  };
-  add("scans", scan_->locations());
-  add("scaling", pixels_->scalings());
+  RecordScanFiles(options, *scan_, description);
+  std::vector<std::string> scalings;
+  for (const formats::Location& field : pixels_->scalings()) {
+    scalings.push_back(options.AbsoluteName(field.ToString()));
+  }
+  if (!scalings.empty()) settings.emplace_back("scaling", std::move(scalings));
+  std::vector<std::string> group_by;
+  for (const size_t field : metadata_.group_by)
+    group_by.push_back(metadata_.kept[field].field.name);
+  if (!group_by.empty()) settings.emplace_back("group_by", std::move(group_by));
   settings.emplace_back("frames", scan_->selection().ToString());
   if (lost_frames() > 0) {
     settings.emplace_back("frames_expected", static_cast<int64_t>(scan_->frames() + lost_frames()));
   }
-  std::vector<std::string> files;
-  std::set<std::string> listed;
-  for (const std::string& file : scan_->files()) {
-    const std::string path = formats::AbsolutePath(file);
-    if (!listed.insert(path).second) continue;
-    files.push_back(path);
-    description.stamps.emplace_back("the file " + path, formats::FileStamp(path));
+  std::vector<std::string> asked;
+  for (const formats::MetadataField& field : description.metadata) {
+    if (field.asked) asked.push_back(field.name);
   }
-  settings.emplace_back("scan_files", std::move(files));
+  if (!asked.empty()) settings.emplace_back("keep", std::move(asked));
   // The geometry's name vouches for the content of the other files.
   if (!monitor_.empty()) {
     description.stamps.emplace_back("the checksum of the monitor", formats::Checksum(monitor_));
@@ -273,7 +291,9 @@ absl::Status ScanSource::Send(const Job& job, const PixelRule& rule, uint64_t fi
         absl::CHexEscape(std::filesystem::path(scan_->location().file).filename().string());
   }
   POWDERD_ASSIGN_OR_RETURN(client::Stream* const stream, feeder.Open(std::move(options)));
-  return SendFrames(rule, first, nullptr, *stream);
+  if (!groups_) return SendFrames(rule, first, nullptr, *stream);
+  const Picks picks{.places = SendingOrder(*groups_, scan_->selection(), first, job.geometries)};
+  return SendFrames(rule, 0, &picks, *stream);
 }
 
 }  // namespace powderd::job

@@ -12,14 +12,15 @@
 #include "client/formats/scan/scan_reader.h"
 #include "client/job/frame_source.h"
 #include "client/job/scan_pixels.h"
+#include "client/job/scan_values.h"
 
 namespace powderd::job {
 
 // Frames of a scan, as a part of a longer stream.
 struct Picks {
-  std::vector<uint64_t> places;  // In the scan's selection, in any order.
-  uint64_t first_id = 0;         // Their ids count up from it.
-  std::vector<double> monitor;   // For each place, or empty.
+  std::vector<uint64_t> places;        // In the scan's selection, in any order.
+  std::optional<uint64_t> first_id{};  // Their ids count up from it. Default: their numbers.
+  std::vector<double> monitor{};       // For each place, or empty.
 };
 
 // It takes the scan that the options name. Frames have their numbers in the scan as ids.
@@ -32,11 +33,13 @@ class ScanSource final : public FrameSource {
   absl::StatusOr<Inputs> Open(const Options& options,
                               std::span<const client::Geometry> registered) override;
   void Describe(const Options& options, formats::ResultDescription& description) const override;
+  std::span<const formats::FrameValues> kept() const override { return metadata_.kept; }
   uint64_t lost_frames() const override { return scan_->tail_frames(); }
   absl::Status Send(const Job& job, const PixelRule& rule, uint64_t first, Feeder& feeder) override;
   absl::Status Send(const Job& job, const PixelRule& rule, const Picks& picks, Feeder& feeder);
 
-  // The two steps of Open(), without its remarks. Only the second decodes frames.
+  // Two steps of Open(), which leave out the metadata and the remarks. Only the second decodes
+  // frames.
   absl::StatusOr<Inputs> Inspect(const Options& options,
                                  std::span<const client::Geometry> registered);
   absl::Status Judge(std::span<const client::Geometry> registered, Inputs& inputs) const;
@@ -48,6 +51,9 @@ class ScanSource final : public FrameSource {
   const std::vector<double>& monitor() const { return monitor_; }
 
  private:
+  // Reads the metadata, and decides by it which frames make each row and how the rows lie.
+  absl::Status Arrange(const Options& options, Inputs& inputs);
+  void DescribeRows(formats::ResultDescription& description) const;
   client::StreamOptions StreamOptions(const Job& job, const PixelRule& rule) const;
   // Reads on several threads. Without `picks`, it sends the selection from `first` on.
   absl::Status SendFrames(const PixelRule& rule, uint64_t first, const Picks* picks,
@@ -57,15 +63,13 @@ class ScanSource final : public FrameSource {
   std::unique_ptr<ScanPixels> pixels_;
   std::optional<formats::Flat> own_flat_;  // The detector's, where that matters.
   std::vector<double> monitor_;
+  Metadata metadata_;
+  std::shared_ptr<const formats::Grouping> groups_;
+  std::optional<formats::MapShape> map_;
 };
 
 // The scan that the options name. Their geometry picks among its datasets.
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(
     const Options& options, std::span<const client::Geometry> registered);
-
-// The monitor that the options name, for each frame of the whole scan. Adds to the `files` read.
-absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
-                                                const formats::ScanReader& scan,
-                                                std::vector<std::string>& files);
 
 }  // namespace powderd::job

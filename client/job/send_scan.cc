@@ -154,7 +154,8 @@ class Sender {
     };
     for (formats::StoredFrame& stored : frames) {
       const uint64_t at = position++;
-      const uint64_t id = picks_ != nullptr ? picks_->first_id + at : Number(at);
+      const uint64_t id =
+          picks_ != nullptr && picks_->first_id ? *picks_->first_id + at : Number(at);
       if (stored.status != client::FrameStatus::kGood) {
         POWDERD_RETURN_IF_ERROR(flush());
         POWDERD_RETURN_IF_ERROR(stream_.Skip(id, stored.status, std::move(stored.problem)));

@@ -385,7 +385,7 @@ class Worker {
       return factor.Refuse("which cannot be applied; remove it, and divide the results by it");
     }
     const Setting monitor = Take({"monitor_name"});
-    if (!monitor || !options_.monitor.empty()) return absl::OkStatus();
+    if (!monitor || !options_.monitors.empty()) return absl::OkStatus();
     return monitor.Refuse(
         "which cannot be looked up; remove it, or give `powder integrate` --monitor FILE::DATASET");
   }

@@ -24,6 +24,8 @@ inline absl::StatusOr<job::ExitCode> OkOr(const absl::Status& status) {
 }
 
 Command AddIntegrateCommand(CLI::App& app);
+Command AddInspectCommand(CLI::App& app);
+Command AddExportCommand(CLI::App& app);
 Command AddBridgeCommand(CLI::App& app);
 Command AddStatusCommand(CLI::App& app);
 Command AddSimulateCommand(CLI::App& app);

@@ -63,8 +63,9 @@ absl::StatusOr<job::ExitCode> Run(int argc, char** argv) {
     return formats::Printable(error.what()) + "\nRun with --help for more information.\n";
   });
   const std::vector<Command> commands = {
-      AddIntegrateCommand(app), AddBridgeCommand(app), AddStatusCommand(app),
-      AddSimulateCommand(app),  AddBenchCommand(app),
+      AddIntegrateCommand(app), AddInspectCommand(app), AddExportCommand(app),
+      AddBridgeCommand(app),    AddStatusCommand(app),  AddSimulateCommand(app),
+      AddBenchCommand(app),
   };
   for (const auto& [name, help] : kPythonCommands) app.add_subcommand(name, help);
   try {
@@ -73,7 +74,7 @@ absl::StatusOr<job::ExitCode> Run(int argc, char** argv) {
     return app.exit(error) == 0 ? job::kExitOk : job::kExitUsage;
   }
   for (const Command& command : commands) {
-    if (command.parser->parsed()) return command.run();
+    if (command.parser != nullptr && command.parser->parsed()) return command.run();
   }
   return job::kExitUsage;
 }

@@ -34,6 +34,10 @@ CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& op
   CLI::Option* added = app.add_option(flag, CLI::callback_t(set), help);
   if (field.repeats) added->take_all();
   if (positional) return added->expected(-1)->allow_extra_args()->type_name(field.placeholder);
+  // A wildcard after it must not add to the scan.
+  if (field.repeats && field.type == "path") {
+    return added->expected(-1)->allow_extra_args()->option_text(field.placeholder + "...");
+  }
   const std::string shown = Shown(field.get());
   return added->expected(static_cast<int>(field.words))
       ->option_text(field.placeholder + (shown.empty() ? "" : " [" + shown + "]"));

@@ -44,16 +44,20 @@ Merger::Merger(const StreamOptions& options, const std::vector<Geometry>& geomet
 Results Merger::Add(const Results& frames) {
   auto error = frames.errors.begin();
   for (size_t row = 0; row < frames.rows.size(); ++row) {
-    const Row& frame = frames.rows[row];
-    if (group_frames_ == 0) group_ = {.frame_id = frame.frame_id, .status = frame.status};
-    if (frame.status == FrameStatus::kGood) {
-      AddGoodFrame(frames, row);
-    } else {
-      group_errors_.push_back(*error++);
-    }
-    if (++group_frames_ == options_.merge) CloseGroup();
+    AddFrame(frames, row, frames.rows[row].status == FrameStatus::kGood ? nullptr : &*error++);
+    if (group_frames_ == options_.merge) CloseGroup();
   }
   return TakeClosed();
+}
+
+void Merger::AddFrame(const Results& frames, size_t row, const FrameError* error) {
+  const Row& frame = frames.rows[row];
+  if (group_frames_++ == 0) group_ = {.frame_id = frame.frame_id, .status = frame.status};
+  if (error == nullptr) {
+    AddGoodFrame(frames, row);
+  } else {
+    group_errors_.push_back(*error);
+  }
 }
 
 Results Merger::Flush() {

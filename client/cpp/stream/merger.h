@@ -23,6 +23,8 @@ class Merger {
 
   // Takes the next frames, and returns the groups that they complete: perhaps none.
   Results Add(const Results& frames);
+  // Takes one of the frames, and leaves its group open. `error` is null for a good frame.
+  void AddFrame(const Results& frames, size_t row, const FrameError* error);
   // Returns the short group that is left, if there is one.
   Results Flush();
 

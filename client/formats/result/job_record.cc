@@ -76,7 +76,8 @@ std::string JobRecord(const ResultDescription& description) {
   add(kStored, absl::StrCat("[", Text(words), "]"));
   add("float_type", description.float_type == client::FloatType::kFloat32 ? "float32" : "float64");
   add("the choice of frames",
-      absl::StrCat(description.first_frame, ":", description.FrameId(description.frames), ":",
+      absl::StrCat(description.first_frame, ":",
+                   description.first_frame + description.frames * description.frame_step, ":",
                    description.frame_step));
   if (description.merge > 1) add("the size of a group", absl::StrCat(description.merge));
   if (const auto& map = description.map) {

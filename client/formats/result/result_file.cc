@@ -34,7 +34,7 @@ bool HasPatterns(const ResultDescription& description, const client::Results& re
   return true;
 }
 
-absl::Status Check(const ResultDescription& description, const TimedRows& batch) {
+absl::Status Check(const ResultDescription& description, const RowBatch& batch) {
   const client::Results& results = batch.results;
   const uint32_t merge = description.merge;
   for (const client::Row& row : results.rows) {
@@ -64,8 +64,8 @@ absl::Status Check(const ResultDescription& description, const TimedRows& batch)
 
 }  // namespace
 
-size_t TimedRows::bytes() const {
-  size_t bytes = sizeof(TimedRows) + times.size() * sizeof(FrameTimes) +
+size_t RowBatch::bytes() const {
+  size_t bytes = sizeof(RowBatch) + times.size() * sizeof(FrameTimes) +
                  results.rows.size() * (sizeof(client::Row) + sizeof(RowView));
   for (const client::FrameError& error : results.errors) {
     bytes += sizeof(error) + error.message.size();
@@ -78,10 +78,10 @@ size_t TimedRows::bytes() const {
   return bytes;
 }
 
-absl::Status WriteRows(std::span<const TimedRows> batches, const ResultDescription& description,
+absl::Status WriteRows(std::span<const RowBatch> batches, const ResultDescription& description,
                        ResultFile& file) {
   std::vector<RowView> rows;
-  for (const TimedRows& batch : batches) {
+  for (const RowBatch& batch : batches) {
     POWDERD_RETURN_IF_ERROR(Check(description, batch));
     for (size_t i = 0; i < batch.results.rows.size(); ++i) {
       rows.push_back(

@@ -17,21 +17,6 @@ namespace powderd::formats {
 // Keeps a wild frame number from filling the disk.
 inline constexpr uint64_t kMaxGrowingFrames = uint64_t{1} << 30;
 
-// In seconds, by the detector's clock. NaN if unknown.
-struct FrameTimes {
-  double start = std::numeric_limits<double>::quiet_NaN();
-  double stop = std::numeric_limits<double>::quiet_NaN();
-  double exposure = std::numeric_limits<double>::quiet_NaN();
-};
-
-struct TimedRows {
-  client::Results results{};
-  std::vector<FrameTimes> times{};  // None, or one for each row.
-
-  // What they take in memory until they are written.
-  size_t bytes() const;
-};
-
 // One row of some Results that are known to fit the description.
 struct RowView {
   uint64_t position = 0;  // Among the rows of the stream.
@@ -78,7 +63,7 @@ absl::StatusOr<std::unique_ptr<ResultFile>> OpenTextFiles(const Output& output,
                                                           const ResultDescription& description);
 
 // Places the rows as ResultWriter::Append() says. Fails with Internal for rows that do not fit.
-absl::Status WriteRows(std::span<const TimedRows> batches, const ResultDescription& description,
+absl::Status WriteRows(std::span<const RowBatch> batches, const ResultDescription& description,
                        ResultFile& file);
 
 }  // namespace powderd::formats

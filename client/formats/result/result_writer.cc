@@ -53,8 +53,7 @@ class QueuedWriter final : public ResultWriter {
   std::string name() const override { return name_; }
   std::string warning() const override { return file_->warning(); }
 
-  absl::Status Append(client::Results results) override {
-    TimedRows batch{.results = std::move(results)};
+  absl::Status Append(RowBatch batch) override {
     const size_t bytes = batch.bytes();
     Lock lock(mutex_);
     while (queued_bytes_ >= kMaxQueuedBytes && !closed_ && status_.ok()) room_.wait(lock);
@@ -97,7 +96,7 @@ class QueuedWriter final : public ResultWriter {
       work_.wait_for(lock, kLongestWait, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
         return closed_ || queued_bytes_ >= kWriteBytes;
       });
-      std::vector<TimedRows> batches = std::exchange(queue_, {});
+      std::vector<RowBatch> batches = std::exchange(queue_, {});
       queued_bytes_ = 0;
       room_.notify_all();
       lock.unlock();
@@ -134,7 +133,7 @@ class QueuedWriter final : public ResultWriter {
   Mutex mutex_;
   std::condition_variable work_;
   std::condition_variable room_;
-  std::vector<TimedRows> queue_ ABSL_GUARDED_BY(mutex_);
+  std::vector<RowBatch> queue_ ABSL_GUARDED_BY(mutex_);
   size_t queued_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);

@@ -14,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "client/formats/result/result_description.h"
+#include "client/formats/result/row_batch.h"
 #include "powderd/results.h"
 
 namespace powderd::formats {
@@ -82,7 +83,7 @@ class ResultWriter {
   // order, but for text; a row that comes again replaces the earlier one. With merging, a row's id
   // is that of the first frame of a group. `results.patterns` may be empty if no row is good.
   // Fails if an earlier write has.
-  virtual absl::Status Append(client::Results results) = 0;
+  virtual absl::Status Append(RowBatch batch) = 0;
 
   // Finishes the result, puts it on disk and gives it its name. Fails unless every row is written.
   virtual absl::Status Commit() = 0;

@@ -10,9 +10,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/formats/frame_range.h"
 #include "client/formats/location.h"
@@ -76,6 +78,29 @@ class FrameRun {
   virtual std::vector<StoredFrame> Read(const client::Buffer& buffer) && = 0;
 };
 
+// A line of an image's header, such as {"Temperature", "300 K"}.
+struct HeaderEntry {
+  std::string name;
+  std::string text;
+};
+
+// What a scan of image files has beside the pixels. Frames are those of the whole scan.
+class ImageFiles {
+ public:
+  using Visitor = absl::FunctionRef<void(uint64_t frame, std::span<const HeaderEntry> header)>;
+
+  virtual ~ImageFiles() = default;
+
+  // The frame's file, as a place in ScanReader::files(), and its place among that file's frames.
+  virtual std::pair<size_t, uint64_t> Source(uint64_t frame) const = 0;
+  // In seconds: since 1970, taking a time without a zone for UTC. NaN unless the header has it.
+  virtual double Time(uint64_t frame) const = 0;
+  virtual double Exposure(uint64_t frame) const = 0;
+  // Reads the headers of these frames, but for those that cannot be read. It calls `visit` on
+  // several threads at once.
+  virtual void VisitHeaders(const FrameSelection& frames, Visitor visit) const = 0;
+};
+
 // docs/scans.md says what a scan can be. Thread-safe.
 class ScanReader {
  public:
@@ -90,6 +115,8 @@ class ScanReader {
   // Every file that the scan consists of or refers to, present or not.
   virtual const std::vector<std::string>& files() const = 0;
   virtual const ScanMetadata& metadata() const = 0;
+  // Null unless the scan is of image files. Those have one location and one FileFields for all.
+  virtual const ImageFiles* images() const { return nullptr; }
   virtual client::Shape shape() const = 0;
   virtual client::PixelType pixel_type() const = 0;
 

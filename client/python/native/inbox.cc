@@ -21,7 +21,8 @@ absl::StatusOr<formats::FrameCounts> Inbox::Open(formats::ResultDescription desc
   return formats::FrameCounts();
 }
 
-absl::Status Inbox::Append(client::Results results) {
+absl::Status Inbox::Append(formats::RowBatch batch) {
+  client::Results& results = batch.results;
   Lock lock(mutex_);
   changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return closed_ || bytes_ < kMostBytes;

@@ -21,7 +21,7 @@ class Inbox final : public job::ResultSink {
   using Event = std::variant<std::string, formats::ResultDescription, client::Results>;
 
   absl::StatusOr<formats::FrameCounts> Open(formats::ResultDescription description) override;
-  absl::Status Append(client::Results results) override;
+  absl::Status Append(formats::RowBatch batch) override;
   absl::Status Commit() override { return absl::OkStatus(); }
 
   void Say(const std::string& line);

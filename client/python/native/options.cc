@@ -22,8 +22,8 @@ using Pair = std::optional<std::pair<double, double>>;
 void BindTable(nb::module_& module) {
   using job::Option;
   // In the order of job::Group.
-  static constexpr std::array kGroups = {"scan",   "geometry", "pixels", "results",
-                                         "output", "daemon",   "access"};
+  static constexpr std::array kGroups = {"scan",     "values", "geometry", "pixels", "results",
+                                         "analysis", "output", "daemon",   "access"};
   nb::class_<Option>(module, "Option")
       .def_ro("name", &Option::name)
       .def_prop_ro("flag", &Option::Flag)
@@ -144,7 +144,7 @@ void BindOptions(nb::module_& module) {
            })
       .def("add_values",
            [](Options& options, const std::string& name, const ArrayIn<double>& values) {
-             AddContent(options, name, {.values = ToVector(values)});
+             AddContent(options, name, {.values = {.values = ToVector(values)}});
            })
       .def("set_outputs",
            [](Options& options, const std::vector<std::string>& names) {

@@ -39,7 +39,7 @@ Survey SurveyOf(const formats::ScanReader& scan) {
 absl::StatusOr<Survey> Look(const job::Options& options) {
   POWDERD_ASSIGN_OR_RETURN(const auto scan, job::OpenScan(options, {}));
   Survey survey = SurveyOf(*scan);
-  if (std::vector<std::string> files; !options.monitor.empty()) {
+  if (std::vector<std::string> files; !options.monitors.empty()) {
     POWDERD_ASSIGN_OR_RETURN(survey.monitor, job::ReadMonitor(options, *scan, files));
   }
   return survey;

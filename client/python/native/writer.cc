@@ -58,7 +58,7 @@ class Writer {
       }
     }
     Await([writer = writer_.get(), results = std::move(results)](const std::stop_token&) {
-      return writer->Append(results);
+      return writer->Append({.results = results});
     });
   }
 

@@ -48,12 +48,12 @@ class ResultWriterTest : public ::testing::Test {
     return OpenNexusFile({.path = path_, .resume = resume}, description_).value();
   }
 
-  absl::Status Write(ResultFile& result, const std::vector<TimedRows>& rows) const {
+  absl::Status Write(ResultFile& result, const std::vector<RowBatch>& rows) const {
     return WriteRows(rows, description_, result);
   }
 
-  static std::vector<TimedRows> GoodRows(uint64_t first, uint64_t end) {
-    std::vector<TimedRows> rows;
+  static std::vector<RowBatch> GoodRows(uint64_t first, uint64_t end) {
+    std::vector<RowBatch> rows;
     for (uint64_t id = first; id < end; ++id) rows.push_back({Good(id)});
     return rows;
   }
@@ -110,7 +110,7 @@ TEST_F(ResultWriterTest, RowsInAnyOrderLandInTheirPlaces) {
       fs::remove(path_);
       description_.frames = 0;
       const auto result = OpenGrowing();
-      std::vector<TimedRows> rows;
+      std::vector<RowBatch> rows;
       for (const uint64_t k : order) {
         rows.push_back({Good(5 + 3 * k)});
         if (rows.size() < 300) continue;
@@ -119,7 +119,7 @@ TEST_F(ResultWriterTest, RowsInAnyOrderLandInTheirPlaces) {
       ASSERT_TRUE(result->Commit(0).ok());
     } else {
       const auto writer = Open();
-      for (const uint64_t k : order) ASSERT_TRUE(writer->Append(Good(5 + 3 * k)).ok());
+      for (const uint64_t k : order) ASSERT_TRUE(writer->Append({Good(5 + 3 * k)}).ok());
       ASSERT_TRUE(writer->Commit().ok());
     }
     const std::vector<double> intensity = Read("data/I");
@@ -205,7 +205,7 @@ TEST_F(ResultWriterTest, AGrowingFileStaysWholeWhereverAWriteFailsAndTakesTheRow
   std::mt19937 random(2);
   int failures = 0;
   for (uint64_t first = 0; first < kRows; first += kBatch) {
-    const std::vector<TimedRows> rows = GoodRows(first, first + kBatch);
+    const std::vector<RowBatch> rows = GoodRows(first, first + kBatch);
     const uint64_t size = fs::file_size(path_ + ".partial");
     const rlimit tight = {random() % 4 == 0 ? random() % size : size + random() % 80'000,
                           usual.rlim_max};
@@ -258,7 +258,7 @@ TEST_F(ResultWriterTest, EachPatchOfAnEditLeavesTheEarlierRowsReadable) {
 TEST_F(ResultWriterTest, AFileWithRowsLackingIsNotCommittedAndResumesAtTheFirstGap) {
   description_.frames = 3;
   auto writer = Open();
-  ASSERT_TRUE(writer->Append(Good(0)).ok() && writer->Append(Good(2)).ok());
+  ASSERT_TRUE(writer->Append({Good(0)}).ok() && writer->Append({Good(2)}).ok());
   EXPECT_THAT(writer->Commit().ToString(), HasSubstr("only 2 of its 3 rows"));
   writer.reset();
   EXPECT_FALSE(fs::exists(path_));
@@ -271,7 +271,7 @@ TEST_F(ResultWriterTest, TextFilesThatAreHalfMovedAreResumed) {
   path_ = folder_ + "/out.xy";
   description_.frames = 3;
   auto writer = Open();
-  for (const uint64_t id : {0, 1, 2}) ASSERT_TRUE(writer->Append(Good(id)).ok());
+  for (const uint64_t id : {0, 1, 2}) ASSERT_TRUE(writer->Append({Good(id)}).ok());
   fs::create_directory(folder_ + "/out_00001.xy");
   EXPECT_THAT(writer->Commit().ToString(), HasSubstr("out_00001.xy"));
   writer.reset();

@@ -1,0 +1,17 @@
+// The .pdi and .metadata files that lie beside images.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/formats/scan/scan_reader.h"
+
+namespace powderd::formats {
+
+// Those that are there. Thread-safe, like the next.
+std::vector<std::string> SidecarsOf(const std::string& image);
+
+absl::StatusOr<std::vector<HeaderEntry>> ReadSidecar(const std::string& path);
+
+}  // namespace powderd::formats

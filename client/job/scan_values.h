@@ -1,0 +1,43 @@
+// The values that the options name, looked up in a scan's files: monitors and metadata.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/formats/frame_values.h"
+#include "client/formats/scan/scan_reader.h"
+#include "client/job/options.h"
+
+namespace powderd::job {
+
+// The product of the monitors, for each frame of the whole scan. Empty without any. Adds to the
+// `files` read.
+absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
+                                                const formats::ScanReader& scan,
+                                                std::vector<std::string>& files);
+
+struct Metadata {
+  // By place in the scan's selection. No two have one name.
+  std::vector<formats::FrameValues> kept{};
+  // These are places in `kept`.
+  std::vector<size_t> group_by{};
+  std::vector<size_t> map_motors{};  // Those that --map names.
+  std::vector<size_t> motors{};  // Those that the scan's files call motors or axes, and that move.
+  std::vector<std::string> remarks{};  // For Say.
+};
+
+// What --keep, --group-by and --map name, and what is kept unasked.
+absl::StatusOr<Metadata> ReadMetadata(const Options& options, const formats::ScanReader& scan,
+                                      std::vector<std::string>& files);
+
+// In seconds, by place in the selection. Unless the files say, it is a constant NaN.
+formats::FrameValues ReadExposure(const formats::ScanReader& scan);
+
+// The monitors and tables, for `reduction/input`.
+void RecordValues(const Options& options,
+                  std::vector<std::pair<std::string, formats::Value>>& settings);
+
+}  // namespace powderd::job
