@@ -188,7 +188,7 @@ def _calibrate(
     if "geometry" in words:
         raise InvalidInputError("poni excludes geometry")
     if arrays is None:
-        scan = {name: words[name] for name in words.keys() & _keywords.names("scan") - {"monitor"}}
+        scan = {name: words[name] for name in words.keys() & _keywords.names("scan")}
         shape = ai.detector.shape or _core.survey(_keywords.options(scan)).shape
     else:
         shape = next(each.shape for each in arrays if each is not None)

@@ -57,18 +57,23 @@ def _word(option: _core.Option, value: Any) -> str | bytes | NDArray[Any]:
         return os.fsdecode(value)
     if name == "float_type":
         return str(np.dtype(value).name)
+    if name == "monitor" and np.ndim(value):
+        return np.array(value, np.float64)
     if not option.placeholder.startswith("FILE"):
         return str(value)
     if isinstance(value, bytes) and name in ("poni", "scan"):
         return value
-    if name == "monitor":
-        return np.array(value, np.float64)
     if option.group != "geometry":
         raise InvalidInputError(f"{name} must be the name of a file, not {value!r}")
     return image(name, value)
 
 
 def _values(option: _core.Option, value: Any) -> Sequence[Any]:
+    if option.name == "monitor":
+        several = isinstance(value, list | tuple) and any(isinstance(each, str) for each in value)
+        return value if several else [value]
+    if option.name == "roi":
+        return [word for region in value for word in region]
     if option.words > 1:
         if np.ndim(value) != 1 or len(value) != option.words:
             wanted = option.placeholder.replace(" ", ", ")

@@ -25,9 +25,10 @@ def keywords_of(words):
             keywords[option.name] = not option.default
         else:
             values = [TYPES.get(option.type, str)(next(words)) for _ in range(option.words)]
+            value = values if option.words > 1 else values[0]
             if option.repeats:
-                values = keywords.get(option.name, []) + values
-            keywords[option.name] = values if option.repeats or option.words > 1 else values[0]
+                value = [*keywords.get(option.name, []), value]
+            keywords[option.name] = value
     return scans, keywords
 
 

@@ -36,12 +36,12 @@ def add_options(parser: ArgumentParser, names: Collection[str], default_server: 
         elif option.name == "poni":
             settings["required"] = True
         groups[option.heading].add_argument(option.flag, help=about, **settings)
-    parser.set_defaults(table=names)
+    parser.set_defaults(from_table=names)
 
 
 def keywords(flags: Namespace) -> dict[str, Any]:
     """The options that were given."""
-    given = {name: getattr(flags, name) for name in getattr(flags, "table", ())}
+    given = {name: getattr(flags, name) for name in getattr(flags, "from_table", ())}
     return {name: value for name, value in given.items() if value is not None}
 
 

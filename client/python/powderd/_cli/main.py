@@ -14,6 +14,7 @@ from .say import printable, say
 
 _GEOMETRY = _keywords.GEOMETRY | {"poni"}
 _JOB = _GEOMETRY | _keywords.names("scan", "pixels") | {"error_model", "empty", "devices"}
+_JOB |= {"monitor", "table"}
 
 
 class _Parser(argparse.ArgumentParser):
