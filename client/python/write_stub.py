@@ -11,9 +11,33 @@ from typing import Any
 from nanobind.stubgen import StubGen
 
 SPELLED_OUT = {"scan", "output", "server"}  # By the signature of `integrate`.
-TYPES = {"path": "str | os.PathLike[str]", "slice": "slice | str"}  # The rest have Python's names.
+TYPES = {"path": "PathName", "slice": "slice | str"}  # The rest have Python's names.
+# Where the table's type does not say all that Python takes.
+SPECIAL = {
+    **dict.fromkeys(("poni", "unit", "geometry", "channel", "float_type"), "object"),
+    **dict.fromkeys(("monitor", "background_monitor"), "Value | collections.abc.Sequence[Value]"),
+    **dict.fromkeys(("keep", "group_by"), "Named | collections.abc.Sequence[Named]"),
+    "map": "collections.abc.Sequence[Named] | collections.abc.Mapping[str, Value]",
+    "table": "PathName | collections.abc.Sequence[PathName]",
+    "roi": "collections.abc.Mapping[str, collections.abc.Sequence[float]]"
+    " | Span | collections.abc.Sequence[Span]",
+    "background": "PathName | Frames | Chunks | collections.abc.Sequence[PathName]",
+    **dict.fromkeys(("dark", "flat"), "PathName | Frames"),
+}
 TEMPLATE = '''{module}
 import collections.abc, os, typing, numpy.typing
+from ._chunks import Chunks
+
+PathName: typing.TypeAlias = str | os.PathLike[str]
+Value: typing.TypeAlias = float | PathName | numpy.typing.ArrayLike
+"""A number, a name that `powderd.inspect` lists, a dataset, arithmetic, or one value a frame."""
+Named: typing.TypeAlias = Value | collections.abc.Mapping[str, Value]
+Span: typing.TypeAlias = tuple[str, float, float]
+"""A region's name, and its ends in the radial unit."""
+Frames: typing.TypeAlias = (
+    numpy.typing.ArrayLike | collections.abc.Sequence[numpy.typing.ArrayLike | None]
+)
+"""A frame, a stack, an h5py dataset, or a list of frames with None for a missing one."""
 
 class GeometryOptions(typing.TypedDict, total=False):
     """The keywords of `Client.register`. This class exists only for type checkers."""
@@ -24,8 +48,8 @@ class IntegrateOptions(GeometryOptions, total=False):
 
 
 def annotation(option: Any) -> str:
-    if option.name in ("poni", "unit", "geometry", "channel", "float_type"):
-        return "object"  # They take pyFAI's objects, a Geometry, a number or a dtype too.
+    if option.name in SPECIAL:
+        return SPECIAL[option.name]
     kind: str = TYPES.get(option.type, option.type)
     if option.placeholder.startswith("FILE") and option.group != "access":
         kind = f"{TYPES['path']} | numpy.typing.ArrayLike"

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 
@@ -57,12 +60,12 @@ class ArrayRun final : public formats::FrameRun {
 
 class ArrayScan final : public formats::ScanReader {
  public:
-  ArrayScan(const Frames& frames, const formats::ScanRequest& request, FrameSelection selection)
-      : frames_(frames),
+  ArrayScan(Frames frames, const formats::ScanRequest& request, FrameSelection selection)
+      : frames_(std::move(frames)),
         locations_(request.locations),
         selection_(selection),
-        metadata_{.files = {{.size = {.images = frames.pixels.size()}, .channels = {{}}}}},
-        structure_{.files = {frames.pixels.size()}} {}
+        metadata_{.files = {{.size = {.images = frames_.pixels.size()}, .channels = {{}}}}},
+        structure_{.files = {frames_.pixels.size()}} {}
 
   const std::vector<formats::Location>& locations() const override { return locations_; }
   const std::vector<std::string>& files() const override { return none_; }
@@ -92,7 +95,7 @@ class ArrayScan final : public formats::ScanReader {
   }
 
  private:
-  const Frames& frames_;
+  const Frames frames_;
   const std::vector<formats::Location> locations_;
   const FrameSelection selection_;
   const formats::ScanMetadata metadata_;
@@ -120,6 +123,15 @@ Frames HoldFrames(const nb::list& arrays) {
                                                        (kind == nb::dlpack::dtype_code::Int));
   }
   return frames;
+}
+
+decltype(job::Content::scan) ScanOfArrays(const nb::list& arrays) {
+  return [frames = HoldFrames(arrays)](const formats::ScanRequest& request)
+             -> absl::StatusOr<std::unique_ptr<formats::ScanReader>> {
+    POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection,
+                             request.frames.Select(frames.pixels.size()));
+    return std::make_unique<ArrayScan>(frames, request, selection);
+  };
 }
 
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenArrayScan(

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/formats/scan/scan_reader.h"
+#include "client/job/options.h"
 #include "client/python/native/runtime.h"
 
 namespace powderd::python {
@@ -18,6 +19,10 @@ struct Frames {
 
 // `arrays` holds None, and C-ordered arrays of one shape and type: at least one.
 Frames HoldFrames(const nb::list& arrays);
+
+// For a Content. `arrays` holds None, and C-ordered arrays of one shape and type: at least one.
+// They are held until the result and all scans that it has opened are gone.
+decltype(job::Content::scan) ScanOfArrays(const nb::list& arrays);
 
 // `frames` must outlive it. Its name is the only location of `request`.
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenArrayScan(

@@ -6,7 +6,6 @@ namespace powderd::python {
 namespace {
 
 constexpr size_t kMostBytes = size_t{16} << 20;
-constexpr size_t kBytesOfARow = 256;
 
 }  // namespace
 
@@ -22,19 +21,13 @@ absl::StatusOr<formats::FrameCounts> Inbox::Open(formats::ResultDescription desc
 }
 
 absl::Status Inbox::Append(formats::RowBatch batch) {
-  client::Results& results = batch.results;
   Lock lock(mutex_);
   changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     return closed_ || bytes_ < kMostBytes;
   });
   if (closed_) return absl::CancelledError("the stream was cancelled");
-  bytes_ += results.rows.size() * kBytesOfARow;
-  for (const client::Patterns& patterns : results.patterns) {
-    for (const client::ResultArray& array : patterns.arrays) {
-      bytes_ += array.float32().size_bytes() + array.float64().size_bytes();
-    }
-  }
-  Add(std::move(results));
+  bytes_ += batch.bytes();
+  Add(std::move(batch));
   return absl::OkStatus();
 }
 
@@ -51,8 +44,9 @@ void Inbox::Replace(const std::vector<client::Geometry>& geometries, client::Res
     events_.clear();
     Add(formats::ResultDescription{.geometries = geometries});
   }
-  std::erase_if(events_, [](const Event& e) { return std::holds_alternative<client::Results>(e); });
-  Add(std::move(results));
+  std::erase_if(events_,
+                [](const Event& e) { return std::holds_alternative<formats::RowBatch>(e); });
+  Add(formats::RowBatch{.results = std::move(results)});
 }
 
 void Inbox::End(const absl::Status& outcome) {

@@ -18,7 +18,7 @@ namespace powderd::python {
 class Inbox final : public job::ResultSink {
  public:
   // A line for the user, what the rows that follow are, or rows.
-  using Event = std::variant<std::string, formats::ResultDescription, client::Results>;
+  using Event = std::variant<std::string, formats::ResultDescription, formats::RowBatch>;
 
   absl::StatusOr<formats::FrameCounts> Open(formats::ResultDescription description) override;
   absl::Status Append(formats::RowBatch batch) override;

@@ -154,7 +154,7 @@ void BindJob(nb::module_& module) {
   nb::class_<Job>(module, "Job")
       .def_static("stream", Stream)
       .def_static("integrate", Integrate, nb::arg("client"), nb::arg("options"),
-                  nb::arg("arrays").none())
+                  nb::arg("arrays").none() = nb::none())
       .def_static("watch", Watch)
       .def("take", &Job::Take)
       .def("progress", &Job::Progress)

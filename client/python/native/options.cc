@@ -10,6 +10,7 @@
 
 #include "client/formats/image/image_formats.h"
 #include "client/job/option_table.h"
+#include "client/python/native/array_scan.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
 
@@ -145,6 +146,21 @@ void BindOptions(nb::module_& module) {
       .def("add_values",
            [](Options& options, const std::string& name, const ArrayIn<double>& values) {
              AddContent(options, name, {.values = {.values = ToVector(values)}});
+           })
+      .def("add_field",
+           [](Options& options, const std::string& name, const formats::MetadataField& field,
+              const ArrayIn<double>& values) {
+             AddContent(options, name, {.values = {field, ToVector(values)}});
+           })
+      .def("add_frames",
+           [](Options& options, const std::string& name,
+              const nb::typed<nb::list, nb::any>& arrays) {
+             AddContent(options, name, {.scan = ScanOfArrays(arrays)});
+           })
+      .def("drop_contents",
+           [](Options& options) {
+             options.contents.clear();
+             ReleaseHeld();
            })
       .def("set_outputs",
            [](Options& options, const std::vector<std::string>& names) {

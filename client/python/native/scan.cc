@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "client/job/dark.h"
 #include "client/job/scan_source.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
@@ -39,6 +40,10 @@ Survey SurveyOf(const formats::ScanReader& scan) {
 absl::StatusOr<Survey> Look(const job::Options& options) {
   POWDERD_ASSIGN_OR_RETURN(const auto scan, job::OpenScan(options, {}));
   Survey survey = SurveyOf(*scan);
+  if (!options.dark.empty()) {
+    POWDERD_ASSIGN_OR_RETURN(const auto geometry, ReadGeometry(options, scan->shape()));
+    POWDERD_RETURN_IF_ERROR(job::CheckDark(options, geometry, *scan));
+  }
   if (std::vector<std::string> files; !options.monitors.empty()) {
     POWDERD_ASSIGN_OR_RETURN(survey.monitor, job::ReadMonitor(options, *scan, files));
   }

@@ -1,19 +1,24 @@
 // The plain values of the library and of result files.
 #include <map>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "client/formats/result/result_description.h"
+#include "client/formats/result/row_batch.h"
 #include "client/python/native/bindings.h"
 #include "powderd/client.h"
 
 namespace powderd::python {
 namespace {
 
-using client::Results;
 using formats::ResultDescription;
+using formats::RowBatch;
 using Floats = std::variant<ArrayOut<float>, ArrayOut<double>>;
 
 void BindEnums(nb::module_& module) {
@@ -75,13 +80,51 @@ void BindGeometry(nb::module_& module) {
       .def_rw("unreached", &Geometry::unreached);
 }
 
-void BindDescription(nb::module_& module) {
-  using formats::MapShape;
+void BindDescriptionParts(nb::module_& module) {
+  using formats::BackgroundPattern, formats::MapAxis, formats::MapShape, formats::MetadataField,
+      formats::Region;
+  nb::class_<MapAxis>(module, "MapAxis")
+      .def(nb::init<std::string, std::string, std::vector<double>>())
+      .def_ro("name", &MapAxis::name)
+      .def_ro("units", &MapAxis::units)
+      .def_ro("positions", &MapAxis::positions);
   nb::class_<MapShape>(module, "MapShape")
       .def(nb::init<uint64_t, uint64_t, bool>())
       .def_ro("rows", &MapShape::rows)
       .def_ro("columns", &MapShape::columns)
-      .def_ro("snake", &MapShape::snake);
+      .def_ro("snake", &MapShape::snake)
+      .def_rw("axes", &MapShape::axes);
+  nb::class_<MetadataField>(module, "Field")
+      .def(nb::init<>())
+      .def_rw("name", &MetadataField::name)
+      .def_rw("units", &MetadataField::units)
+      .def_rw("texts", &MetadataField::texts)
+      .def_ro("constant", &MetadataField::constant)
+      .def_rw("asked", &MetadataField::asked);
+  nb::class_<Region>(module, "Region")
+      .def(nb::init<std::string, double, double>())
+      .def_ro("name", &Region::name)
+      .def_ro("low", &Region::low)
+      .def_ro("high", &Region::high);
+  nb::class_<BackgroundPattern>(module, "Background")
+      .def(nb::init<std::vector<double>, std::vector<double>>())
+      .def("intensity", [](const BackgroundPattern& pattern) { return ToArray(pattern.intensity); })
+      .def("sigma", [](const BackgroundPattern& pattern) { return ToArray(pattern.sigma); });
+}
+
+// A Grouping's frames row by row, and each row's place among them.
+using Groups = std::pair<std::vector<uint64_t>, std::vector<uint64_t>>;
+
+std::optional<Groups> GroupsOf(const ResultDescription& description) {
+  if (description.groups == nullptr) return std::nullopt;
+  Groups groups(description.groups->ids(), {});
+  for (uint64_t row = 0; row < description.rows(); ++row) {
+    groups.second.push_back(description.Start(row));
+  }
+  return groups;
+}
+
+void BindDescription(nb::module_& module) {
   nb::enum_<client::FloatType>(module, "FloatType")
       .value("float32", client::FloatType::kFloat32)
       .value("float64", client::FloatType::kFloat64);
@@ -99,7 +142,18 @@ void BindDescription(nb::module_& module) {
       .def_rw("first_frame", &ResultDescription::first_frame)
       .def_rw("frame_step", &ResultDescription::frame_step)
       .def_rw("merge", &ResultDescription::merge)
+      .def("rows", &ResultDescription::rows)
+      .def("groups", GroupsOf)
+      .def("set_groups",
+           [](ResultDescription& description, const Groups& groups) {
+             description.groups = std::make_shared<formats::Grouping>(groups.first, groups.second);
+           })
       .def_rw("map", &ResultDescription::map)
+      .def_rw("metadata", &ResultDescription::metadata)
+      .def_rw("row_images", &ResultDescription::row_images)
+      .def_rw("regions", &ResultDescription::regions)
+      .def_rw("background", &ResultDescription::background)
+      .def_rw("background_scale", &ResultDescription::background_scale)
       .def_rw("monitor_applied", &ResultDescription::monitor_applied)
       .def_ro("dummy", &ResultDescription::dummy)
       .def_ro("no_dummy", &ResultDescription::no_dummy)
@@ -112,10 +166,10 @@ void BindDescription(nb::module_& module) {
 }
 
 template <typename T, auto kField>
-ArrayOut<T> Column(const Results& results) {
+ArrayOut<T> Column(const RowBatch& batch) {
   std::vector<T> values;
-  values.reserve(results.rows.size());
-  for (const client::Row& row : results.rows) values.push_back(static_cast<T>(row.*kField));
+  values.reserve(batch.results.rows.size());
+  for (const client::Row& row : batch.results.rows) values.push_back(static_cast<T>(row.*kField));
   return ToArray(std::move(values));
 }
 
@@ -127,9 +181,9 @@ ArrayOut<T> View(const client::ResultArray& array, std::span<const T> values) {
           Keeper(std::make_unique<client::ResultArray>(array))};
 }
 
-std::map<std::string, Floats> Outputs(const Results& results, size_t geometry) {
+std::map<std::string, Floats> Outputs(const RowBatch& batch, size_t geometry) {
   std::map<std::string, Floats> outputs;
-  for (const client::ResultArray& array : results.patterns.at(geometry).arrays) {
+  for (const client::ResultArray& array : batch.results.patterns.at(geometry).arrays) {
     const bool single = array.float_type() == client::FloatType::kFloat32;
     outputs.emplace(array.name(), single ? Floats(View(array, array.float32()))
                                          : Floats(View(array, array.float64())));
@@ -137,26 +191,39 @@ std::map<std::string, Floats> Outputs(const Results& results, size_t geometry) {
   return outputs;
 }
 
+// Rows x (area, its error, centroid, width).
+ArrayOut<double> Peaks(const RowBatch& batch, size_t region) {
+  std::vector<double> values;
+  for (const formats::Peak& peak : batch.peaks.at(region)) {
+    values.insert(values.end(), {peak.area, peak.area_error, peak.centroid, peak.width});
+  }
+  return ToArray(std::move(values), {batch.peaks[region].size(), 4});
+}
+
 void BindResults(nb::module_& module) {
-  nb::class_<Results>(module, "Rows")
+  nb::class_<RowBatch>(module, "Rows")
       .def("index", Column<int64_t, &client::Row::frame_id>)
       .def("status", Column<uint8_t, &client::Row::status>)
       .def("good_frames", Column<int64_t, &client::Row::good_frames>)
       .def("monitor", Column<double, &client::Row::monitor>)
       .def("errors",
-           [](const Results& results) {
+           [](const RowBatch& batch) {
              std::vector<std::tuple<int64_t, int, std::string>> errors;
-             for (const client::FrameError& error : results.errors) {
+             for (const client::FrameError& error : batch.results.errors) {
                errors.emplace_back(error.frame_id, static_cast<int>(error.status), error.message);
              }
              return errors;
            })
       .def("invalid_pixels",
-           [](const Results& results, size_t geometry) {
-             const std::vector<uint64_t>& counts = results.patterns.at(geometry).invalid_pixels;
+           [](const RowBatch& batch, size_t geometry) {
+             const std::vector<uint64_t>& counts =
+                 batch.results.patterns.at(geometry).invalid_pixels;
              return ToArray(std::vector<int64_t>(counts.begin(), counts.end()));
            })
-      .def("outputs", Outputs);
+      .def("outputs", Outputs)
+      .def("metadata",
+           [](const RowBatch& batch, size_t field) { return ToArray(batch.metadata.at(field)); })
+      .def("peaks", Peaks);
 }
 
 }  // namespace
@@ -164,6 +231,7 @@ void BindResults(nb::module_& module) {
 void BindTypes(nb::module_& module) {
   BindEnums(module);
   BindGeometry(module);
+  BindDescriptionParts(module);
   BindDescription(module);
   BindResults(module);
 }

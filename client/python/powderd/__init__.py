@@ -31,13 +31,14 @@ from ._integrate import integrate
 from ._integrator import Integrator
 from ._load import StoredResult, load
 from ._options import StreamOptions
-from ._result import FrameError, FrameStatus, Result
+from ._result import Background, FrameError, FrameStatus, MapAxis, Region, Result
 from ._watch import Watch
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AuthenticationError",
+    "Background",
     "Chunk",
     "Chunks",
     "Client",
@@ -52,11 +53,13 @@ __all__ = [
     "InvalidInputError",
     "LimitError",
     "Limits",
+    "MapAxis",
     "NodeInfo",
     "NotFoundError",
     "OutputExistsError",
     "PermissionDeniedError",
     "ProtocolError",
+    "Region",
     "Result",
     "ServerInfo",
     "SlowLayoutWarning",

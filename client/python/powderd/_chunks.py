@@ -1,4 +1,4 @@
-"""A scan in HDF5 files, as frames for `integrate` and `stream`."""
+"""A scan in files, as frames for `integrate` and `stream`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Chunks:
     """
 
     name: str
-    """FILE::DATASET."""
+    """FILE::DATASET, or the folder or pattern of a scan of images."""
     shape: tuple[int, int, int]
     """Frames, rows and columns."""
     dtype: np.dtype[Any]
@@ -43,6 +43,7 @@ class Chunks:
     _channel: int | str | None = field(repr=False)
     _remarks: tuple[str, ...] = field(repr=False)
     _dataset: Fileless | None = field(default=None, repr=False)
+    _locations: tuple[str, ...] = field(default=(), repr=False)
 
     __iter__ = None  # Frames that went one by one would each open their file.
 
@@ -71,7 +72,9 @@ class Chunks:
     def _request(self) -> tuple[_core.Options, NDArray[np.uint64]]:
         """The options that select `_range`, and the frames' places in that."""
         frames = self._range()
-        words = _keywords.words({"scan": self.name, "channel": self._channel, "frames": frames})
+        words = _keywords.words(
+            {"scan": self._locations, "channel": self._channel, "frames": frames}
+        )
         places = (self.index - frames.start) // frames.step
         return _keywords.options(words), places.astype(np.uint64)
 
@@ -88,10 +91,11 @@ def chunks(
 ) -> Chunks:
     """The frames of a scan, which a stream reads from their files and sends as they are stored.
 
-    `source` is a path, as FILE or FILE::DATASET, or an h5py dataset, group or file with one scan.
-    The scan is found, and its frames are numbered, as by `powder integrate`. `channel` is a name or
-    a number from 0, for data of the shape [frame, channel, row, column], or "all" for every image
-    as stored. `frames` is a slice, or frame numbers; `scan[frames]` does the same.
+    `source` is FILE, FILE::DATASET, a folder or pattern of images, or an h5py dataset, group or
+    file with one scan. The scan is found, and its frames are numbered, as by `powder integrate`.
+    `channel` is a name or a number from 0, for data of the shape [frame, channel, row, column], or
+    "all" for every image as stored. `frames` is a slice, or frame numbers; `scan[frames]` does the
+    same.
 
     In a stream, the file's mask and limits apply as with `powder integrate --geometry`. A frame
     whose file is absent or whose chunk was never written gets the status MISSING, with a message
@@ -131,35 +135,34 @@ def locate(source: Any) -> str | None:
 
 
 def resolve(
-    source: Any, channel: int | str | None, frames: Selection | None, monitor: str | None = None
+    source: Any, channel: int | str | None, frames: Selection | None, **values: Any
 ) -> tuple[Chunks, NDArray[np.float64]]:
-    """Also gives the values of the `monitor`, FILE::DATASET, for the whole scan."""
+    """Also gives the whole scan's monitor, by the `values`: the options `monitor` and `table`."""
     location = locate(source)
     if location is None:
         from ._fileless import Fileless
 
-        scan, values = Fileless(source, channel).as_chunks(), np.zeros(0)
+        scan, monitor = Fileless(source, channel).as_chunks(), np.zeros(0)
     else:
-        asked = {"scan": location, "channel": channel, "monitor": monitor}
+        asked = {"scan": location, "channel": channel, **values}
         # The scan is held only to what is selected, such as that it has no dark frames.
         if isinstance(frames, slice):
             with contextlib.suppress(InvalidInputError):  # Python's slices may pass the ends.
                 return _survey({**asked, "frames": frames})
-        scan, values = _survey(asked)
-    return scan if frames is None else scan[frames], values
+        scan, monitor = _survey(asked)
+    return scan if frames is None else scan[frames], monitor
 
 
 def _survey(keywords: dict[str, Any]) -> tuple[Chunks, NDArray[np.float64]]:
     survey = _core.survey(_keywords.options(_keywords.words(keywords)))
-    ((file, dataset),), (start, step, count), gaps = (
-        survey.locations,
-        survey.selection,
-        survey.gaps(),
+    (start, step, count), gaps, here = survey.selection, survey.gaps(), os.getcwd()
+    locations = tuple(
+        os.path.join(here, file) + f"::{dataset}" * bool(dataset)
+        for file, dataset in survey.locations
     )
-    here = os.getcwd()
     files = dict.fromkeys(os.path.join(here, each) for each in survey.files)
     scan = Chunks(
-        name=f"{os.path.join(here, file)}::{dataset}",
+        name=locations[0] if len(locations) == 1 else os.path.join(here, keywords["scan"]),
         shape=(count, *survey.shape),
         dtype=np.dtype(survey.type.name),
         index=start + step * np.arange(count, dtype=np.int64),
@@ -167,6 +170,7 @@ def _survey(keywords: dict[str, Any]) -> tuple[Chunks, NDArray[np.float64]]:
         gaps=None if gaps is None else gaps.astype(bool),
         _channel=keywords["channel"],
         _remarks=tuple(survey.remarks),
+        _locations=locations,
     )
     return scan, survey.monitor()
 

@@ -15,7 +15,8 @@ from ._checks import same_shape
 from ._chunk import Buffer, Chunk
 from ._chunks import Chunks, chunks, is_hdf5
 from ._errors import InvalidInputError
-from ._options import PIXEL_TYPES, Settings
+from ._options import Settings
+from ._stand_ins import PIXEL_TYPES
 
 Frame: TypeAlias = Buffer | tuple[int, Buffer] | Chunk | Chunks | NDArray[Any] | None
 Frames: TypeAlias = Iterable[Frame] | Buffer | tuple[int, Buffer] | Chunk | Chunks | NDArray[Any]

@@ -12,27 +12,23 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _core, _keywords, _private
 from ._addresses import Addresses, split_addresses
-from ._checks import shape_text
-from ._chunks import Chunks, is_hdf5, locate, resolve
 from ._client import Client
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError, warn, with_keywords
 from ._geometry import Geometry
 from ._load import StoredResult, import_h5py, load
-from ._options import PIXEL_TYPES
 from ._poni import calibration, is_text
-from ._result import Result
+from ._result import MapAxis, Result
 from ._rows import Reader, collect, log_line
+from ._scans import name_scans
+from ._stand_ins import Stack
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._core import IntegrateOptions
-
-Arrays = list[NDArray[Any] | None]
 
 
 @overload
@@ -65,14 +61,20 @@ def integrate(
 
         result = powderd.integrate("scan_master.h5", poni="calib.poni", bins=1000)
 
-    `scan` is a path or a list of paths, each FILE or FILE::DATASET; `powderd.chunks(...)` or an
-    h5py dataset; or a frame, a stack or a list of frames as arrays, with None for a missing one.
+    `scan` is a path or a list of paths, each a file, FILE::DATASET, a silx URL, or a folder or
+    pattern of images; `powderd.chunks(...)` or an h5py dataset; or a frame, a stack or a list of
+    frames as arrays, with None for a missing one. So is `background`.
 
     `options` are the command's flags, with `_` for `-`: `radial_range=(1, 20)`, `sums=True`,
     `solid_angle=False`, `frames=slice(0, 100)`. `poni` may also be a PONI's text or a pyFAI
-    AzimuthalIntegrator. Each `mask`, `dark`, `flat`, `absorption` and `monitor` may be an array.
-    `geometry` may be a Geometry. With several geometries the result is the first one's, and has the
-    rest as `others`.
+    AzimuthalIntegrator. Each `mask`, `dark`, `flat` and `absorption` may be an array, and `dark`
+    and `flat` a stack. `geometry` may be a Geometry. With several geometries the result is the
+    first one's, and has the rest as `others`. `roi` is {name: (low, high)}.
+
+    `monitor`, `keep`, `group_by` and the two motors of `map` take values: a number, a name that
+    `powderd.inspect` lists, a dataset, arithmetic on those, or an array with one value a frame. A
+    list has several, and monitors multiply; but a list of numbers is an array. A dict names them:
+    `keep={"T": "TEMP + 273.15", "sample": names}`.
 
     With `output`, rows go straight to that file, in bounded memory. A NeXus file is then loaded and
     returned, which needs h5py; for text files the result is None.
@@ -81,8 +83,7 @@ def integrate(
     needed, and serves the process until that ends. `progress` shows a bar: by default in a terminal
     or a notebook. Failed frames are rows of NaN, and give a warning.
     """
-    keywords: dict[str, Any] = {**options, "output": output}
-    arrays = _name_the_scan(scan, keywords)
+    keywords: dict[str, Any] = name_scans({**options, "scan": scan, "output": output})
     if output is not None and not _core.is_text(os.fsdecode(output)):
         import_h5py()
     if given := keywords.get("geometry"):
@@ -102,6 +103,7 @@ def integrate(
     parsed = _keywords.options(words, connected=server is not None)
 
     with contextlib.ExitStack() as stack:
+        stack.callback(parsed.drop_contents)
 
         @functools.cache
         def connect() -> Client:
@@ -110,12 +112,14 @@ def integrate(
             return _private.client(server, keywords.get("devices") or "auto")
 
         if ai is not None:
-            words = _calibrate(ai, words, keywords.get("unit"), arrays, connect)
+            words = _calibrate(ai, words, keywords.get("unit"), connect)
             parsed = _keywords.options(words, connected=True)
+            stack.callback(parsed.drop_contents)
         complete, said = parsed.completed()
+        stack.callback(complete.drop_contents)
         for line in said:
             _say(line)
-        job = _core.Job.integrate(connect()._native, complete, arrays)
+        job = _core.Job.integrate(connect()._native, complete)
         stack.callback(job.close)
         results = _follow(job, progress)
     if output is None:
@@ -123,75 +127,17 @@ def integrate(
     return None if _core.is_text(os.fsdecode(output)) else load(output)
 
 
-def _name_the_scan(scan: Any, keywords: dict[str, Any]) -> Arrays | None:
-    """Adds the option `scan`. Returns the frames, unless they are in files."""
-    if is_hdf5(scan):
-        scan = locate(scan) or resolve(scan, keywords.pop("channel", None), None)[0]
-    if isinstance(scan, Chunks):
-        if scan._dataset is None:
-            if chosen := [name for name in ("frames", "channel") if keywords.get(name) is not None]:
-                raise InvalidInputError(f"give `powderd.chunks` the {chosen[0]}")
-            if not len(scan) or not np.array_equal(scan.index, scan._range()):
-                raise InvalidInputError(
-                    "the frames must go upwards in even steps, and be 1 or more"
-                )
-            keywords |= {"scan": scan.name, "channel": scan._channel, "frames": scan._range()}
-            return None
-        scan = list(scan._arrays())
-    several = isinstance(scan, list | tuple)
-    if all(map(_keywords.is_path, scan if several else [scan])):
-        keywords["scan"] = scan
-        return None
-    if not several and not hasattr(scan, "__array__"):
-        raise TypeError(
-            f"a scan is files or arrays, not {type(scan).__name__}; see Geometry.stream"
-        )
-    if chosen := [name for name in ("dataset", "channel") if keywords.get(name) is not None]:
-        raise InvalidInputError(f"{chosen[0]} is for a scan in files")
-    keywords["scan"] = b""
-    if not several:
-        scan = np.asanyarray(scan)
-        scan = [scan] if scan.ndim <= 2 else scan
-    return _frames([None if each is None else np.asanyarray(each) for each in scan])
-
-
-def _frames(frames: Arrays) -> Arrays:
-    """In C order, and of a type that the compiled module takes."""
-    present = [each for each in frames if each is not None]
-    if not present:
-        raise InvalidInputError("the scan has no frame")
-    shape, dtype = present[0].shape, present[0].dtype
-    if len(shape) != 2 or not all(shape) or dtype.kind not in "iuf":
-        raise InvalidInputError(f"a frame is {shape_text(shape)} of {dtype}, not a 2-D image")
-    for each in present:
-        if (each.shape, each.dtype) != (shape, dtype):
-            raise InvalidInputError(
-                f"the frames are {shape_text(shape)} of {dtype} and "
-                f"{shape_text(each.shape)} of {each.dtype}; integrate them separately"
-            )
-        if np.ma.is_masked(each):
-            raise InvalidInputError("a frame is a masked array: fill it with NaN or a dummy")
-    sent = dtype.name if dtype.name in (*PIXEL_TYPES, "float64") else "float32"
-    return [None if each is None else np.require(each, sent, ("C", "A", "E")) for each in frames]
-
-
 def _calibrate(
-    ai: Any,
-    words: _keywords.Words,
-    unit: Any,
-    arrays: Arrays | None,
-    connect: Callable[[], Client],
+    ai: Any, words: _keywords.Words, unit: Any, connect: Callable[[], Client]
 ) -> _keywords.Words:
     """The options with a pyFAI integrator as a PONI or, if that would not do, as geometries."""
     from ._pyfai import Calibration
 
     if "geometry" in words:
         raise InvalidInputError("poni excludes geometry")
-    if arrays is None:
-        scan = {name: words[name] for name in words.keys() & _keywords.names("scan")}
-        shape = ai.detector.shape or _core.survey(_keywords.options(scan)).shape
-    else:
-        shape = next(each.shape for each in arrays if each is not None)
+    scan = {name: words[name] for name in words.keys() & _keywords.names("scan")}
+    shape = None if isinstance(scan["scan"][0], Stack) else ai.detector.shape
+    shape = shape or _core.survey(_keywords.options(scan)).shape
     if unit is None and "output" in words and (unit := _core.unit_of(str(words["output"][0]))):
         words = words | {"unit": [unit]}
     shape = int(shape[0]), int(shape[1])
@@ -207,6 +153,8 @@ def _calibrate(
         recipes.insert(0, {name: building[name] for name in building.keys() - {"azimuth_bins"}})
     if any(isinstance(each, str) and each == "scan" for each in words.get("mask", ())):
         raise UnsupportedError("mask='scan' needs a PONI; without mask_only, that mask applies")
+    if "dark" in words:  # Once it is a part of a geometry, its exposure time is not known.
+        _core.survey(_keywords.options(scan | building))
     geometries = [connect()._register_integrator(ai, each, shape, unit or None) for each in recipes]
     for text in dict.fromkeys(text for each in geometries for text in each.warnings):
         warn(text, GeometryWarning)
@@ -242,7 +190,7 @@ def _follow(job: _core.Job, progress: bool | None) -> list[Result]:
         about = reader.description
         # The sums come with all outputs in float64.
         types = dict.fromkeys(("intensity", "sigma"), about.float_type.name)
-        return math.ceil(about.frames / about.merge), types
+        return about.rows(), types
 
     results = collect(batches(), plan)
     if (mesh := reader.description.map) is None:
@@ -252,10 +200,11 @@ def _follow(job: _core.Job, progress: bool | None) -> list[Result]:
 
 def _as_map(result: Result, mesh: _core.MapShape) -> Result:
     """Puts the rows in the map's order, as a file has them."""
-    columns: list[Any] = [result.index, result.status, result.good_frames, result.invalid_pixels]
-    columns += [] if result.monitor is None else [result.monitor]
-    for array in (*columns, *result.outputs.values()) if mesh.snake else ():
+    for array in result._columns() if mesh.snake else ():
         lines = array.reshape(mesh.rows, mesh.columns, -1)
         for line in lines[1::2]:
             line[:] = line[::-1]
-    return replace(result, map_shape=(mesh.rows, mesh.columns))
+    axes = [MapAxis(each.name, each.units, np.array(each.positions)) for each in mesh.axes]
+    return replace(
+        result, map_shape=(mesh.rows, mesh.columns), map_axes=(axes[0], axes[1]) if axes else None
+    )

@@ -1,6 +1,7 @@
 """Turns Python's keywords into the words of the table of options, which the command shares."""
 
 import difflib
+import numbers
 import operator
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -10,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._checks import image, number
+from ._checks import image, number, shape_text
 from ._errors import InvalidInputError
+from ._stand_ins import Stack, Values
 
-# By option. Bytes and arrays stand in for files. Words can be pickled, and own their arrays.
-Words: TypeAlias = dict[str, list[str | bytes | NDArray[Any]]]
+# All but a text stand in for a file. Those of a geometry can be pickled, and own their arrays.
+Word: TypeAlias = str | bytes | NDArray[Any] | Values | Stack
+Words: TypeAlias = dict[str, list[Word]]  # By option.
 
 TABLE = {option.name: option for option in _core.option_table()}
+_MONITORS = ("monitor", "background_monitor")
+_NAMED = ("keep", "group_by", "map")
 _OF_PYFAI = {
     "npt": "bins",
     "npt_azim": "azimuth_bins",
@@ -36,7 +41,7 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _word(option: _core.Option, value: Any) -> str | bytes | NDArray[Any]:
+def _word(option: _core.Option, value: Any) -> Word:
     name, kind = option.name, option.type
     if kind == "bool":
         # A text such as "no" must not show a stream to everyone.
@@ -57,32 +62,105 @@ def _word(option: _core.Option, value: Any) -> str | bytes | NDArray[Any]:
         return os.fsdecode(value)
     if name == "float_type":
         return str(np.dtype(value).name)
-    if name == "monitor" and np.ndim(value):
-        return np.array(value, np.float64)
     if not option.placeholder.startswith("FILE"):
         return str(value)
-    if isinstance(value, bytes) and name in ("poni", "scan"):
+    if isinstance(value, Stack) or (isinstance(value, bytes) and name == "poni"):
         return value
-    if option.group != "geometry":
-        raise InvalidInputError(f"{name} must be the name of a file, not {value!r}")
+    several = isinstance(value, list | tuple)
+    if option.group != "geometry" or (several and any(map(is_path, value))):
+        wanted = "a file" if option.group != "geometry" else "a file, a folder or a pattern"
+        raise InvalidInputError(f"{name} must be the name of {wanted}, not {value!r}")
+    first = next((each for each in value if each is not None), 0) if several else 0
+    if name in ("dark", "flat") and (getattr(value, "ndim", 0) > 2 or np.ndim(first) > 1):
+        from ._scans import correction
+
+        return correction(name, value)
     return image(name, value)
 
 
-def _values(option: _core.Option, value: Any) -> Sequence[Any]:
-    if option.name == "monitor":
-        several = isinstance(value, list | tuple) and any(isinstance(each, str) for each in value)
-        return value if several else [value]
-    if option.name == "roi":
-        return [word for region in value for word in region]
+def _is_number(value: Any) -> bool:
+    return value is None or isinstance(value, numbers.Number) or getattr(value, "ndim", None) == 0
+
+
+def factors(monitor: Any) -> Sequence[Any]:
+    """The monitors that are to be multiplied. A list of numbers is one, with a value a frame."""
+    several = isinstance(monitor, list | tuple) and not all(map(_is_number, monitor))
+    return monitor if several else [monitor]
+
+
+def _value(role: str, value: Any, name: str = "") -> str | Values:
+    """What the table calls a VALUE."""
+    if is_path(value):
+        text = os.fsdecode(value)
+    elif not _is_number(value):
+        found = Values.of(role, value, name)
+        if found.texts and role in _MONITORS:
+            raise InvalidInputError(f"{role} must be numbers, not texts")
+        return found
+    elif role == "map" and isinstance(value, numbers.Integral):
+        text = str(value)
+    else:
+        text = repr(number(role, value[()] if hasattr(value, "attrs") else value))
+    return f"{name}={text}" if name else text
+
+
+def _named_values(role: str, given: Any) -> list[Word]:
+    """An array that is not in a dict has the name of its dataset, or else of the option."""
+    pairs: list[tuple[Any, Any]] = []
+    several = (list(given) if role == "map" else factors(given)) if np.iterable(given) else [given]
+    for each in [given] if isinstance(given, Mapping | str) else several:
+        if isinstance(each, Mapping):
+            pairs += each.items()
+        elif is_path(each) or _is_number(each):
+            pairs.append((None, each))
+        elif isinstance(own := getattr(each, "name", None), str):
+            pairs.append((own.rpartition("/")[2], each))
+        elif role == "keep" and len(each):
+            raise InvalidInputError("an array to keep needs a name: keep={'name': array}")
+        elif len(each):
+            pairs.append((f"{role}_{len(pairs) + 1}", each))
+    if role == "map" and len(pairs) != 2:
+        raise InvalidInputError(f"map must be (ROWS, COLUMNS) or two motors, not {given!r}")
+    for name, _ in pairs:
+        if name is not None and (not isinstance(name, str) or not name or set(name) & set("=/\0")):
+            raise InvalidInputError(f"{role}: the name {name!r} must be text without = or /")
+    return [_value(role, each, name or "") for name, each in pairs]
+
+
+def _regions(given: Any) -> list[Word]:
+    try:
+        if isinstance(given, Mapping):
+            given = [(name, *span) for name, span in given.items()]
+        elif len(given) and isinstance(given[0], str):
+            given = [given]
+        return [
+            word
+            for name, low, high in given
+            for word in (str(name), repr(float(low)), repr(float(high)))
+        ]
+    except (TypeError, ValueError):
+        raise InvalidInputError(
+            f"roi must be {{name: (low, high)}} or a list of (name, low, high), not {given!r}"
+        ) from None
+
+
+def _words_of(option: _core.Option, value: Any) -> list[Word]:
+    name, several = option.name, [value]
+    if name in _MONITORS:
+        return [_value(name, each) for each in factors(value)]
+    if name in _NAMED:
+        return _named_values(name, value)
+    if name == "roi":
+        return _regions(value)
     if option.words > 1:
         if np.ndim(value) != 1 or len(value) != option.words:
             wanted = option.placeholder.replace(" ", ", ")
-            raise InvalidInputError(f"{option.name} must be ({wanted}), not {value!r}")
-        return list(value)
-    # A list of rows is one image.
-    if option.repeats and isinstance(value, list | tuple):
-        return value if all(np.ndim(each) != 1 for each in value) else [value]
-    return [value]
+            raise InvalidInputError(f"{name} must be ({wanted}), not {value!r}")
+        several = list(value)
+    elif option.repeats and isinstance(value, list | tuple):
+        is_image = any(np.ndim(each) == 1 for each in value)  # As a list of rows.
+        several = [value] if is_image else list(value)
+    return [_word(option, each) for each in several]
 
 
 def words(keywords: Mapping[str, Any], allowed: Collection[str] = TABLE) -> Words:
@@ -92,12 +170,27 @@ def words(keywords: Mapping[str, Any], allowed: Collection[str] = TABLE) -> Word
         if name not in allowed:
             near = difflib.get_close_matches(_OF_PYFAI.get(name, name), allowed, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
+            if name in names("values", "analysis") | {"map"}:
+                hint = "; powderd.integrate takes it"
             raise TypeError(f"unexpected keyword argument {name!r}{hint}")
         if name == "dummy" and (value is False or value is np.False_):
             found["no_dummy"] = ["true"]
-        elif value is not None and (values := _values(TABLE[name], value)):
-            found[name] = [_word(TABLE[name], each) for each in values]
+        elif value is not None and (values := _words_of(TABLE[name], value)):
+            found[name] = values
+    _check_mesh(found)
     return found
+
+
+def _check_mesh(given: Words) -> None:
+    """Values in a mesh's shape are taken line by line, which would mix those of its transpose."""
+    counts = [each for each in given.get("map", ()) if isinstance(each, str) and each.isdecimal()]
+    mesh = tuple(map(int, counts))
+    for role in ("monitor", "keep"):
+        for each in given.get(role, ()):
+            if isinstance(each, Values) and mesh != each.numbers.shape == mesh[::-1]:
+                raise InvalidInputError(
+                    f"{role} is {shape_text(mesh[::-1])} but the map is {shape_text(mesh)}"
+                )
 
 
 def options(given: Words, *, connected: bool = False) -> _core.Options:
@@ -107,15 +200,18 @@ def options(given: Words, *, connected: bool = False) -> _core.Options:
     for name, values in given.items():
         for place, value in enumerate(values, 1):
             label = f"<{name} {place}>" if len(values) > 1 else f"<{name}>"
-            texts.setdefault(name, []).append(value if isinstance(value, str) else label)
+            name_of = f"{value.name}=" if isinstance(value, Values) and value.name else ""
+            texts.setdefault(name, []).append(value if isinstance(value, str) else name_of + label)
             if not isinstance(value, str):
                 contents[label] = value
     parsed = _core.Options.parse(texts, connected)
     for label, content in contents.items():
         if isinstance(content, bytes):
             parsed.add_text(label, content)
-        elif content.ndim == 2 and label != "<monitor>":
-            parsed.add_image(label, np.ascontiguousarray(content, np.float32))
+        elif isinstance(content, Values):
+            parsed.add_field(label, content.field(), content.numbers.ravel())
+        elif isinstance(content, Stack):
+            parsed.add_frames(label, content.frames)
         else:
-            parsed.add_values(label, content.ravel())
+            parsed.add_image(label, np.ascontiguousarray(content, np.float32))
     return parsed

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ._plot import plot  # Before matplotlib, whose absence it explains.
+from ._plot import Request, plot  # Before matplotlib, whose absence it explains.
 from ._result import Floats, Result, concatenate
 
 # isort: split
@@ -77,14 +77,12 @@ class LiveView:
             figure.text(0.5, 0.5, f"Waiting for frames of “{self._name}”", ha="center")
             return
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 3])
-        plot(latest, None, 0, None, self._log, top)
+        plot(latest, Request(row=0, log=self._log), top)
         top.set(title=f"{self._name}: frame {latest.index[0]}", xlabel="")
 
         # Frames come unevenly, and their numbers start again with each series.
         rows = concatenate(list(self._history))
-        plot(replace(rows, index=np.arange(len(rows))), "waterfall", None, None, self._log, bottom)
-        for image in bottom.images:
-            image.set_interpolation("nearest")  # The rows are far apart in time.
+        plot(replace(rows, index=np.arange(len(rows))), Request("waterfall", log=self._log), bottom)
         self._full_range = top.get_xlim()
         if zoom is not None:
             top.set_xlim(zoom)

@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidInputError, UnsupportedError
-from ._result import FrameError, FrameStatus, Result
+from ._result import (
+    QUANTITIES,
+    Background,
+    FrameError,
+    FrameStatus,
+    Groups,
+    MapAxis,
+    Region,
+    Result,
+)
 
 FORMAT_VERSION = 1
 _PENDING = 255  # The status of a row that is not written yet.
@@ -104,7 +113,9 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
             f"{path} has format version {version}, and this release reads only up to "
             f"{FORMAT_VERSION}; upgrade the package powderd"
         )
-    group, entry, entries = _choose(file["entry"], path, entry)
+    top = file["entry"]
+    group, entry, entries = _choose(top, path, entry)
+    kept = top.get("metadata", {})
     status = group["frames/status"][()]
     pending = np.flatnonzero(status == _PENDING)
     growing = "powderd_unfinished" in file.attrs
@@ -123,10 +134,15 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
     merge = settings.get("merge", 1)
     index = _numbered(column("frames/index"), merge) if growing else column("frames/index")
     frames, verdicts, good_frames = index, status, status == 0
+    groups = None
     if "input_frames" in group:
-        frames = group["input_frames/index"][: rows * merge]
+        inputs, done = group["input_frames"], slice(rows * merge)
+        if "group_by" in settings:
+            done = inputs["row"][()] < rows
+            starts = np.flatnonzero(np.diff(inputs["row"][()][done].astype(np.int64), prepend=-1))
+            groups = Groups(inputs["index"][()][done], starts)
+        frames, verdicts = inputs["index"][()][done], inputs["status"][()][done]
         frames = _numbered(frames, 1) if growing else frames
-        verdicts = group["input_frames/status"][: rows * merge]
         good_frames = column("frames/merged")
     data = group["data"]
     angstrom = float(group["instrument/monochromator/wavelength"][()])
@@ -156,6 +172,12 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         stop_time=column("frames/stop_time"),
         exposure_time=column("frames/exposure_time"),
         map_shape=(settings["map_rows"], settings["map_columns"]) if is_map else None,
+        map_axes=_map_axes(group) if is_map else None,
+        metadata={name: _kept(each, rows) for name, each in kept.items()},
+        metadata_units={name: each.attrs.get("units", "") for name, each in kept.items()},
+        regions={name: _region(each, rows) for name, each in top.get("regions", {}).items()},
+        background=_background(group["background"]) if "background" in group else None,
+        _groups=groups,
         _notes={name: _value(group[at]) for name, at in _NOTES.items() if at in group},
     )
 
@@ -175,6 +197,33 @@ def _value(field: Any) -> Any:
         field = field.asstr(errors="surrogateescape")  # As Python has the names of files.
     value = np.asarray(field[()])
     return (value.ravel() if value.ndim else value).tolist()  # A list may be stored as 1 x N.
+
+
+def _kept(field: Any, rows: int) -> NDArray[Any]:
+    if field.dtype.kind == "f":
+        return np.asarray(field[:rows])
+    return np.array(field.asstr("utf-8", "surrogateescape")[:rows].tolist(), str)
+
+
+def _region(group: Any, rows: int) -> Region:
+    low, high = float(group.attrs["low"]), float(group.attrs["high"])
+    columns = {name: group[name][:rows] for name in QUANTITIES}
+    return Region(**columns, low=low, high=high, unit=group.attrs["pyfai_unit"])
+
+
+def _background(group: Any) -> Background:
+    sigma = group["I_errors"][()] if "I_errors" in group else None
+    return Background(group["I"][()], sigma, float(group["scale"][()]))
+
+
+def _map_axes(group: Any) -> tuple[MapAxis, MapAxis] | None:
+    if "map/data/row_axis" not in group:
+        return None
+    rows, columns = (
+        MapAxis(each.attrs["long_name"], each.attrs.get("units", ""), each[()])
+        for each in (group["map/data/row_axis"], group["map/data/column_axis"])
+    )
+    return rows, columns
 
 
 def _numbered(index: NDArray[np.int64], step: int) -> NDArray[np.int64]:

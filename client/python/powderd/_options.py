@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from . import _core, _keywords
 from ._checks import one_of
 from ._errors import InvalidInputError
+from ._stand_ins import PIXEL_TYPES
 
-PIXEL_TYPES = tuple(_core.PixelType.__members__)
 _PLAIN_OUTPUTS = ("intensity", "sum_signal", "sum_normalization", "count")
 _ERROR_OUTPUTS = ("sigma", "sum_variance")
 _FROM_TABLE = (_keywords.names("pixels", "results") - {"sums"}) | {
@@ -102,6 +102,11 @@ def _outputs(asked: Sequence[str] | None, has_errors: bool) -> tuple[str, ...]:
 def settings(options: StreamOptions) -> Settings:
     rest: dict[str, Any] = {**options, "name": options.get("name") or None}
     dtype, asked, monitor = (rest.pop(name, None) for name in ("dtype", "outputs", "monitor"))
+    several = monitor if isinstance(monitor, list | tuple) else [monitor]
+    if any(map(_keywords.is_path, several)):
+        raise InvalidInputError(
+            "a stream's monitor is one number, or one for each frame; powderd.integrate takes names"
+        )
     float_type = np.dtype(np.float64 if (given := rest.get("float_type")) is None else given)
     rest |= {"float_type": float_type.name, "priority": rest.get("priority") or "live"}
     words = _keywords.words(rest, _FROM_TABLE)

@@ -1,97 +1,121 @@
 """Draws results with matplotlib. Only as much of a large result is read as the picture needs."""
 
-from typing import TYPE_CHECKING, Any
+import math
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._checks import one_of
 from ._errors import InvalidInputError
+from ._result import Result
 
 try:
-    import matplotlib
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.colors import LogNorm, Normalize
+    from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
         "plotting needs matplotlib; run `pip install matplotlib`", name=missing.name
     ) from None
 
-if TYPE_CHECKING:
-    from ._result import Result
+from . import _drawing
+from ._drawing import RowAxis, axis_label, edges, image, mark_lone, plain
 
 FIGURE_SIZE = (8.0, 4.8)
 _MAX_WATERFALL_ROWS = 2000
 _BLOCK_VALUES = 1 << 22
 _INTENSITY = "Intensity"
-_NAMES = {"q": "$q$", "2th": r"$2\theta$", "r": "$r$", "d": "$d$", "d*2": "$d^{*2}$"}
-_UNITS = {
-    "deg": "°",
-    "A": "Å",
-    "nm^-1": "nm$^{-1}$",
-    "A^-1": "Å$^{-1}$",
-    "nm^-2": "nm$^{-2}$",
-    "A^-2": "Å$^{-2}$",
-}
 
 
-def axis_label(unit: str) -> str:
-    """For pyFAI's name of a radial unit."""
-    name, _, measure = unit.rpartition("_")
-    if name not in _NAMES:
-        return unit.replace("$", r"\$") or "Bin"
-    return f"{_NAMES[name]} ({_UNITS.get(measure, measure)})"
+@dataclass(frozen=True)
+class Request:
+    """The arguments of Result.plot."""
+
+    kind: str | None = None
+    row: int | None = None
+    radial_range: tuple[float, float] | None = None
+    axis: str | None = None
+    roi: str | None = None
+    quantity: str | None = None
+    log: bool = False
 
 
-def plot(
-    result: "Result",
-    kind: str | None,
-    row: int | None,
-    radial_range: tuple[float, float] | None,
-    log: bool,
-    ax: Axes | None,
-) -> Axes:
-    """See Result.plot."""
-    kind = _choose_kind(result, kind, row)
+def plot(result: Result, request: Request, on: Axes | Figure | None = None) -> Axes:
+    """A figure gets a panel for each region that is shown. Returns the first."""
+    kind, regions = _choose_kind(result, request)
     if not len(result):
         raise InvalidInputError("the result has no rows to draw")
-    if kind in ("pattern", "cake"):
-        row = _choose_row(result, row)
-    bins = _choose_bins(result, radial_range)
-    if ax is None:
-        from matplotlib import pyplot
-
-        ax = pyplot.figure(figsize=FIGURE_SIZE, layout="constrained").add_subplot()
+    row = _choose_row(result, request.row) if kind in ("pattern", "cake") else None
+    bins, log = _choose_bins(result, request.radial_range), request.log
+    kept = _drawing.kept(result, request.axis)
+    panels = [on] if isinstance(on, Axes) else _panels(on, len(regions) or 1)
+    ax = panels[0]
+    for panel, name in zip(panels, regions, strict=False):
+        _region(panel, result, name, replace(request, kind=kind))
     if row is not None:
         (_pattern if kind == "pattern" else _cake)(ax, result, row, bins, log)
-        merged = result.good_frames[row]
-        ax.set_title(
-            f"Frame {result.index[row]}"
-            if merged == 1
-            else f"{merged} frames merged, from frame {result.index[row]}"
-        )
-    else:
-        (_waterfall if kind == "waterfall" else _map)(ax, result, bins, log)
+        merged, first = result.good_frames[row], result.index[row]
+        title = f"Frame {first}" if merged == 1 else f"{merged} frames merged, from frame {first}"
+        values = (f"{label} = {_drawing.texts_of(each, [row])[0]}" for label, each in kept)
+        ax.set_title("; ".join([title, *values]))
+    elif kind == "waterfall":
+        _waterfall(ax, result, RowAxis.of(result, request.axis, as_cells=True), bins, log)
+    elif not regions:
+        _mean_map(ax, result, bins, log)
     return ax
 
 
-def _choose_kind(result: "Result", kind: str | None, row: int | None) -> str:
-    if result.azimuthal is not None:
+def _panels(figure: Figure | None, count: int) -> list[Axes]:
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=FIGURE_SIZE, layout="constrained")
+    columns = math.ceil(math.sqrt(count))
+    lines = math.ceil(count / columns)
+    if count > 1:
+        figure.set_size_inches(5.5 * columns, 4 * lines)
+    return [figure.add_subplot(lines, columns, place + 1) for place in range(count)]
+
+
+def _choose_kind(result: Result, request: Request) -> tuple[str, list[str]]:
+    """Also gives the regions to draw."""
+    kind, row = request.kind, request.row
+    of_region = request.roi is not None or request.quantity is not None or kind == "region"
+    regions = _choose_regions(result, request) if of_region else []
+    if of_region:
+        possible = ["region"]
+    elif result.azimuthal is not None:
         possible = ["cake"]
     elif row is not None:
         possible = ["pattern"]
     else:
         possible = ["waterfall", "pattern"] if len(result) > 1 else ["pattern", "waterfall"]
-    if row is None and result.map_shape:
+    if row is None and request.axis is None and result.map_shape:
         possible.insert(0, "map")
     if kind is not None and kind not in possible:
-        what = "this result" if row is None else "one row of this result"
+        what = "a region of " if of_region else "" if row is None else "one row of "
+        what += "this result" + " against an axis" * (request.axis is not None)
         raise InvalidInputError(f"{what} can be drawn as {' or '.join(possible)}, not as {kind}")
-    return kind or possible[0]
+    kind = kind or possible[0]
+    if kind == "map" and request.radial_range is None:
+        regions = regions or list(result.regions)
+    return kind, regions
 
 
-def _choose_row(result: "Result", row: int | None) -> int:
+def _choose_regions(result: Result, request: Request) -> list[str]:
+    if not result.regions:
+        raise InvalidInputError("the result has no region; `powder integrate --roi` makes one")
+    if request.row is not None or request.radial_range is not None:
+        raise InvalidInputError("a region is drawn for all rows, and has its own radial range")
+    one_of("quantity", request.quantity or "area", ("area", "centroid", "width"))
+    if request.roi is None:
+        return list(result.regions)
+    return [one_of("roi", request.roi, result.regions)]
+
+
+def _choose_row(result: Result, row: int | None) -> int:
     if row is None:
         row = int(np.argmax(result.status == 0))
         if result.status[row] != 0:
@@ -103,7 +127,7 @@ def _choose_row(result: "Result", row: int | None) -> int:
     return row
 
 
-def _choose_bins(result: "Result", radial_range: tuple[float, float] | None) -> slice:
+def _choose_bins(result: Result, radial_range: tuple[float, float] | None) -> slice:
     if radial_range is None:
         return slice(None)
     low, high = sorted(radial_range)
@@ -116,7 +140,7 @@ def _choose_bins(result: "Result", radial_range: tuple[float, float] | None) -> 
     return slice(inside[0], inside[-1] + 1)
 
 
-def _values(result: "Result", rows: int | slice, bins: slice) -> NDArray[np.float64]:
+def _values(result: Result, rows: int | slice, bins: slice) -> NDArray[np.float64]:
     """The intensity, with NaN where a bin is known to have no pixel."""
     values = np.array(result.intensity[rows, ..., bins], dtype=np.float64)
     if (unreached := result.unreached) is not None:
@@ -126,7 +150,7 @@ def _values(result: "Result", rows: int | slice, bins: slice) -> NDArray[np.floa
     return values
 
 
-def _pattern(ax: Axes, result: "Result", row: int, bins: slice, log: bool) -> None:
+def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
     radial, values = result.radial[bins], _values(result, row, bins)
     if log:
         values[values <= 0] = np.nan
@@ -146,35 +170,33 @@ def _pattern(ax: Axes, result: "Result", row: int, bins: slice, log: bool) -> No
     ax.margins(x=0)
     if len(radial) == 1:
         ax.set_xlim(*_bin_edges(result, "radial", bins))
-    _mark_lone_bin(ax.xaxis, result.radial)
+    mark_lone(ax.xaxis, result.radial)
     ax.grid(alpha=0.25)
     ax.set(xlabel=axis_label(result.unit), ylabel=_INTENSITY)
 
 
-def _waterfall(ax: Axes, result: "Result", bins: slice, log: bool) -> None:
+def _waterfall(ax: Axes, result: Result, along: RowAxis, bins: slice, log: bool) -> None:
     step = -(-len(result) // _MAX_WATERFALL_ROWS)
     rows = slice(None, None, step)
-    in_order = bool(np.all(np.diff(result.index) > 0))  # Those of a snake are not.
-    numbers = (result.index if in_order else np.arange(len(result)))[rows]
-    values = _values(result, rows, bins)
-    _image(ax, _bin_edges(result, "radial", bins), _edges(numbers), values, log, _INTENSITY)
-    _mark_lone_bin(ax.xaxis, result.radial)
-    label = ("Frame" if in_order else "Row") + (f" (one row in {step} is shown)" * (step > 1))
-    ax.set(xlabel=axis_label(result.unit), ylabel=label)
-    ax.yaxis.set_major_locator(_whole_numbers())
+    up = edges(along.places[rows])
+    image(ax, _bin_edges(result, "radial", bins), up, _values(result, rows, bins), log, _INTENSITY)
+    mark_lone(ax.xaxis, result.radial)
+    ax.set(xlabel=axis_label(result.unit), ylim=sorted(up[[0, -1]]))
+    label = along.label + f" (one row in {step} is shown)" * (step > 1)
+    replace(along, label=label).mark(ax.yaxis)
 
 
-def _cake(ax: Axes, result: "Result", row: int, bins: slice, log: bool) -> None:
+def _cake(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
     assert result.azimuthal is not None
-    edges = _bin_edges(result, "radial", bins), _bin_edges(result, "azimuth")
-    _image(ax, *edges, _values(result, row, bins), log, _INTENSITY)
+    sides = _bin_edges(result, "radial", bins), _bin_edges(result, "azimuth")
+    image(ax, *sides, _values(result, row, bins), log, _INTENSITY)
     ax.set(xlabel=axis_label(result.unit), ylabel=r"Azimuth $\chi$ (°)")
     ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 1.5, 3, 4.5, 6, 9, 10]))
-    _mark_lone_bin(ax.xaxis, result.radial)
-    _mark_lone_bin(ax.yaxis, result.azimuthal)
+    mark_lone(ax.xaxis, result.radial)
+    mark_lone(ax.yaxis, result.azimuthal)
 
 
-def _map(ax: Axes, result: Any, bins: slice, log: bool) -> None:
+def _mean_map(ax: Axes, result: Result, bins: slice, log: bool) -> None:
     means = np.empty(len(result))
     block = max(1, _BLOCK_VALUES // int(np.prod(result.intensity.shape[1:])))
     for first in range(0, len(result), block):
@@ -182,30 +204,63 @@ def _map(ax: Axes, result: Any, bins: slice, log: bool) -> None:
         values = values.reshape(len(values), -1)
         with np.errstate(invalid="ignore"):
             means[first : first + block] = np.nansum(values, 1) / np.isfinite(values).sum(1)
-    lines, columns = result.map_shape
-    edges = _edges(np.arange(columns)), _edges(np.arange(lines))
-    _image(ax, *edges, result.as_map(means), log, "Mean intensity")
-    ax.invert_yaxis()
+    _map(ax, result, means, log, "Mean intensity")
     radial = result.radial[bins]
     where = (
         f"from {radial[0]:.4g} to {radial[-1]:.4g}" if len(radial) > 1 else f"at {radial[0]:.4g}"
     )
-    ax.set(xlabel="Column", ylabel="Row", title=f"{axis_label(result.unit)} {where}")
-    if max(lines, columns) <= 4 * min(lines, columns):
+    ax.set_title(f"{axis_label(result.unit)} {where}")
+
+
+def _map(ax: Axes, result: Result, values: NDArray[Any], log: bool, label: str) -> None:
+    values = result.as_map(values)
+    if result.map_axes is None:
+        up, across = (edges(np.arange(count)) for count in values.shape)
+        image(ax, across, up, values, log, label)
+        ax.invert_yaxis()
+        ax.set(xlabel="Column", ylabel="Row")
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(_drawing.whole_numbers())
+    else:
+        orders = [np.argsort(motor.positions) for motor in result.map_axes]
+        up, across = (edges(np.sort(motor.positions)) for motor in result.map_axes)
+        image(ax, across, up, values[np.ix_(*orders)], log, label)
+        for side, motor in zip((ax.yaxis, ax.xaxis), result.map_axes, strict=True):
+            side.set_label_text(_drawing.with_units(motor.name, motor.units))
+            mark_lone(side, motor.positions)
+    alike = len({motor.units for motor in result.map_axes or ()}) < 2
+    if alike and max(np.ptp(up), np.ptp(across)) <= 4 * min(np.ptp(up), np.ptp(across)):
         ax.set_aspect("equal")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(_whole_numbers())
 
 
-def _whole_numbers() -> MaxNLocator:
-    return MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
-
-
-def _edges(centres: NDArray[Any], lone_width: float = 1) -> NDArray[np.float64]:
-    if len(centres) == 1:
-        return np.array([centres[0] - lone_width / 2, centres[0] + lone_width / 2])
-    middles = (centres[1:] + centres[:-1]) / 2
-    return np.concatenate([[2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]])
+def _region(ax: Axes, result: Result, name: str, request: Request) -> None:
+    region, quantity = result.regions[name], request.quantity or "area"
+    values, unit = getattr(region, quantity), axis_label(region.unit)
+    label = "Area" if quantity == "area" else f"{quantity.capitalize()}, {unit}"
+    ax.set_title(f"{plain(name)}: {unit} from {region.low:g} to {region.high:g}")
+    if request.kind == "map":
+        _map(ax, result, values, request.log, label)
+        return
+    along = RowAxis.of(result, request.axis, as_cells=False)
+    errors = region.area_errors if quantity == "area" else None
+    style: dict[str, Any] = {"markersize": 4 if len(values) < 200 else 1.5, "linewidth": 0.9}
+    style |= {"linestyle": "none" if along.names else "-", "rasterized": len(values) > 5000}
+    ax.errorbar(along.places, values, errors, marker="o", **style)
+    steps = np.diff(along.places[np.isfinite(along.places)])
+    if (steps > 0).any() and (steps < 0).any():  # The colours tell heating from cooling.
+        size = (style["markersize"] + 1) ** 2
+        rows = ax.scatter(along.places, values, size, np.arange(len(values)), zorder=3)
+        ax.figure.colorbar(rows, ax=ax, label="Row", pad=0.02, ticks=_drawing.whole_numbers())
+    if lacking := np.count_nonzero(~np.isfinite(along.places)):
+        along = replace(along, label=f"{along.label}; not known for {lacking} of the rows")
+    along.mark(ax.xaxis)
+    if along.names:
+        for text in ax.get_xticklabels():
+            text.set(rotation=30, horizontalalignment="right")
+    if request.log and (values > 0).any():
+        ax.set_yscale("log")
+    ax.grid(alpha=0.25)
+    ax.set_ylabel(label)
 
 
 def _bin_edges(result: Any, axis: str, bins: slice = slice(None)) -> NDArray[np.float64]:
@@ -217,35 +272,4 @@ def _bin_edges(result: Any, axis: str, bins: slice = slice(None)) -> NDArray[np.
     else:
         width = abs(centres[0]) / 1000 or 1e-3
     start, stop, _ = bins.indices(len(centres))
-    return _edges(centres, width)[start : stop + 1]
-
-
-def _mark_lone_bin(axis: Axis, centres: NDArray[Any]) -> None:
-    """The only tick on an axis of one bin is its centre, since its width may not be known."""
-    if len(centres) == 1:
-        axis.set_ticks(centres, [f"{centres[0]:.4g}"])
-
-
-def _image(
-    ax: Axes, across: NDArray[Any], up: NDArray[Any], values: NDArray[Any], log: bool, label: str
-) -> None:
-    """Between edges. Failed rows and empty bins are grey. A few hot bins do not set the colours."""
-    shown = values[np.isfinite(values)]
-    log = log and bool((shown > 0).any())
-    shown = shown[shown > 0] if log else shown
-    low, high = np.percentile(shown, [0.5, 99.9]) if len(shown) else (0, 1)
-    if low == high and len(shown):
-        low, high = shown.min(), shown.max()
-    if log:
-        values = np.maximum(values, low)  # A measured 0 is dark, not grey.
-    style: dict[str, Any] = {
-        "cmap": matplotlib.colormaps["viridis"].with_extremes(bad="0.85"),
-        "norm": (LogNorm if log else Normalize)(low, high),
-    }
-    image: Any
-    if all(np.allclose(np.diff(edges), edges[1] - edges[0], 1e-3, 0) for edges in (across, up)):
-        extent = (across[0], across[-1], up[0], up[-1])
-        image = ax.imshow(values, origin="lower", aspect="auto", extent=extent, **style)
-    else:
-        image = ax.pcolormesh(across, up, values, rasterized=True, **style)
-    ax.figure.colorbar(image, ax=ax, label=label, pad=0.02)
+    return edges(centres, width)[start : stop + 1]

@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -36,6 +36,49 @@ class FrameError:
     index: int
     status: FrameStatus
     message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The peak between `low` and `high`, in `unit`, over a straight baseline: a value a row."""
+
+    area: NDArray[np.float64]
+    area_errors: NDArray[np.float64]
+    centroid: NDArray[np.float64]
+    width: NDArray[np.float64]
+    low: float
+    high: float
+    unit: str
+
+
+QUANTITIES = ("area", "area_errors", "centroid", "width")
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """The pattern of which `scale` times was taken off each row."""
+
+    intensity: NDArray[np.float64]
+    sigma: NDArray[np.float64] | None
+    """None without an error model."""
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class MapAxis:
+    """Where the motor `name` stood for each line or each column of a map."""
+
+    name: str
+    units: str
+    positions: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The frames of each row, by `group_by`. Rows are in the order of their values."""
+
+    frames: NDArray[np.int64]
+    starts: NDArray[np.int64]  # Each row's place in `frames`.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,8 +116,19 @@ class Result:
     """Each row's monitor, summed over its good frames."""
     map_shape: tuple[int, int] | None = field(default=None, kw_only=True)
     """The rows and columns of a mesh scan. Its points are in lines, each from left to right."""
+    map_axes: tuple[MapAxis, MapAxis] | None = field(default=None, kw_only=True)
+    """Those of the rows and of the columns, where the map's motors are known."""
+    metadata: dict[str, NDArray[Any]] = field(default_factory=dict, kw_only=True)
+    """The kept values, one a row: numbers, or texts. One that is not known is NaN or empty."""
+    metadata_units: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """For each of those. Empty where they are not known."""
+    regions: dict[str, Region] = field(default_factory=dict, kw_only=True)
+    """By the names of the option `roi`."""
+    background: Background | None = field(default=None, kw_only=True)
+    """It is off `intensity` and in `sigma` already, while the sums are those of the sample."""
     others: tuple["Result", ...] = field(default=(), kw_only=True)
     """From `powderd.integrate`: those of further geometries, such as `with_pattern`'s cake."""
+    _groups: Groups | None = field(default=None, kw_only=True)
     _notes: dict[str, Any] = field(default_factory=dict, kw_only=True)  # What else a file records.
 
     @property
@@ -116,29 +170,59 @@ class Result:
             raise InvalidInputError(f"the map has {len(self)} points, the values {array.shape}")
         return array.reshape(self.map_shape + array.shape[1:])
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Writes NeXus (.h5, .nxs), or a text file of each row, as `powder integrate` would.
+    def unsubtracted(self) -> "Result":
+        """The sample's patterns, with the background put back, and without the regions.
 
-        .xy and .xye need the unit 2th_deg, .qye needs q_A^-1, and .dat takes any. .xye and .qye
-        need an error model, and .dat has sigma only with one. Only `force` replaces a result, and
-        nothing replaces an input. The times in a bridge's result are not written.
+        A bin in which the background is NaN stays NaN.
+        """
+        if (taken := self.background) is None:
+            raise InvalidInputError(
+                "this result has no background; the option `background` makes one"
+            )
+        kind = self.intensity.dtype
+        outputs = {"intensity": (self.intensity + taken.scale * taken.intensity).astype(kind)}
+        if taken.sigma is not None:
+            variance = np.square(self.sigma, dtype=np.float64) - (taken.scale * taken.sigma) ** 2
+            outputs["sigma"] = np.sqrt(np.maximum(variance, 0)).astype(kind)
+        return replace(
+            self,
+            outputs=self.outputs | outputs,
+            background=None,
+            regions={},
+            settings={k: v for k, v in self.settings.items() if not k.startswith("background")},
+            others=tuple(each.unsubtracted() for each in self.others),
+        )
+
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Writes NeXus (.h5, .nxs), or a file of each row, as `powder export` would.
+
+        The endings are those of the option `output`. Most formats need an error model. Only `force`
+        replaces a result, and nothing replaces an input. The times in a bridge's result are not
+        written.
         """
         from ._save import save
 
         save(self, os.fsdecode(path), force)
 
     def to_xarray(self) -> "xarray.Dataset":
-        """The outputs by frame, azimuthal and radial, with the rows' status. Needs xarray."""
+        """The outputs by frame, azimuthal and radial, with the rows' status. Needs xarray.
+
+        Kept values are coordinates, with "kept_" before a name that is taken. A region "peak" gives
+        "peak_area" and so on.
+        """
         from ._xarray import to_xarray
 
         return to_xarray(self)
 
     def plot(
         self,
-        kind: Literal["pattern", "waterfall", "cake", "map"] | None = None,
+        kind: Literal["pattern", "waterfall", "cake", "map", "region"] | None = None,
         *,
         row: int | None = None,
         radial_range: tuple[float, float] | None = None,
+        axis: str | None = None,
+        roi: str | None = None,
+        quantity: Literal["area", "centroid", "width"] | None = None,
         log: bool = False,
         ax: "Axes | None" = None,
     ) -> "Axes":
@@ -147,10 +231,14 @@ class Result:
         A pattern, with its error band, and a cake show one `row`: by default the first good one.
         A waterfall shows all rows, and a map each point's mean intensity within `radial_range`.
         The default `kind` is the one that suits the result. `log` scales the intensity.
-        """
-        from ._plot import plot
 
-        return plot(self, kind, row, radial_range, log, ax)
+        `axis` names a kept value, which takes the place of the frame's number: by default the one
+        that the result is grouped by. `roi` draws the `quantity` of a region, as a map or against
+        that axis. A map shows its regions by default: all in a new figure, or the first on `ax`.
+        """
+        from ._plot import Request, plot
+
+        return plot(self, Request(kind, row, radial_range, axis, roi, quantity, log), ax)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -158,6 +246,13 @@ class Result:
     def __repr__(self) -> str:
         outputs = ", ".join(self.outputs)
         return f"<powderd.Result: {len(self)} rows of {outputs}; {len(self.errors)} frames failed>"
+
+    def _columns(self) -> list[NDArray[Any]]:
+        """Every array that has an entry for each row."""
+        peaks = [getattr(each, name) for each in self.regions.values() for name in QUANTITIES]
+        own: list[Any] = [self.index, self.status, self.good_frames, self.invalid_pixels]
+        own += [] if self.monitor is None else [self.monitor]
+        return [*own, *self.outputs.values(), *self.metadata.values(), *peaks]
 
     def _output(self, name: str) -> Floats:
         if name not in self.outputs:
@@ -172,17 +267,21 @@ def concatenate(parts: Sequence[Result]) -> Result:
     """The rows of one or more results of a geometry, in turn."""
     if len(parts) == 1:
         return parts[0]
+    first = parts[0]
+
+    def joined(names: Iterable[str], holders: Sequence[Any], get: Any = getattr) -> dict[str, Any]:
+        return {name: np.concatenate([get(each, name) for each in holders]) for name in names}
+
     names = ["index", "status", "good_frames", "invalid_pixels"]
     names += ["monitor"] * all(part.monitor is not None for part in parts)
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts]) for name in names
-    }
     return replace(
-        parts[0],
+        first,
         errors=tuple(error for part in parts for error in part.errors),
-        outputs={
-            name: np.concatenate([part.outputs[name] for part in parts])
-            for name in parts[0].outputs
+        outputs=joined(first.outputs, [part.outputs for part in parts], dict.get),
+        metadata=joined(first.metadata, [part.metadata for part in parts], dict.get),
+        regions={
+            name: replace(region, **joined(QUANTITIES, [part.regions[name] for part in parts]))
+            for name, region in first.regions.items()
         },
-        **columns,
+        **joined(names, parts),
     )

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._errors import with_keywords
-from ._result import Floats, FrameError, FrameStatus, Result, concatenate
+from ._result import (
+    Background,
+    Floats,
+    FrameError,
+    FrameStatus,
+    Groups,
+    Region,
+    Result,
+    concatenate,
+)
 
 log = logging.getLogger("powderd")
 
@@ -83,6 +92,44 @@ def _shared(description: _core.Description, axes: Axes) -> dict[str, Any]:
     }
 
 
+class _Extras:
+    """Reads the metadata, regions, groups and background, which only `powderd.integrate` has."""
+
+    def __init__(self, description: _core.Description, axes: Sequence[Axes]) -> None:
+        self._fields = description.metadata
+        # The last is for a row that has none.
+        self._texts = [np.array([*each.texts, ""]) for each in self._fields]
+        self._regions = description.regions
+        self._unit = next((each.unit for each in axes if each.azimuthal is None), "")
+        groups = description.groups()
+        common = {
+            "metadata_units": {each.name: each.units for each in self._fields},
+            "_groups": groups and Groups(*(np.array(each, np.int64) for each in groups)),
+        }
+        self._shared: list[dict[str, Any]] = [dict(common) for _ in axes]
+        for shared, own, taken in zip(self._shared, axes, description.background, strict=False):
+            sigma = sigma.reshape(own.shape) if len(sigma := taken.sigma()) else None
+            intensity = taken.intensity().reshape(own.shape)
+            shared["background"] = Background(intensity, sigma, description.background_scale)
+
+    def of(self, rows: _core.Rows, count: int, geometry: int) -> dict[str, Any]:
+        metadata, regions = {}, {}
+        for place, (each, texts) in enumerate(zip(self._fields, self._texts, strict=True)):
+            values = (
+                rows.metadata(place) if each.constant is None else np.full(count, each.constant)
+            )
+            is_text = len(texts) > 1
+            metadata[each.name] = (
+                texts[np.nan_to_num(values, nan=-1).astype(int)] if is_text else values
+            )
+        for place, region in enumerate(self._regions):
+            area, errors, centroid, width = rows.peaks(place).T.copy()
+            regions[region.name] = Region(
+                area, errors, centroid, width, region.low, region.high, self._unit
+            )
+        return self._shared[geometry] | {"metadata": metadata, "regions": regions}
+
+
 def log_line(line: str) -> None:
     """`line` starts with "note: " or "warning: "."""
     kind, _, text = line.partition(": ")
@@ -119,6 +166,7 @@ class Reader:
                 self._has_monitor |= event.monitor_applied
                 self._axes = self._known or [Axes.of(each) for each in event.geometries]
                 self._fields = [_shared(event, axes) for axes in self._axes]
+                self._extras = _Extras(event, self._axes)
         return batches
 
     def __iter__(self) -> Iterator[list[Result]]:
@@ -149,6 +197,7 @@ class Reader:
                         for name in self._names or outputs
                     },
                     monitor=monitor,
+                    **self._extras.of(rows, len(status), number),
                     **fields,
                 )
             )

@@ -150,9 +150,8 @@ def _on_a_daemon(daemons: Daemons, work: Callable[[_Connection], T]) -> T:
     return work(_connection(everyone, daemons))
 
 
-def inspect(location: str, channel: int | str | None, monitor: str | None) -> File:
-    file = location if os.path.exists(location) else location.partition("::")[0]
-    return File(*resolve(location, channel, None, monitor and f"{file}::{monitor}"))
+def inspect(location: str, channel: int | str | None, values: dict[str, Any]) -> File:
+    return File(*resolve(location, channel, None, **values))
 
 
 def prepare(daemons: Daemons, poni: Any, options: dict[str, Any]) -> tuple[Plan, tuple[str, ...]]:

@@ -10,7 +10,7 @@ import math
 import operator
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -108,11 +108,12 @@ def integrate(
 ) -> Patterns:
     """Has the workers look at `files` and build the geometry now, and integrate when asked.
 
-    Each file is an HDF5 path or FILE::DATASET; `dataset` names the frames in all that name none.
-    They are read as by `powderd.chunks`, with `channel`.
+    Each file is a scan, which is read as by `powderd.chunks`, with `channel`: FILE, FILE::DATASET,
+    or a folder or pattern of images. `dataset` names the frames in all that name none.
     `geometry` is what `Client.register` takes, or a Geometry. `options` are those of
     `Client.register` and `Geometry.stream`, but for `shape` and `dtype`, which the files give.
-    `monitor` is a number, a value for each frame of all files, or a dataset's path in each file.
+    `monitor` and `table` are as for `powderd.integrate`: names, datasets and arithmetic are looked
+    up in each file, while an array has a value for each frame of all files.
     Groups of `merge` frames start afresh in each file. The default `priority` is bulk.
 
     A worker uses the daemon at `server`: by default the `powderd.server` of that worker's Dask
@@ -128,7 +129,12 @@ def integrate(
             building["mask_only"] = options["mask_only"]
     if isinstance(geometry, Geometry) and "orientation" in building:
         options["orientation"] = building.pop("orientation")
-    monitor = options.pop("monitor", None)
+    given, table = options.pop("monitor", None), options.pop("table", None)
+    factors = [] if given is None else _keywords.factors(given)
+    values = {"monitor": [each for each in factors if _keywords.is_path(each)] or None}
+    if table is not None:
+        tables = table if isinstance(table, list | tuple) else [table]
+        values["table"] = [os.path.abspath(each) for each in tables]
     if "dtype" in options:
         raise TypeError("unexpected keyword argument 'dtype': the files give the pixel type")
     options["priority"] = options.get("priority") or "bulk"
@@ -148,21 +154,14 @@ def integrate(
     if isinstance(geometry, str | bytes | os.PathLike):
         geometry = read_poni(geometry)
 
-    found = _inspect(files, dataset, channel, monitor if isinstance(monitor, str) else None)
+    found = _inspect(files, dataset, channel, values)
     shapes = {file.scan.name: file.scan.shape[1:] for file in found}
     plan = _plan(daemons, geometry, {**building, "shape": found[0].scan.shape[1:]})
     for path, shape in shapes.items():
         same_shape(f"a frame of {path}", shape, plan.shape)
     for file in found:
         warn_of_remarks(file.scan)
-    total = sum(len(file.scan) for file in found)
-    if isinstance(monitor, str):
-        monitor = np.concatenate([file.monitor for file in found])
-    if isinstance(monitor, Iterable):
-        monitor = np.array(monitor if hasattr(monitor, "ndim") else list(monitor), np.float64)
-        if monitor.shape not in ((), (total,)):
-            raise InvalidInputError(f"the monitor has {monitor.size} values for {total} frames")
-        monitor = np.broadcast_to(monitor, total)
+    monitor = _monitor(factors, found)
 
     step = _frames_per_task(frames_per_task, plan, chosen)
     name = f"powderd-{uuid.uuid4().hex}"  # Not a digest: the files may change.
@@ -174,16 +173,32 @@ def integrate(
         frames = len(file.scan)
         scan = replace(file.scan, absent_files=(), gaps=None, _remarks=())  # For each task.
         for start in range(0, frames, step):
-            part, values = range(start, min(start + step, frames)), monitor
-            if isinstance(monitor, np.ndarray):
-                values = monitor[before + part.start : before + part.stop]
-            task = _Bound(_tasks.integrate, daemons, scan[part.start : part.stop], values, options)
+            part = range(start, min(start + step, frames))
+            own = None if monitor is None else monitor[before + part.start : before + part.stop]
+            task = _Bound(_tasks.integrate, daemons, scan[part.start : part.stop], own, options)
             graph[name, len(rows)] = (task, f"geometry-{name}")
             rows.append(math.ceil(len(part) / chosen.merge))
         offsets.append(offsets[-1] + math.ceil(frames / chosen.merge))
         before += frames
     absent = tuple(dict.fromkeys(path for file in found for path in file.scan.absent_files))
     return _patterns(graph, name, rows, offsets, absent, plan, chosen)
+
+
+def _monitor(factors: Sequence[Any], files: Sequence[_tasks.File]) -> NDArray[np.float64] | None:
+    """For each frame of all files."""
+    total = sum(len(file.scan) for file in files)
+    product = np.ones(total)
+    if any(map(_keywords.is_path, factors)):
+        product = np.concatenate([file.monitor for file in files])
+    for each in factors:
+        if not _keywords.is_path(each):
+            is_lazy = isinstance(each, Iterable) and not hasattr(each, "ndim")
+            array = np.array(list(each) if is_lazy else each, np.float64)
+            if array.ndim and array.size != total:
+                raise InvalidInputError(f"the monitor has {array.size} values for {total} frames")
+            # Two that are negative must not make a good one.
+            product *= np.where(array > 0, array, np.nan).ravel()
+    return product if factors else None
 
 
 class _Bound:
@@ -204,7 +219,7 @@ def _now(name: str, calls: Iterable[_Bound]) -> tuple[Any, ...]:
 
 
 def _inspect(
-    files: Any, dataset: str | None, channel: int | str | None, monitor: str | None
+    files: Any, dataset: str | None, channel: int | str | None, values: dict[str, Any]
 ) -> tuple[_tasks.File, ...]:
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not paths:
@@ -212,9 +227,9 @@ def _inspect(
     locations = []
     for path, mark, inner in (os.fsdecode(path).partition("::") for path in paths):
         # The workers may have another working directory.
-        whole = os.path.join(os.getcwd(), path)
+        whole = path if path.startswith(("silx:", "fabio:")) else os.path.join(os.getcwd(), path)
         locations.append(f"{whole}::{dataset}" if dataset and not mark else whole + mark + inner)
-    return _now("inspect", (_Bound(_tasks.inspect, each, channel, monitor) for each in locations))
+    return _now("inspect", (_Bound(_tasks.inspect, each, channel, values) for each in locations))
 
 
 def _plan(daemons: _tasks.Daemons, geometry: Any, options: dict[str, Any]) -> _tasks.Plan:

@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 
 from .. import __version__, _keywords
 from .._addresses import DEFAULT_ADDRESS, split_addresses
+from .._checks import printable
 from .._errors import Error, InvalidInputError
 from .flags import DAEMON, add_options, keywords
-from .say import printable, say
+from .say import say
 
 _GEOMETRY = _keywords.GEOMETRY | {"poni"}
-_JOB = _GEOMETRY | _keywords.names("scan", "pixels") | {"error_model", "empty", "devices"}
-_JOB |= {"monitor", "table"}
+_JOB = _GEOMETRY | _keywords.names("scan", "pixels")
+_JOB |= {"monitor", "table", "error_model", "empty", "devices"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,11 +39,14 @@ def _add_plot_flags(parser: argparse.ArgumentParser) -> None:
     add("result", metavar="RESULT", help="a NeXus file of `powder integrate` or `powder bridge`")
     add("-o", "--output", metavar="FILE", help="a .png, .pdf or .svg (default: open a window)")
     add("--force", action="store_true", help="replace the picture if it exists")
-    kinds = ("pattern", "waterfall", "cake", "map")
+    kinds = ("pattern", "waterfall", "cake", "map", "region")
     add("--kind", choices=kinds, help="(default: the one that suits the result)")
     add("--row", type=int, metavar="N", help="of a pattern or cake (default: the first good one)")
     add("--entry", metavar="NAME", help="one of several results, such as azint2d")
     add("--radial-range", type=float, nargs=2, metavar=("LO", "HI"), help="only these bins")
+    add("--axis", metavar="NAME", help="a kept value, in place of the frame's number")
+    add("--roi", metavar="NAME", help="draw this region: as a map, or against the frame or --axis")
+    add("--quantity", choices=("area", "centroid", "width"), help="of a region (default: area)")
     add("--log", action="store_true", help="a logarithmic scale of intensity")
     add("--partial", action="store_true", help="draw what an unfinished file holds")
 

@@ -2,22 +2,23 @@
 
 import argparse
 import io
+from dataclasses import fields
 from pathlib import Path
 
 from .._errors import InvalidInputError
 from .._load import load
-from .._plot import FIGURE_SIZE
+from .._plot import FIGURE_SIZE, Request, plot
 
 
 def run(flags: argparse.Namespace) -> int:
     from matplotlib.figure import Figure
 
     result = load(flags.result, flags.entry, partial=flags.partial)
-    options = {"row": flags.row, "radial_range": flags.radial_range, "log": flags.log}
+    request = Request(**{each.name: getattr(flags, each.name) for each in fields(Request)})
     if flags.output is None:
         from matplotlib import pyplot
 
-        if result.plot(flags.kind, **options).figure.canvas.required_interactive_framework is None:
+        if plot(result, request).figure.canvas.required_interactive_framework is None:
             raise InvalidInputError("there is no screen to draw on; name a picture file with -o")
         pyplot.show()
         return 0
@@ -31,7 +32,7 @@ def run(flags: argparse.Namespace) -> int:
     form = output.suffix[1:].lower()
     if form not in figure.canvas.get_supported_filetypes():
         raise InvalidInputError(f"{output} names no kind of picture; end it in .png, .pdf or .svg")
-    result.plot(flags.kind, ax=figure.add_subplot(), **options)
+    plot(result, request, figure)
     picture = io.BytesIO()
     figure.savefig(picture, format=form, dpi=150)
     output.write_bytes(picture.getvalue())
