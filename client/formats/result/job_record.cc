@@ -25,6 +25,7 @@ using Entries = std::vector<std::pair<std::string, std::string>>;
 
 constexpr char kGeometry[] = "the geometry";
 constexpr char kStored[] = "what is stored";
+constexpr char kKept[] = "what is kept";
 constexpr size_t kLongestShownValue = 160;
 constexpr size_t kMaxShownDifferences = 5;
 
@@ -41,10 +42,55 @@ std::string Text(const std::vector<T>& values) {
                        [](std::string* text, const T& value) { *text += Text(value); });
 }
 
+template <typename T>
+std::string ChecksumOf(std::span<const T> values) {
+  return absl::StrCat(
+      absl::Hex(crc32_z(0, reinterpret_cast<const Bytef*>(values.data()), values.size_bytes())));
+}
+
+// The values of the metadata are no part of the description, but for its stamps.
+void RecordMetadata(const ResultDescription& description, Entries& entries) {
+  std::vector<std::string> names;
+  for (const MetadataField& field : description.metadata) {
+    names.push_back(field.name);
+    if (!field.units.empty()) entries.emplace_back("the unit of " + field.name, field.units);
+    if (field.constant) entries.emplace_back("the value of " + field.name, Text(*field.constant));
+    if (field.texts.empty()) continue;
+    const std::string texts = absl::StrJoin(field.texts, absl::string_view("\0", 1));
+    entries.emplace_back("the checksum of the texts of " + field.name, ChecksumOf<char>(texts));
+  }
+  if (!names.empty()) entries.emplace_back(kKept, Text(names));
+}
+
+void RecordGroups(const Grouping& groups, Entries& entries) {
+  std::vector<uint64_t> all = groups.ids();
+  for (uint64_t row = 0; row < groups.rows(); ++row) all.push_back(groups.Start(row));
+  entries.emplace_back("the checksum of the groups", ChecksumOf<uint64_t>(all));
+}
+
+void RecordAnalysis(const ResultDescription& description, Entries& entries) {
+  std::vector<std::string> words;
+  for (const Region& region : description.regions) {
+    words.push_back(absl::StrCat(region.name, " ", Text(region.low), " ", Text(region.high)));
+  }
+  if (!words.empty()) entries.emplace_back("the choice of regions", Text(words));
+  if (description.background.empty()) return;
+  words.clear();
+  for (const BackgroundPattern& pattern : description.background) {
+    words.push_back(Checksum(pattern.intensity) + Checksum(pattern.sigma));
+  }
+  entries.emplace_back("the checksum of the pattern of the background", Text(words));
+  entries.emplace_back("the scale of the background", Text(description.background_scale));
+}
+
+// Users choose parts of the names, so one may come again. It then gets a number.
 Entries Parse(const std::string& record) {
   Entries entries;
+  std::map<std::string, int> uses;
   for (const absl::string_view line : absl::StrSplit(record, '\n', absl::SkipEmpty())) {
-    entries.emplace_back(std::pair<std::string, std::string>(absl::StrSplit(line, '\t')));
+    std::string& name =
+        entries.emplace_back(std::pair<std::string, std::string>(absl::StrSplit(line, '\t'))).first;
+    if (const int use = ++uses[name]; use > 1) absl::StrAppend(&name, " (", use, ")");
   }
   return entries;
 }
@@ -62,9 +108,9 @@ std::string Difference(const std::string& name, const std::string& was, const st
 }  // namespace
 
 std::string JobRecord(const ResultDescription& description) {
-  std::string record;
-  const auto add = [&record](const std::string& name, const std::string& value) {
-    absl::StrAppend(&record, absl::CEscape(name), "\t", absl::CEscape(value), "\n");
+  Entries entries;
+  const auto add = [&entries](std::string name, std::string value) {
+    entries.emplace_back(std::move(name), std::move(value));
   };
   for (const auto& [name, value] : description.settings) {
     add(name, std::visit([](const auto& held) { return Text(held); }, value));
@@ -80,10 +126,17 @@ std::string JobRecord(const ResultDescription& description) {
                    description.first_frame + description.frames * description.frame_step, ":",
                    description.frame_step));
   if (description.merge > 1) add("the size of a group", absl::StrCat(description.merge));
+  if (description.groups) RecordGroups(*description.groups, entries);
   if (const auto& map = description.map) {
     add("map", absl::StrCat(map->rows, " x ", map->columns));
     add("snake", Text(map->snake));
+    for (const MapAxis& axis : map->axes) {
+      add("an axis of the map",
+          absl::StrCat(axis.name, " with checksum ", Checksum(axis.positions)));
+    }
   }
+  RecordAnalysis(description, entries);
+  RecordMetadata(description, entries);
   if (description.no_dummy) add("no_dummy", "true");
   if (const auto& dummy = description.dummy) {
     add("dummy", Text(dummy->value));
@@ -94,6 +147,10 @@ std::string JobRecord(const ResultDescription& description) {
   words.clear();
   for (const client::Geometry& geometry : description.geometries) words.push_back(geometry.name);
   add(kGeometry, Text(words));
+  std::string record;
+  for (const auto& [name, value] : entries) {
+    absl::StrAppend(&record, absl::CEscape(name), "\t", absl::CEscape(value), "\n");
+  }
   return record;
 }
 
@@ -117,6 +174,9 @@ absl::Status CheckSameJob(const std::string& path, const std::string& earlier,
     unmatched.erase(name);
     const auto found = before.find(name);
     if (found != before.end() && found->second == value) continue;
+    if (name == kKept && found == before.end()) {
+      return CannotResume(path, "it was begun without metadata, as by an earlier release");
+    }
     if (name == kGeometry) {
       other_geometry = true;
     } else {
@@ -148,10 +208,7 @@ std::string AbsolutePath(const std::string& path) {
   return clean;
 }
 
-std::string Checksum(std::span<const double> values) {
-  return absl::StrCat(
-      absl::Hex(crc32_z(0, reinterpret_cast<const Bytef*>(values.data()), values.size_bytes())));
-}
+std::string Checksum(std::span<const double> values) { return ChecksumOf(values); }
 
 std::string FileStamp(const std::string& path) {
   struct stat info = {};

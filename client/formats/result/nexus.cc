@@ -3,8 +3,18 @@
 #include <algorithm>
 #include <span>
 
+#include "absl/strings/str_replace.h"
+
 namespace powderd::formats {
 namespace {
+
+Handle TextType(size_t bytes) {
+  Handle type(H5Tcopy(H5T_C_S1));
+  H5Tset_size(type.id(), bytes);
+  H5Tset_cset(type.id(), H5T_CSET_UTF8);
+  if (bytes != H5T_VARIABLE) H5Tset_strpad(type.id(), H5T_STR_NULLPAD);
+  return type;
+}
 
 // A Value as HDF5 takes it. It points into the value.
 class Encoded {
@@ -39,9 +49,7 @@ class Encoded {
   void SetAll(std::span<const double> values) { SetData(H5T_NATIVE_DOUBLE, values.data()); }
   void SetAll(std::span<const std::string> texts) {
     for (const std::string& text : texts) texts_.push_back(text.c_str());
-    SetData(H5T_C_S1, static_cast<const void*>(texts_.data()));
-    H5Tset_size(type(), H5T_VARIABLE);
-    H5Tset_cset(type(), H5T_CSET_UTF8);
+    SetData(TextType(H5T_VARIABLE).id(), static_cast<const void*>(texts_.data()));
   }
   void SetData(hid_t type, const void* data) {
     type_ = Handle(H5Tcopy(type));
@@ -56,6 +64,15 @@ class Encoded {
 };
 
 }  // namespace
+
+size_t Table::row_bytes() const {
+  if (text_bytes == 0) return Volume(row_shape) * type.bytes;
+  return text_bytes == kAnyLength ? kReferenceBytes : text_bytes;
+}
+
+Handle Table::StoredType() const {
+  return text_bytes == 0 ? Handle(H5Tcopy(Hdf5Type(type))) : TextType(text_bytes);
+}
 
 Dimensions Table::Shape(hsize_t rows) const {
   Dimensions shape = {rows};
@@ -80,13 +97,25 @@ void NexusBuilder::AddGroup(const std::string& path, const std::string& nexus_cl
   AddAttribute(path, "NX_class", nexus_class);
 }
 
-void NexusBuilder::AddField(const std::string& path, const Value& value, bool as_row) {
+void NexusBuilder::AddValues(const std::string& path, hid_t type, hid_t space, const void* values) {
   if (!status_.ok()) return;
+  const Handle field(
+      Check(H5Dcreate2(file_, path.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
+  if (!field.valid() || values == nullptr) return;
+  Check(H5Dwrite(field.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+}
+
+void NexusBuilder::AddField(const std::string& path, const Value& value, bool as_row) {
   const Encoded encoded(value, as_row);
-  const Handle field(Check(H5Dcreate2(file_, path.c_str(), encoded.type(), encoded.space(),
-                                      H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT)));
-  if (!field.valid() || encoded.data() == nullptr) return;
-  Check(H5Dwrite(field.id(), encoded.type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, encoded.data()));
+  AddValues(path, encoded.type(), encoded.space(), encoded.data());
+}
+
+void NexusBuilder::AddArray(const std::string& path, const std::vector<double>& values,
+                            const Dimensions& shape) {
+  if (values.size() != Volume(shape)) {
+    status_.Update(absl::InternalError(path + " does not have its shape"));
+  }
+  AddValues(path, H5T_NATIVE_DOUBLE, SimpleSpace(shape).id(), values.data());
 }
 
 void NexusBuilder::AddAttribute(const std::string& path, const std::string& name,
@@ -104,20 +133,32 @@ void NexusBuilder::AddLink(const std::string& path, const std::string& target) {
   Check(H5Lcreate_hard(file_, target.c_str(), file_, path.c_str(), H5P_DEFAULT, H5P_DEFAULT));
 }
 
-void NexusBuilder::AddDataset(const std::string& path, hid_t type, const Handle& space,
+void NexusBuilder::AddDataset(const std::string& path, const Table& table, const Handle& space,
                               const Handle& properties) {
   if (!status_.ok()) return;
-  Handle dataset(Check(H5Dcreate2(file_, path.c_str(), type, space.id(), H5P_DEFAULT,
-                                  properties.id(), H5P_DEFAULT)));
+  Handle dataset(Check(H5Dcreate2(file_, path.c_str(), table.StoredType().id(), space.id(),
+                                  H5P_DEFAULT, properties.id(), H5P_DEFAULT)));
   Check(dataset.Close() ? 0 : -1);
 }
 
 void NexusBuilder::AddFixedTable(const Table& table, uint64_t rows, std::optional<double> fill) {
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
   Check(H5Pset_alloc_time(properties.id(), H5D_ALLOC_TIME_EARLY));
-  Check(H5Pset_fill_time(properties.id(), fill ? H5D_FILL_TIME_ALLOC : H5D_FILL_TIME_NEVER));
+  // HDF5 follows a reference, so none may be undefined.
+  const bool filled = fill || table.text_bytes == Table::kAnyLength;
+  Check(H5Pset_fill_time(properties.id(), filled ? H5D_FILL_TIME_ALLOC : H5D_FILL_TIME_NEVER));
   if (fill) Check(H5Pset_fill_value(properties.id(), H5T_NATIVE_DOUBLE, &*fill));
-  AddDataset(table.path, Hdf5Type(table.type), SimpleSpace(table.Shape(rows)), properties);
+  AddDataset(table.path, table, SimpleSpace(table.Shape(rows)), properties);
+}
+
+void NexusBuilder::AddConstantTable(const Table& table, uint64_t rows, const Value& value) {
+  const std::string* text = std::get_if<std::string>(&value);
+  const void* fill = std::get_if<double>(&value);
+  if (text != nullptr) fill = text->c_str();
+  const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
+  Check(H5Pset_alloc_time(properties.id(), H5D_ALLOC_TIME_LATE));
+  Check(H5Pset_fill_value(properties.id(), table.StoredType().id(), fill));
+  AddDataset(table.path, table, SimpleSpace(table.Shape(rows)), properties);
 }
 
 void NexusBuilder::AddGrowingTable(const Table& table, double fill) {
@@ -128,10 +169,10 @@ void NexusBuilder::AddGrowingTable(const Table& table, double fill) {
   const int rank = static_cast<int>(chunk.size());
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
   Check(H5Pset_chunk(properties.id(), rank, chunk.data()));
-  Check(H5Pset_fill_value(properties.id(), H5T_NATIVE_DOUBLE, &fill));
+  if (table.text_bytes == 0) Check(H5Pset_fill_value(properties.id(), H5T_NATIVE_DOUBLE, &fill));
   const Handle space(
       Check(H5Screate_simple(rank, table.Shape(0).data(), table.Shape(H5S_UNLIMITED).data())));
-  AddDataset(table.path, Hdf5Type(table.type), space, properties);
+  AddDataset(table.path, table, space, properties);
 }
 
 void NexusBuilder::AddGrid(const std::string& path, const Table& table, uint64_t lines,
@@ -141,9 +182,10 @@ void NexusBuilder::AddGrid(const std::string& path, const Table& table, uint64_t
   const Handle grid = SimpleSpace(shape);
   const Handle rows = SimpleSpace(table.Shape(lines * columns));
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
-  // "." is this file, under whatever name.
-  Check(H5Pset_virtual(properties.id(), grid.id(), ".", table.path.c_str(), rows.id()));
-  AddDataset(path, Hdf5Type(table.type), grid, properties);
+  // "." is this file, under whatever name. A lone % would begin a pattern of names.
+  const std::string source = absl::StrReplaceAll(table.path, {{"%", "%%"}});
+  Check(H5Pset_virtual(properties.id(), grid.id(), ".", source.c_str(), rows.id()));
+  AddDataset(path, table, grid, properties);
 }
 
 }  // namespace powderd::formats

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "client/formats/hdf5/dataspace.h"
@@ -13,12 +14,19 @@ namespace powderd::formats {
 
 // A field that is filled row by row, after the file's structure is made.
 struct Table {
+  // As `text_bytes`: each row is HDF5's reference to a text of any length elsewhere in the file.
+  static constexpr size_t kAnyLength = H5T_VARIABLE;
+  static constexpr size_t kReferenceBytes = 16;
+
   std::string path{};
   NumberType type{};
   Dimensions row_shape{};  // Empty for one value a row.
+  size_t text_bytes = 0;   // Unless 0, a row is no number but UTF-8 text, padded with zeros.
 
-  size_t row_bytes() const { return Volume(row_shape) * type.bytes; }
+  size_t row_bytes() const;
   Dimensions Shape(hsize_t rows) const;
+  // The caller holds an Hdf5Lock.
+  Handle StoredType() const;
 };
 
 // Objects are named by their full paths. The first failure is kept in status(), and later calls do
@@ -33,19 +41,24 @@ class NexusBuilder {
   void AddGroup(const std::string& path, const std::string& nexus_class, bool ordered = false);
   // With `as_row`, a list has the shape 1 x N.
   void AddField(const std::string& path, const Value& value, bool as_row = false);
+  void AddArray(const std::string& path, const std::vector<double>& values,
+                const Dimensions& shape);
   void AddAttribute(const std::string& path, const std::string& name, const Value& value);
   void AddLink(const std::string& path, const std::string& target);
 
   // Reserves the rows in one piece of the file, where they can be written without HDF5. They hold
   // `fill`, or else nothing that is defined.
   void AddFixedTable(const Table& table, uint64_t rows, std::optional<double> fill);
-  // Starts with no rows. Those that are never written hold `fill`.
+  // Takes no room: every row reads as `value`, which is a double or a text of the table's width.
+  void AddConstantTable(const Table& table, uint64_t rows, const Value& value);
+  // Starts with no rows. Those that are never written hold `fill`, or an empty text.
   void AddGrowingTable(const Table& table, double fill);
   // Shows a fixed table, with no copy, as `lines` x `columns` of its rows.
   void AddGrid(const std::string& path, const Table& table, uint64_t lines, uint64_t columns);
 
  private:
-  void AddDataset(const std::string& path, hid_t type, const Handle& space,
+  void AddValues(const std::string& path, hid_t type, hid_t space, const void* values);
+  void AddDataset(const std::string& path, const Table& table, const Handle& space,
                   const Handle& properties);
   // Notes a negative result as a failure, and passes the result on.
   hid_t Check(hid_t result);

@@ -54,12 +54,12 @@ absl::StatusOr<Stored> CountStored(const Object& file, const ResultDescription& 
          status[rows - 1] == static_cast<uint8_t>(client::FrameStatus::kMissing)) {
     --rows;
   }
-  const bool merged = description.merge > 1;
+  const bool merged = description.merges();
   if (merged) {
     POWDERD_ASSIGN_OR_RETURN(
         status, ReadStatus(file, "/entry/input_frames/status", known(description.frames)));
   }
-  for (uint64_t k = 0; k < std::min<uint64_t>(rows * description.merge, status.size()); ++k) {
+  for (uint64_t k = 0; k < std::min<uint64_t>(description.Start(rows), status.size()); ++k) {
     stored.frames.Add(
         static_cast<client::FrameStatus>(status[merged ? k : StoredRow(description, k)]));
   }
@@ -111,7 +111,9 @@ class NexusFile final : public ResultFile {
         description_(description),
         columns_(ColumnsOf(description)),
         file_(std::move(file)),
-        written_(description.rows()) {}
+        written_(description.rows()) {
+    std::erase_if(columns_, [](const Column& column) { return column.constant.has_value(); });
+  }
 
   absl::Status Create() {
     const std::string draft = DraftPath(partial_);
@@ -197,6 +199,10 @@ class NexusFile final : public ResultFile {
   }
 
   absl::Status OpenStore() {
+    for (Column& column : columns_) {
+      if (!column.has_long_texts()) continue;
+      POWDERD_RETURN_IF_ERROR(ReferToLongTexts(partial_, file_, column));
+    }
     POWDERD_ASSIGN_OR_RETURN(store_, ResultStore::Open(partial_, file_, columns_, description_));
     encoder_.emplace(description_, columns_, *store_);
     return absl::OkStatus();
@@ -206,7 +212,7 @@ class NexusFile final : public ResultFile {
   std::string partial_;
   const bool overwrite_;
   const ResultDescription& description_;
-  const std::vector<Column> columns_;
+  std::vector<Column> columns_;  // Those that are written.
   LockedFile file_;
   std::unique_ptr<ResultStore> store_;
   std::optional<RowEncoder> encoder_;

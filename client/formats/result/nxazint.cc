@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <set>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -22,40 +22,15 @@ using Content = Column::Content;
 using Texts = std::vector<std::string>;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-constexpr NumberType kStatusType{NumberType::kUnsigned, 1};
-constexpr NumberType kIndexType{NumberType::kSigned, 8};
+constexpr std::string_view kTop = "/entry";
 constexpr int64_t kFormatVersion = 1;
 constexpr double kKevAngstrom = 12.398419843320026;  // hc.
 
-std::string PathOf(const StoredOutput& output) {
-  return absl::StrCat("/", output.group, "/", output.field);
-}
-
-// NeXus's words for a part of a pyFAI unit name such as "q_nm^-1".
-std::string InNexusWords(const std::string& part) {
-  static constexpr std::pair<const char*, const char*> kWords[] = {
-      {"2th", "2theta"},      {"deg", "degrees"},  {"A", "angstrom"},       {"nm^-1", "1/nm"},
-      {"A^-1", "1/angstrom"}, {"nm^-2", "1/nm^2"}, {"A^-2", "1/angstrom^2"}};
-  for (const auto& [pyfai, nexus] : kWords) {
-    if (part == pyfai) return nexus;
-  }
-  return part;
+Texts AxesOf(const MapShape& map) {
+  return map.axes.empty() ? Texts{".", "."} : Texts{"row_axis", "column_axis"};
 }
 
 std::string OrUnknown(const std::string& name) { return name.empty() ? "unknown" : name; }
-
-// The group of each geometry's result.
-Texts EntriesOf(const ResultDescription& description) {
-  if (description.geometries.size() == 1) return {"/entry"};
-  Texts entries;
-  std::map<std::string, int> uses;
-  for (const client::Geometry& geometry : description.geometries) {
-    std::string name = geometry.azimuthal ? "/entry/azint2d" : "/entry/azint1d";
-    if (const int use = ++uses[name]; use > 1) absl::StrAppend(&name, "_", use);
-    entries.push_back(name);
-  }
-  return entries;
-}
 
 class Structure {
  public:
@@ -72,20 +47,24 @@ class Structure {
     if (description_.growing) file_.AddAttribute("/", kUnfinishedAttribute, true);
     file_.AddGroup("/entry", "NXentry", /*ordered=*/description_.map && entries_.size() == 1);
     file_.AddGroup("/entry/frames", "NXcollection");
-    if (description_.merge > 1) file_.AddGroup("/entry/input_frames", "NXcollection");
+    if (description_.merges()) file_.AddGroup("/entry/input_frames", "NXcollection");
     if (description_.monitor_applied) file_.AddGroup("/entry/monitor", "NXmonitor");
-    for (size_t g = 0; g < entries_.size(); ++g) AddEntry(entries_[g], description_.geometries[g]);
+    for (size_t g = 0; g < entries_.size(); ++g) AddEntry(g);
+    const std::vector<Column> columns = ColumnsOf(description_);
+    if (!description_.metadata.empty()) AddMetadata(columns);
+    if (!description_.regions.empty()) AddRegions();
 
     // The status comes early in the file. There a limit on the file's size still lets it be
     // written, and it is the last table to get longer.
-    const std::vector<Column> columns = ColumnsOf(description_);
     AddColumn(columns.back());
     std::for_each(columns.begin(), columns.end() - 1, [this](const Column& c) { AddColumn(c); });
     if (entries_.size() > 1) LinkSubentries(columns);
   }
 
  private:
-  void AddEntry(const std::string& entry, const client::Geometry& geometry) {
+  void AddEntry(size_t g) {
+    const std::string& entry = entries_[g];
+    const client::Geometry& geometry = description_.geometries[g];
     if (entry != "/entry") {
       file_.AddGroup(entry, "NXsubentry", /*ordered=*/description_.map.has_value());
       file_.AddGroup(entry + "/frames", "NXcollection");
@@ -98,9 +77,10 @@ class Structure {
     file_.AddField(entry + "/monitor_applied", description_.monitor_applied);
     AddInstrument(entry + "/instrument", geometry.provenance);
     AddReduction(entry + "/reduction", geometry);
-    // GSAS-II reads the last NXdata that it finds, which must not be the map's cube.
+    // GSAS-II reads the last NXdata and NXparameters that it finds. So the map comes before the
+    // data, and what else we add is an NXcollection.
     if (description_.map) file_.AddGroup(entry + "/map", "NXprocess");
-    AddData(entry + "/data", geometry, {"."});
+    AddPatterns(entry + "/data", geometry, {"."});
     AddAxis(entry + "/data/radial_axis", geometry.radial);
     if (geometry.azimuthal) {
       AddAxis(entry + "/data/azimuthal_axis", *geometry.azimuthal, "azimuthal bin center");
@@ -110,13 +90,64 @@ class Structure {
       const char* group = StorageOf(quantity).group;
       if (groups.insert(group).second) file_.AddGroup(entry + "/" + group, "NXcollection");
     }
-    if (description_.map) AddMap(entry, geometry);
+    if (description_.map) AddMap(entry, geometry, *description_.map);
+    if (!description_.background.empty()) {
+      AddBackground(entry + "/background", description_.background[g], ShapeOf(geometry));
+    }
+  }
+
+  void AddBackground(const std::string& group, const BackgroundPattern& pattern,
+                     const Dimensions& shape) {
+    file_.AddGroup(group, "NXcollection");
+    file_.AddArray(group + "/I", pattern.intensity, shape);
+    if (!pattern.sigma.empty()) file_.AddArray(group + "/I_errors", pattern.sigma, shape);
+    file_.AddField(group + "/scale", description_.background_scale);
+  }
+
+  // Users choose the names in this group and in that of the regions, so neither has one of ours.
+  void AddMetadata(const std::vector<Column>& columns) {
+    file_.AddGroup("/entry/metadata", "NXcollection", /*ordered=*/true);
+    if (std::ranges::any_of(columns, &Column::has_long_texts)) {
+      file_.AddGroup(kLongTextsGroup, "NXcollection");
+    }
+  }
+
+  void AddRegions() {
+    const std::string& unit = AxisOfRegions(description_).unit;
+    const std::string map = entries_[0] + "/map";
+    file_.AddGroup("/entry/regions", "NXcollection", /*ordered=*/true);
+    if (description_.map) file_.AddGroup(map + "/regions", "NXcollection", /*ordered=*/true);
+    for (const Region& region : description_.regions) {
+      const std::string group = "/entry/regions/" + region.name;
+      file_.AddGroup(group, "NXcollection");
+      file_.AddAttribute(group, "low", region.low);
+      file_.AddAttribute(group, "high", region.high);
+      file_.AddAttribute(group, "units", InNexusWords(unit).units);
+      file_.AddAttribute(group, "pyfai_unit", unit);
+      if (!description_.map) continue;
+      const std::string images = absl::StrCat(map, "/regions/", region.name);
+      const Texts axes = AxesOf(*description_.map);
+      AddData(images, "area", "image", axes);
+      file_.AddAttribute(images, "auxiliary_signals", Texts{"centroid", "width"});
+      for (const std::string& axis : axes) {
+        if (axis == ".") continue;
+        file_.AddLink(absl::StrCat(images, "/", axis), absl::StrCat(map, "/data/", axis));
+      }
+    }
   }
 
   // The definitions give `data` one axis of frames, so the cube is a second view of its values.
-  void AddMap(const std::string& entry, const client::Geometry& geometry) {
+  void AddMap(const std::string& entry, const client::Geometry& geometry, const MapShape& map) {
     file_.AddAttribute(entry + "/map", "default", "data");
-    AddData(entry + "/map/data", geometry, {".", "."});
+    const Texts axes = AxesOf(map);
+    AddPatterns(entry + "/map/data", geometry, axes);
+    for (size_t i = 0; i < map.axes.size(); ++i) {
+      const MapAxis& axis = map.axes[i];
+      const std::string path = absl::StrCat(entry, "/map/data/", axes[i]);
+      file_.AddArray(path, axis.positions, {i == 0 ? map.rows : map.columns});
+      file_.AddAttribute(path, "long_name", Readable(axis.name));
+      if (!axis.units.empty()) file_.AddAttribute(path, "units", Readable(axis.units));
+    }
     file_.AddLink(entry + "/map/data/radial_axis", entry + "/data/radial_axis");
     if (geometry.azimuthal) {
       file_.AddLink(entry + "/map/data/azimuthal_axis", entry + "/data/azimuthal_axis");
@@ -126,7 +157,9 @@ class Structure {
   void AddColumn(const Column& column) {
     const Table& table = column.table;
     const bool status = column.is_status();
-    if (description_.growing) {
+    if (column.constant) {
+      file_.AddConstantTable(table, description_.rows(), *column.constant);
+    } else if (description_.growing) {
       const bool real = table.type.kind == NumberType::kFloat;
       const double missing = static_cast<double>(client::FrameStatus::kMissing);
       file_.AddGrowingTable(table, status ? missing : real ? kNan : 0);
@@ -134,34 +167,39 @@ class Structure {
       file_.AddFixedTable(table, column.by_frame() ? description_.frames : description_.rows(),
                           status ? std::optional<double>(kPendingStatus) : std::nullopt);
     }
-    if (column.content >= Content::kStartTime && column.content <= Content::kExposureTime) {
-      file_.AddAttribute(table.path, "units", "s");
-    }
-    if (column.output == nullptr || !column.output->plotted()) return;
+    if (column.has_long_texts()) file_.AddField(LongTextsPath(column), column.texts);
+    const bool plotted = column.output != nullptr && column.output->plotted();
     Texts paths = {table.path};
-    if (const auto& map = description_.map) {
-      paths.push_back(entries_[column.geometry] + "/map" + PathOf(*column.output));
+    if (const auto& map = description_.map; map && (plotted || column.content == Content::kPeak)) {
+      const std::string& entry = entries_[plotted ? column.item : 0];
+      const size_t start = plotted ? entry.size() : kTop.size();
+      paths.push_back(absl::StrCat(entry, "/map", table.path.substr(start)));
       file_.AddGrid(paths.back(), table, map->rows, map->columns);
     }
     for (const std::string& path : paths) {
-      file_.AddAttribute(path, "long_name", column.output->long_name);
-      file_.AddAttribute(path, "units", "arbitrary units");
+      if (plotted) file_.AddAttribute(path, "long_name", column.output->long_name);
+      if (!column.units.empty()) file_.AddAttribute(path, "units", column.units);
     }
   }
 
   // Each is laid out as a lone entry is, with links to what they share.
   void LinkSubentries(const std::vector<Column>& columns) {
-    const std::string top = "/entry";
+    const std::string top(kTop);
     file_.AddAttribute(top, "default", entries_[0].substr(top.size() + 1));
     Texts shared;
-    if (description_.merge > 1) shared.emplace_back("/input_frames");
+    if (description_.merges()) shared.emplace_back("/input_frames");
     if (description_.monitor_applied) shared.emplace_back("/monitor");
+    if (!description_.metadata.empty()) shared.emplace_back("/metadata");
+    if (!description_.regions.empty()) shared.emplace_back("/regions");
     for (const Column& column : columns) {
       const std::string& path = column.table.path;
       if (path.starts_with("/entry/frames/")) shared.push_back(path.substr(top.size()));
     }
     for (const std::string& entry : entries_) {
       for (const std::string& path : shared) file_.AddLink(entry + path, top + path);
+      if (description_.map && !description_.regions.empty() && entry != entries_[0]) {
+        file_.AddLink(entry + "/map/regions", entries_[0] + "/map/regions");
+      }
     }
   }
 
@@ -231,26 +269,29 @@ class Structure {
     return texts != nullptr && (description_.growing || texts->size() == description_.rows());
   }
 
-  void AddData(const std::string& group, const client::Geometry& geometry, Texts axes) {
+  void AddData(const std::string& group, const char* signal, const char* interpretation,
+               const Texts& axes) {
     file_.AddGroup(group, "NXdata");
-    file_.AddAttribute(group, "signal", "I");
-    file_.AddAttribute(group, "interpretation", geometry.azimuthal ? "image" : "spectrum");
-    if (geometry.azimuthal) {
-      file_.AddAttribute(group, "azimuthal_axis_indices", static_cast<int64_t>(axes.size()));
-      axes.emplace_back("azimuthal_axis");
-    }
-    file_.AddAttribute(group, "radial_axis_indices", static_cast<int64_t>(axes.size()));
-    axes.emplace_back("radial_axis");
+    file_.AddAttribute(group, "signal", signal);
+    file_.AddAttribute(group, "interpretation", interpretation);
     file_.AddAttribute(group, "axes", axes);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (axes[i] != ".") file_.AddAttribute(group, axes[i] + "_indices", static_cast<int64_t>(i));
+    }
+  }
+
+  // `axes` are those of the rows.
+  void AddPatterns(const std::string& group, const client::Geometry& geometry, Texts axes) {
+    if (geometry.azimuthal) axes.emplace_back("azimuthal_axis");
+    axes.emplace_back("radial_axis");
+    AddData(group, "I", geometry.azimuthal ? "image" : "spectrum", axes);
   }
 
   void AddAxis(const std::string& path, const client::Axis& axis, const char* name = nullptr) {
     file_.AddField(path, axis.centers);
-    const size_t separator = axis.unit.rfind('_');
-    const bool known = separator != std::string::npos;
-    file_.AddAttribute(path, "long_name",
-                       name != nullptr ? name : InNexusWords(axis.unit.substr(0, separator)));
-    file_.AddAttribute(path, "units", known ? InNexusWords(axis.unit.substr(separator + 1)) : "");
+    const AxisWords words = InNexusWords(axis.unit);
+    file_.AddAttribute(path, "long_name", name != nullptr ? name : words.name);
+    file_.AddAttribute(path, "units", words.units);
     file_.AddAttribute(path, "pyfai_unit", axis.unit);
   }
 
@@ -260,44 +301,6 @@ class Structure {
 };
 
 }  // namespace
-
-std::vector<Column> ColumnsOf(const ResultDescription& description) {
-  std::vector<Column> columns;
-  const auto add = [&columns](std::string path, NumberType type, Content content) -> Column& {
-    return columns.emplace_back(
-        Column{.table = {.path = std::move(path), .type = type}, .content = content});
-  };
-  add("/entry/frames/index", kIndexType, Content::kIndex);
-  if (description.merge > 1) {
-    add("/entry/frames/merged", {NumberType::kUnsigned, 4}, Content::kMerged);
-    add("/entry/input_frames/index", kIndexType, Content::kInputIndex);
-    add("/entry/input_frames/status", kStatusType, Content::kInputStatus);
-  }
-  if (description.monitor_applied) add("/entry/monitor/data", kFloat64, Content::kMonitor);
-  if (description.timed) {
-    add("/entry/frames/start_time", kFloat64, Content::kStartTime);
-    add("/entry/frames/stop_time", kFloat64, Content::kStopTime);
-    add("/entry/frames/exposure_time", kFloat64, Content::kExposureTime);
-  }
-  const Texts entries = EntriesOf(description);
-  for (size_t g = 0; g < entries.size(); ++g) {
-    const client::Geometry& geometry = description.geometries[g];
-    add(entries[g] + "/frames/invalid_pixels", {NumberType::kUnsigned, 8}, Content::kInvalidPixels)
-        .geometry = g;
-    for (const Quantity quantity : description.outputs) {
-      const StoredOutput& output = StorageOf(quantity);
-      const bool single = output.plotted() && description.float_type == client::FloatType::kFloat32;
-      Column& column =
-          add(entries[g] + PathOf(output), single ? kFloat32 : kFloat64, Content::kPattern);
-      column.geometry = g;
-      column.output = &output;
-      if (geometry.azimuthal) column.table.row_shape.push_back(geometry.azimuthal->bins);
-      column.table.row_shape.push_back(geometry.radial.bins);
-    }
-  }
-  add("/entry/frames/status", kStatusType, Content::kStatus);
-  return columns;
-}
 
 absl::Status CreateNxAzint(const LockedFile& file, const ResultDescription& description) {
   StructureEdit edit(file);

@@ -1,5 +1,8 @@
 #include "client/formats/result/result_file.h"
 
+#include <algorithm>
+#include <numeric>
+#include <optional>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -8,15 +11,23 @@
 namespace powderd::formats {
 namespace {
 
-// The frame's position in the stream.
-uint64_t PositionOf(const ResultDescription& description, uint64_t id) {
-  return (id - description.first_frame) / description.frame_step;
+// The row that begins with this frame, if the result may have one.
+std::optional<uint64_t> FindRow(const ResultDescription& description, uint64_t id) {
+  const uint64_t frames = description.growing ? kMaxGrowingFrames : description.frames;
+  return description.PlaceOf(id) < frames ? description.RowOf(id) : std::nullopt;
 }
 
-bool HasFrame(const ResultDescription& description, uint64_t id) {
-  const uint64_t position = PositionOf(description, id);
-  return id >= description.first_frame && description.FrameId(position) == id &&
-         position < (description.growing ? kMaxGrowingFrames : description.frames);
+bool HasValues(const ResultDescription& description, const RowBatch& batch) {
+  const size_t rows = batch.results.rows.size();
+  for (size_t field = 0; field < description.metadata.size(); ++field) {
+    if (description.metadata[field].constant) continue;
+    if (field >= batch.metadata.size() || batch.metadata[field].size() != rows) return false;
+    const auto texts = static_cast<double>(description.metadata[field].texts.size());
+    const auto no_text = [texts](double place) { return place < 0 || place >= texts; };
+    if (texts > 0 && std::ranges::any_of(batch.metadata[field], no_text)) return false;
+  }
+  return batch.peaks.size() == description.regions.size() &&
+         std::ranges::all_of(batch.peaks, [rows](const auto& all) { return all.size() == rows; });
 }
 
 bool HasPatterns(const ResultDescription& description, const client::Results& results) {
@@ -36,20 +47,17 @@ bool HasPatterns(const ResultDescription& description, const client::Results& re
 
 absl::Status Check(const ResultDescription& description, const RowBatch& batch) {
   const client::Results& results = batch.results;
-  const uint32_t merge = description.merge;
-  for (const client::Row& row : results.rows) {
-    if (!HasFrame(description, row.frame_id) ||
-        PositionOf(description, row.frame_id) % merge != 0) {
-      return absl::InternalError(absl::StrCat("it has no row for frame ", row.frame_id));
-    }
-  }
   if (!batch.times.empty() && batch.times.size() != results.rows.size()) {
     return absl::InternalError("the times do not fit the rows");
   }
+  if (!HasValues(description, batch)) {
+    return absl::InternalError("the metadata or the peaks do not fit the rows");
+  }
   const auto misplaced = [&](const client::FrameError& error) {
-    return error.row >= results.rows.size() ||
-           (merge > 1 && PositionOf(description, error.frame_id) / merge !=
-                             PositionOf(description, results.rows[error.row].frame_id) / merge);
+    if (error.row >= results.rows.size()) return true;
+    if (!description.merges()) return false;
+    const std::optional<uint64_t> row = FindRow(description, results.rows[error.row].frame_id);
+    return !row || !PlaceInRow(description, *row, error.frame_id);
   };
   if (!std::ranges::is_sorted(results.errors, {}, &client::FrameError::row) ||
       std::ranges::any_of(results.errors, misplaced)) {
@@ -64,11 +72,34 @@ absl::Status Check(const ResultDescription& description, const RowBatch& batch) 
 
 }  // namespace
 
+std::optional<uint64_t> PlaceInRow(const ResultDescription& description, uint64_t row,
+                                   uint64_t id) {
+  const uint64_t start = description.Start(row);
+  uint64_t end = description.Start(row + 1);
+  for (uint64_t low = start; low < end;) {
+    const uint64_t middle = std::midpoint(low, end);
+    const uint64_t there = description.FrameId(middle);
+    if (there == id) return middle - start;
+    if (there < id) {
+      low = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return std::nullopt;
+}
+
 size_t RowBatch::bytes() const {
   size_t bytes = sizeof(RowBatch) + times.size() * sizeof(FrameTimes) +
                  results.rows.size() * (sizeof(client::Row) + sizeof(RowView));
   for (const client::FrameError& error : results.errors) {
     bytes += sizeof(error) + error.message.size();
+  }
+  for (const std::vector<double>& values : metadata) {
+    bytes += sizeof(std::vector<double>) + values.size() * sizeof(double);
+  }
+  for (const std::vector<Peak>& found : peaks) {
+    bytes += sizeof(std::vector<Peak>) + found.size() * sizeof(Peak);
   }
   for (const client::Patterns& patterns : results.patterns) {
     for (const client::ResultArray& array : patterns.arrays) {
@@ -82,14 +113,18 @@ absl::Status WriteRows(std::span<const RowBatch> batches, const ResultDescriptio
                        ResultFile& file) {
   std::vector<RowView> rows;
   for (const RowBatch& batch : batches) {
+    if (batch.results.rows.empty()) continue;
     POWDERD_RETURN_IF_ERROR(Check(description, batch));
     for (size_t i = 0; i < batch.results.rows.size(); ++i) {
-      rows.push_back(
-          {.position = PositionOf(description, batch.results.rows[i].frame_id) / description.merge,
-           .arrival = rows.size(),
-           .results = &batch.results,
-           .index = i,
-           .times = batch.times.empty() ? FrameTimes{} : batch.times[i]});
+      const uint64_t id = batch.results.rows[i].frame_id;
+      const std::optional<uint64_t> position = FindRow(description, id);
+      if (!position) return absl::InternalError(absl::StrCat("it has no row for frame ", id));
+      rows.push_back({.position = *position,
+                      .arrival = rows.size(),
+                      .results = &batch.results,
+                      .index = i,
+                      .times = batch.times.empty() ? FrameTimes{} : batch.times[i],
+                      .batch = &batch});
     }
   }
   return rows.empty() ? absl::OkStatus() : file.Write(rows);

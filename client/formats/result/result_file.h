@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct RowView {
   const client::Results* results = nullptr;
   size_t index = 0;  // In `results`.
   FrameTimes times{};
+  const RowBatch* batch = nullptr;  // That of `results`.
 
   const client::Row& row() const { return results->rows[index]; }
   bool good() const { return row().status == client::FrameStatus::kGood; }
@@ -32,6 +34,13 @@ struct RowView {
         std::ranges::equal_range(results->errors, index, {}, &client::FrameError::row);
     return {found.begin(), found.end()};
   }
+  // By the place among the description's metadata, constant or not. It is NaN, a number, or a place
+  // in the field's texts.
+  double kept(const ResultDescription& description, size_t field) const {
+    const std::optional<double>& constant = description.metadata[field].constant;
+    return constant ? *constant : batch->metadata[field][index];
+  }
+  const Peak& peak(size_t region) const { return batch->peaks[region][index]; }
 };
 
 // One thread at a time. The methods are as ResultWriter's, but Write() waits for the disk. If the
@@ -61,6 +70,9 @@ absl::StatusOr<std::unique_ptr<ResultFile>> OpenNexusFile(const Output& output,
                                                           const ResultDescription& description);
 absl::StatusOr<std::unique_ptr<ResultFile>> OpenTextFiles(const Output& output,
                                                           const ResultDescription& description);
+
+// Where a frame is among those of a row, if it is one of them.
+std::optional<uint64_t> PlaceInRow(const ResultDescription& description, uint64_t row, uint64_t id);
 
 // Places the rows as ResultWriter::Append() says. Fails with Internal for rows that do not fit.
 absl::Status WriteRows(std::span<const RowBatch> batches, const ResultDescription& description,

@@ -25,13 +25,40 @@ Dimensions StartOf(const Table& table, uint64_t row) {
 
 // Rows as they read if they were never written.
 std::vector<uint8_t> BlankRows(const Handle& dataset, const Table& table, uint64_t rows) {
+  std::vector<uint8_t> bytes(rows * table.row_bytes());
+  if (table.text_bytes > 0) return bytes;
   const Handle properties(H5Dget_create_plist(dataset.id()));
   uint64_t fill = 0;
   H5Pget_fill_value(properties.id(), Hdf5Type(table.type), &fill);
-  std::vector<uint8_t> bytes(rows * table.row_bytes());
   H5Dfill(&fill, Hdf5Type(table.type), bytes.data(), Hdf5Type(table.type),
           SimpleSpace(table.Shape(rows)).id());
   return bytes;
+}
+
+// Where the chunks of a growing table are, by their numbers.
+absl::StatusOr<std::map<uint64_t, uint64_t>> FindChunks(Handle handle, const Table& table,
+                                                        uint64_t rows, uint64_t rows_each) {
+  std::map<uint64_t, uint64_t> offsets;
+  if (table.text_bytes > 0) {
+    // HDF5 may walk the whole index for each, but they are few, and a Dataset has only numbers.
+    for (hsize_t row = 0; row < rows; row += rows_each) {
+      unsigned filters = 0;
+      haddr_t offset = HADDR_UNDEF;
+      hsize_t size = 0;
+      POWDERD_RETURN_IF_ERROR(
+          Hdf5Status(H5Dget_chunk_info_by_coord(handle.id(), &row, &filters, &offset, &size)));
+      if (offset != HADDR_UNDEF) offsets[row / rows_each] = offset;
+    }
+    return offsets;
+  }
+  POWDERD_ASSIGN_OR_RETURN(const Dataset dataset, Dataset::Open(std::move(handle)));
+  for (uint64_t row = 0; row < rows; row += rows_each) {
+    const absl::StatusOr<StoredChunk> chunk = dataset.FindChunk(StartOf(table, row));
+    if (absl::IsNotFound(chunk.status())) continue;
+    POWDERD_RETURN_IF_ERROR(chunk.status());
+    offsets[row / rows_each] = chunk->span.offset;
+  }
+  return offsets;
 }
 
 }  // namespace
@@ -57,30 +84,27 @@ absl::Status ResultStore::FindPlaces(const std::string& path) {
   for (const Column& column : columns_) {
     const Table& table = column.table;
     absl::Status strange = absl::DataLossError(table.path + " is not as it was made");
-    const auto dataset =
-        Dataset::Open(Handle(H5Dopen2(hdf5.id(), table.path.c_str(), H5P_DEFAULT)));
-    if (!dataset.ok() || dataset->dimensions().empty()) return strange;
-    const uint64_t rows = dataset->dimensions()[0];
-    const Storage& storage = dataset->storage();
-    if (dataset->dimensions() != table.Shape(rows) || !storage.filters.empty() ||
-        storage.chunk.empty() == description_.growing) {
+    Handle dataset(H5Dopen2(hdf5.id(), table.path.c_str(), H5P_DEFAULT));
+    Dimensions shape = dataset.valid() ? DimensionsOf(dataset.id()) : Dimensions();
+    if (shape.empty()) return strange;
+    const uint64_t rows = shape[0];
+    const Handle properties(H5Dget_create_plist(dataset.id()));
+    if (shape != table.Shape(rows) || H5Pget_nfilters(properties.id()) != 0 ||
+        H5Tequal(Handle(H5Dget_type(dataset.id())).id(), table.StoredType().id()) <= 0) {
       return strange;
     }
     Places& places = places_.emplace_back();
     if (!description_.growing) {
-      const std::optional<FileSpan> first = dataset->FindFirstBytes();
-      if (rows != RowsOf(column) || (rows > 0 && !first)) return strange;
-      if (first) places = {.rows_each = rows, .offsets = {{0, first->offset}}};
+      const haddr_t offset = H5Dget_offset(dataset.id());
+      if (rows != RowsOf(column) || (rows > 0 && offset == HADDR_UNDEF)) return strange;
+      if (rows > 0) places = {.rows_each = rows, .offsets = {{0, offset}}};
       continue;
     }
-    if (column.by_frame() || description_.merge == 1) frames_ = std::max(frames_, rows);
-    places.rows_each = storage.chunk[0];
-    for (uint64_t row = 0; row < rows; row += places.rows_each) {
-      const absl::StatusOr<StoredChunk> chunk = dataset->FindChunk(StartOf(table, row));
-      if (absl::IsNotFound(chunk.status())) continue;
-      POWDERD_RETURN_IF_ERROR(chunk.status());
-      places.offsets[row / places.rows_each] = chunk->span.offset;
-    }
+    if (H5Pget_chunk(properties.id(), 1, shape.data()) <= 0 || shape[0] == 0) return strange;
+    if (column.by_frame() || !description_.merges()) frames_ = std::max(frames_, rows);
+    places.rows_each = shape[0];
+    POWDERD_ASSIGN_OR_RETURN(places.offsets,
+                             FindChunks(std::move(dataset), table, rows, places.rows_each));
   }
   return absl::OkStatus();
 }

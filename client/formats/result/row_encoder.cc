@@ -40,13 +40,18 @@ void PutPattern(const Column& column, const RowView& row, uint8_t* bytes) {
     }
     return;
   }
-  const client::ResultArray& array =
-      *row.results->patterns[column.geometry].Find(column.output->name);
+  const client::ResultArray& array = *row.results->patterns[column.item].Find(column.output->name);
   if (array.float_type() == client::FloatType::kFloat32) {
     PutAll<Stored>(bytes, array.float32().subspan(row.index * bins, bins));
   } else {
     PutAll<Stored>(bytes, array.float64().subspan(row.index * bins, bins));
   }
+}
+
+void PutMetadata(const Column& column, double value, uint8_t* bytes) {
+  if (column.texts.empty()) return Put(bytes, value);
+  std::fill_n(bytes, column.table.row_bytes(), 0);
+  std::ranges::copy(column.Text(value), bytes);
 }
 
 }  // namespace
@@ -59,13 +64,36 @@ uint64_t StoredRow(const ResultDescription& description, uint64_t position) {
 }
 
 uint64_t RowEncoder::FramesOf(const RowView& row) const {
-  const uint64_t merge = description_.merge;
-  if (!description_.growing) return std::min(merge, description_.frames - row.position * merge);
+  const uint64_t most = description_.Start(row.position + 1) - description_.Start(row.position);
+  if (!description_.growing) return most;
   uint64_t frames = row.row().good_frames + row.errors().size();
   for (const client::FrameError& error : row.errors()) {
     frames = std::max(frames, (error.frame_id - row.row().frame_id) / description_.frame_step + 1);
   }
-  return std::clamp<uint64_t>(frames, 1, merge);
+  return std::clamp<uint64_t>(frames, 1, most);
+}
+
+uint64_t RowEncoder::IndexAt(const Column& column, uint64_t k) const {
+  if (column.content == Content::kInputRow) {
+    return StoredRow(description_, description_.RowsFor(k + 1) - 1);
+  }
+  return description_.FrameId(column.by_frame() ? k : description_.Start(k));
+}
+
+void RowEncoder::EncodeFrames(const Column& column, const RowView& row, uint8_t* bytes) const {
+  const uint64_t frames = FramesOf(row);
+  if (!column.is_status()) {
+    const uint64_t start = description_.Start(row.position);
+    for (uint64_t k = 0; k < frames; ++k) {
+      Put(bytes + k * sizeof(uint64_t), IndexAt(column, start + k));
+    }
+    return;
+  }
+  std::fill_n(bytes, frames, static_cast<uint8_t>(row.row().status));
+  for (const client::FrameError& error : row.errors()) {
+    const uint64_t k = PlaceInRow(description_, row.position, error.frame_id).value_or(frames);
+    if (k < frames) Put(bytes + k, error.status);
+  }
 }
 
 void RowEncoder::Encode(const Column& column, const RowView& row, uint8_t* bytes) const {
@@ -87,66 +115,54 @@ void RowEncoder::Encode(const Column& column, const RowView& row, uint8_t* bytes
       return Put(bytes, row.times.exposure);
     case Content::kInvalidPixels:
       return Put<uint64_t>(
-          bytes, row.good() ? row.results->patterns[column.geometry].invalid_pixels[row.index] : 0);
+          bytes, row.good() ? row.results->patterns[column.item].invalid_pixels[row.index] : 0);
     case Content::kPattern:
       return column.table.type == kFloat32 ? PutPattern<float>(column, row, bytes)
                                            : PutPattern<double>(column, row, bytes);
+    case Content::kMetadata:
+      return PutMetadata(column, row.kept(description_, column.item), bytes);
+    case Content::kPeak:
+      return Put(bytes, row.peak(column.item).*column.part);
     case Content::kInputIndex:
-      for (uint64_t k = 0, frames = FramesOf(row); k < frames; ++k) {
-        Put(bytes + k * sizeof(uint64_t), values.frame_id + k * description_.frame_step);
-      }
-      return;
-    case Content::kInputStatus: {
-      const uint64_t frames = FramesOf(row);
-      std::fill_n(bytes, frames, static_cast<uint8_t>(values.status));
-      for (const client::FrameError& error : row.errors()) {
-        const uint64_t k = (error.frame_id - values.frame_id) / description_.frame_step;
-        if (k < frames) Put(bytes + k, error.status);
-      }
-    }
+    case Content::kInputRow:
+    case Content::kInputStatus:
+      return EncodeFrames(column, row, bytes);
   }
 }
 
-absl::Status RowEncoder::WriteColumn(size_t column, std::span<const RowView> rows) {
+std::vector<RowEncoder::Run> RowEncoder::FindRuns(std::span<const RowView> rows,
+                                                  bool by_frame) const {
+  std::vector<Run> runs;
+  for (const RowView& row : rows) {
+    const uint64_t first =
+        by_frame ? description_.Start(row.position) : StoredRow(description_, row.position);
+    if (runs.empty() || runs.back().first + runs.back().count != first) {
+      runs.push_back({.first = first, .rows = {&row, size_t{0}}});
+    }
+    Run& run = runs.back();
+    run.count += by_frame ? FramesOf(row) : 1;
+    run.rows = {run.rows.data(), run.rows.size() + 1};
+  }
+  return runs;
+}
+
+absl::Status RowEncoder::WriteRun(size_t column, const Run& run) {
   const Column& target = columns_[column];
   const size_t row_bytes = target.table.row_bytes();
-  uint64_t first = 0;
-  size_t count = 0;
-  const auto flush = [&] {
-    return store_.Write(column, first, {buffer_.data(), std::exchange(count, 0) * row_bytes});
-  };
-  for (const RowView& row : rows) {
-    const uint64_t place = target.by_frame() ? row.position * description_.merge
-                                             : StoredRow(description_, row.position);
-    if (count > 0 && (place != first + count || count * row_bytes >= kPieceBytes)) {
-      POWDERD_RETURN_IF_ERROR(flush());
+  const bool by_frame = target.by_frame();
+  uint64_t first = run.first;
+  size_t size = 0;
+  for (const RowView& row : run.rows) {
+    if (size >= kPieceBytes) {
+      POWDERD_RETURN_IF_ERROR(store_.Write(column, first, {buffer_.data(), size}));
+      first += std::exchange(size, 0) / row_bytes;
     }
-    if (count == 0) first = place;
-    const size_t start = count * row_bytes;
-    count += target.by_frame() ? FramesOf(row) : 1;
-    if (buffer_.size() < count * row_bytes) buffer_.resize(count * row_bytes);
+    const size_t start = size;
+    size += by_frame ? FramesOf(row) * row_bytes : row_bytes;
+    if (buffer_.size() < size) buffer_.resize(size);
     Encode(target, row, buffer_.data() + start);
   }
-  return count > 0 ? flush() : absl::OkStatus();
-}
-
-absl::Status RowEncoder::MakeRoom(std::span<const RowView> rows) {
-  const uint64_t merge = description_.merge;
-  std::vector<ResultStore::Rows> runs;
-  for (size_t column = 0; column < columns_.size(); ++column) {
-    const bool by_frame = columns_[column].by_frame();
-    for (const RowView& row : rows) {
-      const uint64_t first = by_frame ? row.position * merge : row.position;
-      if (runs.empty() || runs.back().column != column ||
-          runs.back().first + runs.back().count != first) {
-        runs.push_back({.column = column, .first = first});
-      }
-      runs.back().count += by_frame ? FramesOf(row) : 1;
-    }
-  }
-  uint64_t frames = 0;
-  for (const RowView& row : rows) frames = std::max(frames, row.position * merge + FramesOf(row));
-  return store_.Grow(frames, runs, /*last=*/false);
+  return store_.Write(column, first, {buffer_.data(), size});
 }
 
 absl::Status RowEncoder::Write(std::span<RowView> rows) {
@@ -154,9 +170,22 @@ absl::Status RowEncoder::Write(std::span<RowView> rows) {
     return std::pair(StoredRow(description_, row.position), row.arrival);
   };
   if (!std::ranges::is_sorted(rows, {}, place)) std::ranges::sort(rows, {}, place);
-  if (description_.growing) POWDERD_RETURN_IF_ERROR(MakeRoom(rows));
+  const std::vector<Run> of_rows = FindRuns(rows, /*by_frame=*/false);
+  const std::vector<Run> of_frames = FindRuns(rows, /*by_frame=*/true);
+  const auto runs = [&](size_t column) -> std::span<const Run> {
+    return columns_[column].by_frame() ? of_frames : of_rows;
+  };
+  if (description_.growing) {
+    std::vector<ResultStore::Rows> needed;
+    for (size_t column = 0; column < columns_.size(); ++column) {
+      for (const Run& run : runs(column)) needed.push_back({column, run.first, run.count});
+    }
+    uint64_t frames = 0;
+    for (const Run& run : of_frames) frames = std::max(frames, run.first + run.count);
+    POWDERD_RETURN_IF_ERROR(store_.Grow(frames, needed, /*last=*/false));
+  }
   for (size_t column = 0; column < columns_.size(); ++column) {
-    POWDERD_RETURN_IF_ERROR(WriteColumn(column, rows));
+    for (const Run& run : runs(column)) POWDERD_RETURN_IF_ERROR(WriteRun(column, run));
   }
   return store_.Flush();
 }
@@ -167,16 +196,17 @@ absl::Status RowEncoder::Finish(uint64_t frames) {
   for (size_t column = 0; column < columns_.size(); ++column) {
     const Content content = columns_[column].content;
     if (content == Content::kIndex) indexes.push_back({column, 0, description_.RowsFor(frames)});
-    if (content == Content::kInputIndex) indexes.push_back({column, 0, frames});
+    if (content == Content::kInputIndex || content == Content::kInputRow) {
+      indexes.push_back({column, 0, frames});
+    }
   }
   POWDERD_RETURN_IF_ERROR(store_.Grow(frames, indexes, /*last=*/true));
   for (const auto& [column, start, rows] : indexes) {
-    const uint64_t stride = columns_[column].by_frame() ? 1 : description_.merge;
     for (uint64_t first = start; first < rows;) {
       const uint64_t count = std::min<uint64_t>(rows - first, kPieceBytes / sizeof(uint64_t));
       buffer_.resize(count * sizeof(uint64_t));
       for (uint64_t i = 0; i < count; ++i) {
-        Put(&buffer_[i * sizeof(uint64_t)], description_.FrameId((first + i) * stride));
+        Put(&buffer_[i * sizeof(uint64_t)], IndexAt(columns_[column], first + i));
       }
       POWDERD_RETURN_IF_ERROR(store_.Write(column, first, buffer_));
       first += count;

@@ -28,10 +28,20 @@ class RowEncoder {
   absl::Status Finish(uint64_t frames);
 
  private:
-  absl::Status MakeRoom(std::span<const RowView> rows);
-  absl::Status WriteColumn(size_t column, std::span<const RowView> rows);
+  // Rows that lie side by side in a column, from its row `first` on.
+  struct Run {
+    uint64_t first = 0;
+    uint64_t count = 0;
+    std::span<const RowView> rows{};
+  };
+
+  std::vector<Run> FindRuns(std::span<const RowView> rows, bool by_frame) const;
+  absl::Status WriteRun(size_t column, const Run& run);
+  // What a column of indexes holds in its row `k`. It follows from the description alone.
+  uint64_t IndexAt(const Column& column, uint64_t k) const;
   // How many of the stream's frames the row stands for.
   uint64_t FramesOf(const RowView& row) const;
+  void EncodeFrames(const Column& column, const RowView& row, uint8_t* bytes) const;
   void Encode(const Column& column, const RowView& row, uint8_t* bytes) const;
 
   const ResultDescription& description_;

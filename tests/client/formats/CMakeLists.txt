@@ -1,2 +1,3 @@
-powderd_add_test(formats_test SOURCES formats_test.cc result_writer_test.cc selection_test.cc
+powderd_add_test(formats_test SOURCES formats_test.cc result_values_test.cc result_writer_test.cc
+                 selection_test.cc
                  LIBRARIES powderd_formats HDF5::HDF5)

@@ -1,0 +1,182 @@
+// The tables of a NeXus result file.
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "client/formats/printable.h"
+#include "client/formats/result/nxazint.h"
+#include "kernels/base/status_macros.h"
+
+namespace powderd::formats {
+namespace {
+
+using Content = Column::Content;
+
+constexpr NumberType kStatusType{NumberType::kUnsigned, 1};
+constexpr NumberType kIndexType{NumberType::kSigned, 8};
+// Up to here, every row takes the room of the longest text.
+constexpr size_t kWidestText = 128;
+// A fill value must fit a message of 64 KiB in the dataset's header.
+constexpr size_t kWidestConstant = 32 << 10;
+
+Column& Add(std::vector<Column>& columns, std::string path, NumberType type, Content content,
+            size_t item = 0) {
+  return columns.emplace_back(
+      Column{.table = {.path = std::move(path), .type = type}, .content = content, .item = item});
+}
+
+void AddMetadata(const ResultDescription& description, size_t item, std::vector<Column>& columns) {
+  const MetadataField& field = description.metadata[item];
+  Column& column =
+      Add(columns, "/entry/metadata/" + field.name, kFloat64, Content::kMetadata, item);
+  column.units = Readable(field.units);
+  // In a growing file, a row that never came has no value.
+  const std::optional<double> constant = description.growing ? std::nullopt : field.constant;
+  if (field.texts.empty()) {
+    if (constant) column.constant = *constant;
+    return;
+  }
+  size_t width = 1;
+  for (const std::string& text : field.texts) {
+    width = std::max(width, column.texts.emplace_back(Readable(text)).size());
+  }
+  column.texts.emplace_back();
+  column.table.text_bytes = width <= kWidestText ? width : Table::kAnyLength;
+  if (constant && column.Text(*constant).size() <= kWidestConstant) {
+    column.constant = column.Text(*constant);
+    column.table.text_bytes = std::max<size_t>(column.Text(*constant).size(), 1);
+  }
+}
+
+void AddRegion(const ResultDescription& description, size_t item, std::vector<Column>& columns) {
+  static constexpr std::pair<const char*, double Peak::*> kParts[] = {
+      {"area", &Peak::area},
+      {"area_errors", &Peak::area_error},
+      {"centroid", &Peak::centroid},
+      {"width", &Peak::width}};
+  for (const auto& [name, part] : kParts) {
+    Column& column =
+        Add(columns, absl::StrCat("/entry/regions/", description.regions[item].name, "/", name),
+            kFloat64, Content::kPeak, item);
+    column.part = part;
+    if (part == &Peak::centroid || part == &Peak::width) {
+      column.units = InNexusWords(AxisOfRegions(description).unit).units;
+    }
+  }
+}
+
+void AddPatterns(const ResultDescription& description, const std::string& entry, size_t item,
+                 std::vector<Column>& columns) {
+  const client::Geometry& geometry = description.geometries[item];
+  Add(columns, entry + "/frames/invalid_pixels", {NumberType::kUnsigned, 8},
+      Content::kInvalidPixels, item);
+  for (const client::Quantity quantity : description.outputs) {
+    const StoredOutput& output = StorageOf(quantity);
+    const bool single = output.plotted() && description.float_type == client::FloatType::kFloat32;
+    Column& column = Add(columns, absl::StrCat(entry, "/", output.group, "/", output.field),
+                         single ? kFloat32 : kFloat64, Content::kPattern, item);
+    column.output = &output;
+    column.table.row_shape = ShapeOf(geometry);
+    if (output.plotted()) column.units = kIntensityUnits;
+  }
+}
+
+std::string Translated(const std::string& part) {
+  static constexpr std::pair<const char*, const char*> kWords[] = {
+      {"2th", "2theta"},      {"deg", "degrees"},  {"A", "angstrom"},       {"nm^-1", "1/nm"},
+      {"A^-1", "1/angstrom"}, {"nm^-2", "1/nm^2"}, {"A^-2", "1/angstrom^2"}};
+  for (const auto& [pyfai, nexus] : kWords) {
+    if (part == pyfai) return nexus;
+  }
+  return part;
+}
+
+}  // namespace
+
+AxisWords InNexusWords(const std::string& unit) {
+  const size_t separator = unit.rfind('_');
+  return {Translated(unit.substr(0, separator)),
+          separator == std::string::npos ? "" : Translated(unit.substr(separator + 1))};
+}
+
+Dimensions ShapeOf(const client::Geometry& geometry) {
+  if (geometry.azimuthal) return {geometry.azimuthal->bins, geometry.radial.bins};
+  return {geometry.radial.bins};
+}
+
+const client::Axis& AxisOfRegions(const ResultDescription& description) {
+  for (const client::Geometry& geometry : description.geometries) {
+    if (!geometry.azimuthal) return geometry.radial;
+  }
+  return description.geometries.front().radial;
+}
+
+std::string Readable(const std::string& text) {
+  std::string readable;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\t\n\r", start), text.size());
+    absl::StrAppend(&readable, Printable(text.substr(start, end - start)), text.substr(end, 1));
+    start = end + 1;
+  }
+  return readable;
+}
+
+std::vector<std::string> EntriesOf(const ResultDescription& description) {
+  if (description.geometries.size() == 1) return {"/entry"};
+  std::vector<std::string> entries;
+  std::map<std::string, int> uses;
+  for (const client::Geometry& geometry : description.geometries) {
+    std::string name = geometry.azimuthal ? "/entry/azint2d" : "/entry/azint1d";
+    if (const int use = ++uses[name]; use > 1) absl::StrAppend(&name, "_", use);
+    entries.push_back(name);
+  }
+  return entries;
+}
+
+std::vector<Column> ColumnsOf(const ResultDescription& description) {
+  std::vector<Column> columns;
+  Add(columns, "/entry/frames/index", kIndexType, Content::kIndex);
+  if (description.merges()) {
+    Add(columns, "/entry/frames/merged", {NumberType::kUnsigned, 4}, Content::kMerged);
+    Add(columns, "/entry/input_frames/index", kIndexType, Content::kInputIndex);
+    Add(columns, "/entry/input_frames/row", kIndexType, Content::kInputRow);
+    Add(columns, "/entry/input_frames/status", kStatusType, Content::kInputStatus);
+  }
+  if (description.monitor_applied) Add(columns, "/entry/monitor/data", kFloat64, Content::kMonitor);
+  if (description.timed) {
+    Add(columns, "/entry/frames/start_time", kFloat64, Content::kStartTime).units = "s";
+    Add(columns, "/entry/frames/stop_time", kFloat64, Content::kStopTime).units = "s";
+    Add(columns, "/entry/frames/exposure_time", kFloat64, Content::kExposureTime).units = "s";
+  }
+  for (size_t i = 0; i < description.metadata.size(); ++i) AddMetadata(description, i, columns);
+  for (size_t i = 0; i < description.regions.size(); ++i) AddRegion(description, i, columns);
+  const std::vector<std::string> entries = EntriesOf(description);
+  for (size_t i = 0; i < entries.size(); ++i) AddPatterns(description, entries[i], i, columns);
+  Add(columns, "/entry/frames/status", kStatusType, Content::kStatus);
+  return columns;
+}
+
+std::string LongTextsPath(const Column& column) {
+  return kLongTextsGroup + column.table.path.substr(column.table.path.rfind('/'));
+}
+
+absl::Status ReferToLongTexts(const std::string& path, const LockedFile& file, Column& column) {
+  const Hdf5Lock lock;
+  POWDERD_ASSIGN_OR_RETURN(const Handle hdf5, OpenHdf5(path));
+  const Handle list(H5Dopen2(hdf5.id(), LongTextsPath(column).c_str(), H5P_DEFAULT));
+  std::vector<uint8_t> references(column.texts.size() * Table::kReferenceBytes);
+  if (!list.valid() || H5Dget_storage_size(list.id()) != references.size()) {
+    return absl::DataLossError(LongTextsPath(column) + " is not as it was made");
+  }
+  POWDERD_RETURN_IF_ERROR(file.Read(H5Dget_offset(list.id()), references));
+  for (size_t i = 0; i < column.texts.size(); ++i) {
+    const uint8_t* reference = &references[i * Table::kReferenceBytes];
+    column.texts[i].assign(reference, reference + Table::kReferenceBytes);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace powderd::formats
