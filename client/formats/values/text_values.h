@@ -3,25 +3,41 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "client/formats/frame_values.h"
 
 namespace powderd::formats {
 
-// Gathers the texts of one name, such as "300 K". It keeps no more than it must: a number takes
-// eight bytes, and a text is held once. Thread-safe.
+struct Quantity {
+  double value = 0;
+  absl::string_view units{};  // In the text that was read.
+};
+
+// Reads "-1.5e3", "1.5D+03", "300 K" or "300K", but no name such as "3a", no date and no list.
+std::optional<Quantity> ReadQuantity(absl::string_view text);
+// Whether it is one of the symbols that beamlines use most.
+bool IsCommonUnit(absl::string_view text);
+// Whether it stands for a number that is not there, as "", "n/a" and "#DIV/0!" do.
+bool IsPlaceholder(absl::string_view text);
+// Of an ISO 8601 time, which is in UTC unless it has a zone. NaN for any other text.
+double SecondsSince1970(std::string_view text);
+
+// Gathers the texts of one name, such as "300 K", in little more memory than their bytes.
+// Thread-safe.
 class TextValues {
  public:
   TextValues(std::string name, uint64_t count);
   ~TextValues();
 
-  // Each index at most once, in any order.
+  // Each index at most once, in any order. One that is left out has no value.
   void Add(uint64_t index, std::string_view text);
-  // Numbers with their units, if that is what the texts are, and else texts. Fails, naming the
-  // value, for what could be misread.
+  // Numbers with their units, if that is what the texts are, and else texts. Numbers in different
+  // units stay texts. Fails, naming the value, for a misspelt number among numbers.
   absl::StatusOr<FrameValues> Finish() &&;
 
  private:
