@@ -16,6 +16,13 @@ namespace {
 using formats::FrameSelection;
 using formats::StoredFrame;
 
+struct Frames {
+  client::Shape shape;
+  client::PixelType type{};
+  bool doubles = false;                     // They are float64, and are sent as float32.
+  std::vector<client::SharedBytes> pixels;  // With no owner for a missing frame.
+};
+
 // The scan's threads copy the frames to the ring side by side.
 class ArrayRun final : public formats::FrameRun {
  public:
@@ -104,8 +111,6 @@ class ArrayScan final : public formats::ScanReader {
   const std::vector<uint8_t> gaps_;
 };
 
-}  // namespace
-
 Frames HoldFrames(const nb::list& arrays) {
   Frames frames;
   for (const nb::handle array : arrays) {
@@ -125,6 +130,8 @@ Frames HoldFrames(const nb::list& arrays) {
   return frames;
 }
 
+}  // namespace
+
 decltype(job::Content::scan) ScanOfArrays(const nb::list& arrays) {
   return [frames = HoldFrames(arrays)](const formats::ScanRequest& request)
              -> absl::StatusOr<std::unique_ptr<formats::ScanReader>> {
@@ -132,13 +139,6 @@ decltype(job::Content::scan) ScanOfArrays(const nb::list& arrays) {
                              request.frames.Select(frames.pixels.size()));
     return std::make_unique<ArrayScan>(frames, request, selection);
   };
-}
-
-absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenArrayScan(
-    const Frames& frames, const formats::ScanRequest& request) {
-  POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection,
-                           request.frames.Select(frames.pixels.size()));
-  return std::make_unique<ArrayScan>(frames, request, selection);
 }
 
 }  // namespace powderd::python

@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "client/job/integrate.h"
 #include "client/job/scan_source.h"
-#include "client/python/native/array_scan.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/client.h"
 #include "client/python/native/feed.h"
@@ -110,20 +109,12 @@ Job Stream(const Client& client, job::Options options, std::vector<client::Geome
           }};
 }
 
-// Of the scan that the options name, or else of `arrays`.
-Job Integrate(const Client& client, job::Options options,
-              const std::optional<nb::typed<nb::list, nb::any>>& arrays) {
+Job Integrate(const Client& client, job::Options options) {
   AdoptLink(client, options);
-  std::optional<Frames> frames;
-  if (arrays) frames = HoldFrames(*arrays);
   return {client,
-          [options = std::move(options), frames = std::move(frames)](
-              const Link& link, State& state, const std::stop_token& stop) -> absl::Status {
-            std::unique_ptr<formats::ScanReader> reader;
-            if (frames) {
-              POWDERD_ASSIGN_OR_RETURN(reader, OpenArrayScan(*frames, options.scan));
-            }
-            job::ScanSource scan(std::move(reader));
+          [options = std::move(options)](const Link& link, State& state,
+                                         const std::stop_token& stop) -> absl::Status {
+            job::ScanSource scan;
             const job::Observer observer = ObserverOf(state);
             job::FileSink file(options, observer.say);
             job::ResultSink& memory = state.inbox;
@@ -153,8 +144,7 @@ Job Watch(const Client& client, const std::string& name, double rate, const std:
 void BindJob(nb::module_& module) {
   nb::class_<Job>(module, "Job")
       .def_static("stream", Stream)
-      .def_static("integrate", Integrate, nb::arg("client"), nb::arg("options"),
-                  nb::arg("arrays").none() = nb::none())
+      .def_static("integrate", Integrate)
       .def_static("watch", Watch)
       .def("take", &Job::Take)
       .def("progress", &Job::Progress)

@@ -143,10 +143,6 @@ void BindOptions(nb::module_& module) {
            [](Options& options, const std::string& name, const ImageIn<float>& image) {
              AddContent(options, name, {.image = ToImage(image)});
            })
-      .def("add_values",
-           [](Options& options, const std::string& name, const ArrayIn<double>& values) {
-             AddContent(options, name, {.values = {.values = ToVector(values)}});
-           })
       .def("add_field",
            [](Options& options, const std::string& name, const formats::MetadataField& field,
               const ArrayIn<double>& values) {

@@ -1,8 +1,12 @@
 // Writes a result from Python's arrays.
+#include <nanobind/stl/array.h>
+
+#include <array>
 #include <map>
 #include <memory>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "client/formats/result/result_writer.h"
@@ -25,7 +29,14 @@ std::shared_ptr<ResultWriter> Open(formats::Output output, formats::ResultDescri
                                    const std::vector<std::string>& outputs) {
   for (const std::string& name : outputs) description.outputs.push_back(QuantityOf(name));
   Check(formats::CheckEnding(output.path));
-  Check(formats::CheckUnit(output.path, description.geometries.at(0).radial.unit));
+  if (const formats::TextFormat* format = formats::FindTextFormat(output.path)) {
+    // As `powder export` does, but a format with no default takes the result's own unit.
+    const absl::StatusOr<std::string> unit = formats::TextUnit(output.path, output.unit);
+    const bool unchosen = description.geometries.at(0).radial.unit == client::PoniSource().unit;
+    if (!output.unit.empty() || !format->any_unit || (unchosen && unit.ok())) {
+      output.unit = Checked(unit);
+    }
+  }
   return Run([output = std::move(output), description = std::move(description)](
                  const std::stop_token&) -> absl::StatusOr<std::unique_ptr<ResultWriter>> {
     auto writer = ResultWriter::Open(output, description);
@@ -36,14 +47,20 @@ std::shared_ptr<ResultWriter> Open(formats::Output output, formats::ResultDescri
 
 class Writer {
  public:
-  Writer(const std::string& path, bool force, const std::vector<std::string>& inputs,
-         const formats::ResultDescription& description, const std::vector<std::string>& outputs)
-      : writer_(Open({.path = path, .overwrite = force, .inputs = inputs}, description, outputs)) {}
+  Writer(const std::string& path, bool force, const std::string& unit,
+         const std::vector<std::string>& inputs, const formats::ResultDescription& description,
+         const std::vector<std::string>& outputs)
+      : writer_(Open(
+            {.path = path, .overwrite = force, .inputs = inputs, .unit = unit, .resumable = false},
+            description, outputs)) {}
 
+  // `peaks` has, for each region, rows x (area, its error, centroid, width).
   void Append(const std::vector<Row>& rows, const std::vector<Error>& errors,
-              const std::vector<Patterns>& patterns) {
+              const std::vector<Patterns>& patterns, std::vector<std::vector<double>> metadata,
+              const std::vector<std::vector<std::array<double, 4>>>& peaks) {
     using client::FrameStatus;
-    client::Results results;
+    formats::RowBatch batch{.metadata = std::move(metadata)};
+    client::Results& results = batch.results;
     for (const auto& [id, status, good_frames, monitor] : rows) {
       results.rows.push_back({id, static_cast<FrameStatus>(status), good_frames, monitor});
     }
@@ -57,8 +74,14 @@ class Writer {
         added.arrays.emplace_back(QuantityOf(name), ToVector(values));
       }
     }
-    Await([writer = writer_.get(), results = std::move(results)](const std::stop_token&) {
-      return writer->Append({.results = results});
+    for (const auto& region : peaks) {
+      std::vector<formats::Peak>& added = batch.peaks.emplace_back();
+      for (const auto& [area, error, centroid, width] : region) {
+        added.push_back({area, error, centroid, width});
+      }
+    }
+    Await([writer = writer_.get(), batch = std::move(batch)](const std::stop_token&) {
+      return writer->Append(batch);
     });
   }
 
@@ -88,7 +111,7 @@ void BindWriter(nb::module_& module) {
   module.def("unit_of",
              [](const std::string& path) { return formats::UnitOf(formats::FormatOf(path)); });
   nb::class_<Writer>(module, "Writer")
-      .def(nb::init<const std::string&, bool, const std::vector<std::string>&,
+      .def(nb::init<const std::string&, bool, const std::string&, const std::vector<std::string>&,
                     const formats::ResultDescription&, const std::vector<std::string>&>())
       .def("append", &Writer::Append)
       .def("commit", &Writer::Commit)

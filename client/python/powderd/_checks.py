@@ -65,6 +65,12 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
     return value
 
 
+def check_name(role: str, name: object) -> None:
+    """Of a kept value, which becomes a name in an HDF5 group."""
+    if not isinstance(name, str) or name in ("", ".") or "/" in name or not name.isprintable():
+        raise InvalidInputError(f"{role}: the name {name!r} must be printable text without a slash")
+
+
 def frame_shape(shape: Sequence[int]) -> tuple[int, int]:
     if len(shape) != 2:
         raise InvalidInputError(f"shape must be (rows, columns), not {tuple(shape)}")

@@ -134,6 +134,7 @@ class RowAxis:
         elif len(self.places) <= 100 and not _are_even(self.places, 0.1):
             axis.set_ticks(self.places[np.isfinite(self.places)], minor=True)
             axis.set_minor_formatter(NullFormatter())
+            axis.set_tick_params(which="minor", direction="in", length=6, color="tab:red")
 
     def _ticks(self) -> list[int]:
         """Evenly spread rows, and those where the value is highest and lowest."""

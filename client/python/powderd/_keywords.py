@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._checks import image, number, shape_text
+from ._checks import check_name, image, number, shape_text
 from ._errors import InvalidInputError
 from ._stand_ins import Stack, Values
 
@@ -122,8 +122,8 @@ def _named_values(role: str, given: Any) -> list[Word]:
     if role == "map" and len(pairs) != 2:
         raise InvalidInputError(f"map must be (ROWS, COLUMNS) or two motors, not {given!r}")
     for name, _ in pairs:
-        if name is not None and (not isinstance(name, str) or not name or set(name) & set("=/\0")):
-            raise InvalidInputError(f"{role}: the name {name!r} must be text without = or /")
+        if name is not None:
+            check_name(role, name)
     return [_value(role, each, name or "") for name, each in pairs]
 
 

@@ -115,7 +115,7 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         )
     top = file["entry"]
     group, entry, entries = _choose(top, path, entry)
-    kept = top.get("metadata", {})
+    kept, regions = top.get("metadata", {}), top.get("regions", {})
     status = group["frames/status"][()]
     pending = np.flatnonzero(status == _PENDING)
     growing = "powderd_unfinished" in file.attrs
@@ -166,7 +166,7 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         entry=entry,
         entries=entries,
         settings=settings,
-        wavelength=angstrom * 1e-10 if np.isfinite(angstrom) else None,
+        wavelength=angstrom / 1e10 if np.isfinite(angstrom) else None,
         monitor=column("monitor/data"),
         start_time=column("frames/start_time"),
         stop_time=column("frames/stop_time"),
@@ -175,7 +175,9 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         map_axes=_map_axes(group) if is_map else None,
         metadata={name: _kept(each, rows) for name, each in kept.items()},
         metadata_units={name: each.attrs.get("units", "") for name, each in kept.items()},
-        regions={name: _region(each, rows) for name, each in top.get("regions", {}).items()},
+        regions={
+            name: _region(regions[name], rows) for name in regions if entry in (None, "azint1d")
+        },
         background=_background(group["background"]) if "background" in group else None,
         _groups=groups,
         _notes={name: _value(group[at]) for name, at in _NOTES.items() if at in group},

@@ -181,7 +181,12 @@ def _waterfall(ax: Axes, result: Result, along: RowAxis, bins: slice, log: bool)
     up = edges(along.places[rows])
     image(ax, _bin_edges(result, "radial", bins), up, _values(result, rows, bins), log, _INTENSITY)
     mark_lone(ax.xaxis, result.radial)
-    ax.set(xlabel=axis_label(result.unit), ylim=sorted(up[[0, -1]]))
+    # A long last step must not suggest values that were never reached.
+    margin = np.abs(np.diff(up)).min() / 2
+    limits = along.places[rows].min() - margin, along.places[rows].max() + margin
+    ax.set(
+        xlabel=axis_label(result.unit), ylim=(max(limits[0], up.min()), min(limits[1], up.max()))
+    )
     label = along.label + f" (one row in {step} is shown)" * (step > 1)
     replace(along, label=label).mark(ax.yaxis)
 

@@ -123,7 +123,7 @@ class Result:
     metadata_units: dict[str, str] = field(default_factory=dict, kw_only=True)
     """For each of those. Empty where they are not known."""
     regions: dict[str, Region] = field(default_factory=dict, kw_only=True)
-    """By the names of the option `roi`."""
+    """By the names of the option `roi`. Of several results, only the first 1-D one has them."""
     background: Background | None = field(default=None, kw_only=True)
     """It is off `intensity` and in `sigma` already, while the sums are those of the sample."""
     others: tuple["Result", ...] = field(default=(), kw_only=True)
@@ -193,16 +193,19 @@ class Result:
             others=tuple(each.unsubtracted() for each in self.others),
         )
 
-    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, force: bool = False, unit: str | None = None
+    ) -> None:
         """Writes NeXus (.h5, .nxs), or a file of each row, as `powder export` would.
 
-        The endings are those of the option `output`. Most formats need an error model. Only `force`
-        replaces a result, and nothing replaces an input. The times in a bridge's result are not
-        written.
+        The endings are those of the option `output`. The axis is converted to the unit that an
+        ending stands for, and in .dat and .csv to `unit`. Most formats need an error model. Only
+        `force` replaces a result, and nothing replaces an input. The times in a bridge's result are
+        not written.
         """
         from ._save import save
 
-        save(self, os.fsdecode(path), force)
+        save(self, os.fsdecode(path), force, unit or "")
 
     def to_xarray(self) -> "xarray.Dataset":
         """The outputs by frame, azimuthal and radial, with the rows' status. Needs xarray.

@@ -100,7 +100,8 @@ class _Extras:
         # The last is for a row that has none.
         self._texts = [np.array([*each.texts, ""]) for each in self._fields]
         self._regions = description.regions
-        self._unit = next((each.unit for each in axes if each.azimuthal is None), "")
+        self._with_regions = next((i for i, each in enumerate(axes) if each.azimuthal is None), 0)
+        self._unit = axes[self._with_regions].unit
         groups = description.groups()
         common = {
             "metadata_units": {each.name: each.units for each in self._fields},
@@ -122,7 +123,7 @@ class _Extras:
             metadata[each.name] = (
                 texts[np.nan_to_num(values, nan=-1).astype(int)] if is_text else values
             )
-        for place, region in enumerate(self._regions):
+        for place, region in enumerate(self._regions if geometry == self._with_regions else ()):
             area, errors, centroid, width = rows.peaks(place).T.copy()
             regions[region.name] = Region(
                 area, errors, centroid, width, region.low, region.high, self._unit

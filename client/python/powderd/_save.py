@@ -1,14 +1,17 @@
 """Writes a result through the command's writers."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._checks import check_name
 from ._errors import InvalidInputError, warn
-from ._result import Result
+from ._result import QUANTITIES, Region, Result
+from ._stand_ins import Values
 
 _PIECE_VALUES = 1 << 20
 # The writer makes these settings of the geometry and the map.
@@ -34,10 +37,21 @@ def _geometry(result: Result) -> _core.Geometry:
     return geometry
 
 
-def _describe(result: Result, index: NDArray[np.int64], is_text: bool) -> _core.Description:
-    """`index` is in the order of the scan."""
-    settings, description = result.settings, _core.Description()
+def _order(result: Result) -> NDArray[np.intp]:
+    """The rows as the job made them, which those of a snake are not."""
+    order = np.argsort(result.index, kind="stable")
+    if (groups := result._groups) is None:
+        return order
+    firsts = groups.frames[groups.starts]
+    if not np.array_equal(np.sort(firsts), result.index[order]):
+        raise InvalidInputError("the rows of this result are no longer its groups")
+    return order[np.argsort(np.argsort(firsts))]
+
+
+def _number_frames(result: Result, description: _core.Description) -> None:
+    settings, groups = result.settings, result._groups
     merge = description.merge = settings.get("merge", 1)
+    index = np.sort(result.index if groups is None else groups.frames)
     step = int(index[1] - index[0]) // merge if len(index) > 1 else 1
     if len(index) == 1 and "frames" in settings:
         step = int(settings["frames"].rpartition(":")[2])
@@ -47,11 +61,67 @@ def _describe(result: Result, index: NDArray[np.int64], is_text: bool) -> _core.
         )
     description.first_frame, description.frame_step = int(index[0]), step
     description.frames = int(result.good_frames.sum()) + len(result.errors)
+    if groups is not None:
+        description.frames = len(index)
+        description.set_groups((groups.frames.tolist(), groups.starts.tolist()))
+
+
+def _kept(result: Result) -> list[Values]:
+    """The user may have added some."""
+    kept = []
+    for name, given in result.metadata.items():
+        check_name("metadata", name)
+        values = Values.of(name, given, name)
+        if values.numbers.shape != (len(result),):
+            raise InvalidInputError(
+                f"{name} has {values.numbers.size} values for {len(result)} rows"
+            )
+        kept.append(replace(values, units=result.metadata_units.get(name, "")))
+    return kept
+
+
+def _regions(result: Result) -> dict[str, Region]:
+    return next((each.regions for each in (result, *result.others) if each.azimuthal is None), {})
+
+
+def _describe_extras(
+    result: Result, kept: list[Values], order: NDArray[np.intp], description: _core.Description
+) -> None:
+    fields = [each.field() for each in kept]
+    for field, each in zip(fields, kept, strict=True):
+        field.asked = each.name in result.settings.get("keep", ())
+        is_known = each.texts and not np.isnan(each.numbers).any()
+        if each.name == "file" and result.settings.get("image_files") and is_known:
+            description.row_images = each.numbers[order].astype(int).tolist()
+    description.metadata = fields
+    description.regions = [
+        _core.Region(name, each.low, each.high) for name, each in _regions(result).items()
+    ]
+    taken = [each.background for each in (result, *result.others) if each.background]
+    if taken:
+        description.background_scale = taken[0].scale
+        description.background = [
+            _core.Background(
+                each.intensity.ravel().tolist(),
+                [] if each.sigma is None else each.sigma.ravel().tolist(),
+            )
+            for each in taken
+        ]
+
+
+def _describe(result: Result, is_text: bool) -> _core.Description:
+    settings, description = result.settings, _core.Description()
+    _number_frames(result, description)
     description.geometries = [_geometry(each) for each in (result, *result.others)]
     description.float_type = _core.FloatType[result.intensity.dtype.name]
     description.monitor_applied = result.monitor is not None
     if result.map_shape is not None and not is_text:
-        description.map = _core.MapShape(*result.map_shape, settings.get("snake", False))
+        mesh = _core.MapShape(*result.map_shape, settings.get("snake", False))
+        mesh.axes = [
+            _core.MapAxis(each.name, each.units, each.positions.tolist())
+            for each in result.map_axes or ()
+        ]
+        description.map = mesh
     own = _DERIVED if "poni" in settings else _DERIVED | {"unit", "azimuth_bins"}
     description.settings = [each for each in settings.items() if each[0] not in own]
     for name in result._notes.keys() - _GEOMETRY_NOTES:
@@ -60,34 +130,39 @@ def _describe(result: Result, index: NDArray[np.int64], is_text: bool) -> _core.
 
 
 def _inputs(settings: dict[str, Any]) -> list[str]:
-    names = ("scan_files", "poni_file", "mask", "dark", "flat", "absorption", "monitor")
-    found = (each for name in names for each in np.ravel(settings.get(name, [])).tolist())
-    return [each.partition("::")[0] for each in found if each.startswith("/")]
+    """Every setting that names a file does so by its absolute path."""
+    listed = (each if isinstance(each, list) else [each] for each in settings.values())
+    texts = (each for several in listed for each in several if isinstance(each, str))
+    return [each.partition("::")[0] for each in texts if each.startswith("/")]
 
 
-def _patterns(result: Result, rows: NDArray[np.intp], path: str) -> dict[str, NDArray[np.float64]]:
+def _patterns(result: Result, rows: NDArray[np.intp]) -> dict[str, NDArray[np.float64]]:
     first, end = rows.min(), rows.max() + 1
-    outputs = {
+    return {
         name: np.asarray(values[first:end], np.float64)[rows - first]
         for name, values in result.outputs.items()
     }
-    if _core.is_text(path) and result.unreached is not None and "empty" not in result.settings:
-        outputs["intensity"][:, result.unreached] = np.nan  # Which leaves them out.
-    lacks_sums = "sigma" in outputs and "sum_normalization" not in outputs
-    measured = np.isfinite(outputs["intensity"])
-    if path.lower().endswith(".dat") and lacks_sums and (outputs["sigma"][measured] == 0).any():
-        raise InvalidInputError(
-            f"{path} gives a bin without a count the sigma of one count, which takes the output "
-            "sum_normalization; integrate with sums=True"
-        )
-    return outputs
 
 
-def _append(writer: _core.Writer, result: Result, order: NDArray[np.intp], path: str) -> None:
-    index = result.index[order]
+def _places(result: Result, order: NDArray[np.intp], frames: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The place in `order` of the row that has each of the frames."""
+    if (groups := result._groups) is None:
+        return np.searchsorted(result.index[order], frames, side="right") - 1
+    by_number = np.argsort(groups.frames)
+    members = by_number[np.searchsorted(groups.frames, frames, sorter=by_number)]
+    return np.searchsorted(groups.starts, members, side="right") - 1
+
+
+def _append(
+    writer: _core.Writer, result: Result, kept: list[Values], order: NDArray[np.intp]
+) -> None:
     frames = np.array([error.index for error in result.errors], np.int64)
-    places = np.searchsorted(index, frames, side="right") - 1
+    places = _places(result, order, frames)
     monitor = np.ones(len(result)) if result.monitor is None else result.monitor
+    peaks = [
+        np.stack([getattr(each, name) for name in QUANTITIES], 1)
+        for each in _regions(result).values()
+    ]
     piece = max(1, _PIECE_VALUES // math.prod(result.intensity.shape[1:]))
     for start in range(0, len(order), piece):
         rows = order[start : start + piece]
@@ -99,23 +174,26 @@ def _append(writer: _core.Writer, result: Result, order: NDArray[np.intp], path:
                 (int(places[i]) - start, int(frames[i]), result.errors[i].status) for i in failed
             ),
             [
-                (each.invalid_pixels[rows].tolist(), _patterns(each, rows, path))
+                (each.invalid_pixels[rows].tolist(), _patterns(each, rows))
                 for each in (result, *result.others)
             ],
+            [each.numbers[rows].tolist() for each in kept],
+            [each[rows].tolist() for each in peaks],
         )
 
 
-def save(result: Result, path: str, force: bool) -> None:
+def save(result: Result, path: str, force: bool, unit: str) -> None:
     if not len(result) or "intensity" not in result.outputs:
         raise InvalidInputError("a file needs at least one row, and the output intensity")
-    order = np.argsort(result.index, kind="stable")
-    description = _describe(result, result.index[order], _core.is_text(path))
-    if path.lower().endswith(".dat"):  # A refusal must come before anything is written.
-        for start in range(0, len(order), 1000):
-            _patterns(result, order[start : start + 1000], path)
-    writer = _core.Writer(path, force, _inputs(result.settings), description, list(result.outputs))
+    if unit and not _core.is_text(path):
+        raise InvalidInputError("a NeXus result keeps its own unit")
+    order, kept = _order(result), _kept(result)
+    description = _describe(result, _core.is_text(path))
+    _describe_extras(result, kept, order, description)
+    inputs = _inputs(result.settings)
+    writer = _core.Writer(path, force, unit, inputs, description, list(result.outputs))
     try:
-        _append(writer, result, order, path)
+        _append(writer, result, kept, order)
         if warning := writer.commit():
             warn(warning)
     finally:

@@ -40,6 +40,20 @@ def assert_same_bits(found, expected, columns=COLUMNS):
         np.testing.assert_array_equal(ours, theirs, name)
 
 
+def extras(result):
+    """The metadata, regions, background and axes of a map, as plain values and arrays."""
+    axes = result.map_axes and list(map(vars, result.map_axes))
+    return {
+        "metadata": result.metadata,
+        "order": list(result.metadata),
+        "units": result.metadata_units,
+        "regions": {name: vars(region) for name, region in result.regions.items()},
+        "background": result.background and vars(result.background),
+        "map": (result.map_shape, axes),
+        "failed": [(error.index, error.status) for error in result.errors],
+    }
+
+
 @contextlib.contextmanager
 def _quietly_in(folder):
     before = os.getcwd()
@@ -65,6 +79,7 @@ def check_integrate(job, words):
     for result in (first, *first.others):
         expected = stored[result.settings["geometry"]]
         assert_same_bits(result, expected)
+        np.testing.assert_equal(extras(result), extras(expected))
         assert result.settings.items() <= expected.settings.items() or "empty" in keywords
 
 

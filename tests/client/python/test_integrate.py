@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pyFAI
 import pytest
+from nexus_content import content
 
 import powderd
 from powderd import InvalidInputError
@@ -55,27 +56,6 @@ def command(powder, cpu_daemon):
         assert powder("integrate", *words, check=None).returncode in (0, 3)
 
     return run
-
-
-def content(path):
-    """All of a NeXus file but its date, and the record that only --resume reads."""
-    found = {}
-
-    def add(name, node):
-        found[name, "@"] = {key: repr(each) for key, each in node.attrs.items()}
-        if isinstance(node, h5py.Dataset) and not name.endswith("/date"):
-            values = np.asarray(node[()])
-            found[name] = (
-                node.dtype,
-                node.shape,
-                values.tolist() if node.dtype == "O" else values.tobytes(),
-            )
-
-    with h5py.File(path) as file:
-        add("/", file)
-        file.visititems(add)
-    del found["/", "@"]["powderd_job"]
-    return found
 
 
 def same_rows(found, expected):
@@ -143,8 +123,8 @@ def test_saving_refuses_what_would_be_wrong_or_lost(integrate, tmp_path):
     for what, path, force, failure, words in [
         (result, "a.nxs", False, FileExistsError, "force=True"),
         (result, "a.h5", True, InvalidInputError, "input"),
-        (result, "b.csv", False, InvalidInputError, "unknown ending"),
-        (result, "b.xy", False, InvalidInputError, "2th_deg, but it is q_nm"),
+        (result, "b.xls", False, InvalidInputError, "unknown ending"),
+        (integrate(unit="r_mm"), "b.xy", False, InvalidInputError, "r_mm"),
         (integrate(unit="2th_deg"), "b.xye", False, InvalidInputError, "needs an error model"),
         (integrate(bins=9, azimuth_bins=4), "b.dat", False, InvalidInputError, "1-D pattern"),
         (sparse, "b.dat", False, InvalidInputError, "sums=True"),
