@@ -16,21 +16,16 @@ namespace {
 absl::Status ChooseTextUnit(bool unit_chosen, Options& options, const Say& say) {
   if (options.poni.empty()) return absl::OkStatus();
   std::string& unit = options.source.unit;
-  const std::string assumed = formats::UnitOf(formats::FormatOf(options.output));
-  if (unit_chosen) {
-    POWDERD_RETURN_IF_ERROR(FindRadialUnit(unit).status());
-    const absl::Status status = formats::CheckUnit(options.output, unit);
-    if (status.ok()) return absl::OkStatus();
-    return UsageError(absl::StrCat(status.message(), ", or give --unit ", assumed));
-  }
-  if (assumed.empty()) {
-    return UsageError(
-        "a .dat file needs --unit: SasView takes its axis for q_A^-1, and GSAS-II for 2th_deg");
-  }
-  unit = assumed;
+  if (unit_chosen) POWDERD_RETURN_IF_ERROR(FindRadialUnit(unit).status());
+  const absl::StatusOr<std::string> fit =
+      formats::TextUnit(options.output, unit_chosen ? unit : "");
+  if (!fit.ok()) return UsageError(fit.status().message());
+  unit = *fit;
+  if (unit_chosen) return absl::OkStatus();
   if (options.given.contains("--radial-range")) {
     say("note: the unit is " + unit + ", and so is that of --radial-range");
   }
+  if (!options.regions.empty()) say("note: the unit is " + unit + ", and so is that of --roi");
   return absl::OkStatus();
 }
 
@@ -47,21 +42,22 @@ absl::Status AdaptToText(bool unit_chosen, Options& options, const Say& say) {
   POWDERD_RETURN_IF_ERROR(ChooseTextUnit(unit_chosen, options, say));
   if (!options.given.contains("--empty")) options.stream.empty = NAN;
 
-  const formats::OutputFormat format = formats::FormatOf(options.output);
+  const formats::TextFormat& format = *formats::FindTextFormat(options.output);
+  const std::string ending(format.ending);
   client::ErrorModel& model = options.stream.error_model;
   const bool none = model == client::ErrorModel::kNone;
-  if (format == formats::OutputFormat::kXy) {
-    if (!none && options.given.contains("--error-model")) {
-      say("warning: an .xy file has no column for errors; .xye and .dat have");
+  if (format.errors == formats::Errors::kNone) {
+    if (!none && options.given.contains("--error-model") && options.regions.empty()) {
+      say("warning: " + ending + " files have no column for errors; .xye and .dat have");
     }
   } else if (none && !options.given.contains("--error-model")) {
     model = client::ErrorModel::kPoissonCounts;
-  } else if (none && format != formats::OutputFormat::kDat) {
-    return UsageError("--error-model: .xye and .qye files need errors; .xy and .dat do not");
+  } else if (none && format.errors == formats::Errors::kRequired) {
+    return UsageError("--error-model: " + ending + " files need errors; .xy and .dat do not");
   }
   // For the sigma of a bin without a count.
   options.sums =
-      format == formats::OutputFormat::kDat && model == client::ErrorModel::kPoissonCounts;
+      format.bins == formats::Bins::kNeverExact && model == client::ErrorModel::kPoissonCounts;
   return absl::OkStatus();
 }
 

@@ -2,14 +2,10 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <filesystem>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "client/formats/result/result_file.h"
 #include "kernels/base/mutex.h"
 #include "kernels/base/status_macros.h"
@@ -21,21 +17,6 @@ namespace {
 constexpr size_t kWriteBytes = size_t{4} << 20;
 constexpr std::chrono::milliseconds kLongestWait(100);
 constexpr size_t kMaxQueuedBytes = size_t{64} << 20;
-
-constexpr std::pair<const char*, OutputFormat> kEndings[] = {
-    {".h5", OutputFormat::kNexus},    {".hdf5", OutputFormat::kNexus},
-    {".hdf", OutputFormat::kNexus},   {".nxs", OutputFormat::kNexus},
-    {".nx", OutputFormat::kNexus},    {".nx5", OutputFormat::kNexus},
-    {".nexus", OutputFormat::kNexus}, {".xy", OutputFormat::kXy},
-    {".xye", OutputFormat::kXye},     {".qye", OutputFormat::kQye},
-    {".dat", OutputFormat::kDat}};
-
-std::optional<OutputFormat> FindFormat(const std::string& path) {
-  for (const auto& [ending, format] : kEndings) {
-    if (absl::EndsWithIgnoreCase(path, ending)) return format;
-  }
-  return std::nullopt;
-}
 
 class QueuedWriter final : public ResultWriter {
  public:
@@ -141,37 +122,6 @@ class QueuedWriter final : public ResultWriter {
 };
 
 }  // namespace
-
-OutputFormat FormatOf(const std::string& path) {
-  return FindFormat(path).value_or(OutputFormat::kNexus);
-}
-
-absl::Status CheckEnding(const std::string& path) {
-  if (FindFormat(path) || !std::filesystem::path(path).has_extension()) return absl::OkStatus();
-  std::string nexus;
-  std::string text;
-  for (const auto& [ending, format] : kEndings) {
-    absl::StrAppend(format == OutputFormat::kNexus ? &nexus : &text, " ", ending);
-  }
-  return absl::InvalidArgumentError(absl::StrCat(
-      path, " has an unknown ending; those for NeXus are", nexus, ", and those for text", text));
-}
-
-std::string UnitOf(OutputFormat format) {
-  if (format == OutputFormat::kQye) return "q_A^-1";
-  return format == OutputFormat::kXy || format == OutputFormat::kXye ? "2th_deg" : "";
-}
-
-absl::Status CheckUnit(const std::string& path, const std::string& unit) {
-  const std::string assumed = UnitOf(FormatOf(path));
-  if (assumed.empty() || assumed == unit) return absl::OkStatus();
-  const char* ending = unit == UnitOf(OutputFormat::kQye)   ? ".qye"
-                       : unit == UnitOf(OutputFormat::kXye) ? ".xye"
-                                                            : ".dat";
-  return absl::InvalidArgumentError(
-      absl::StrCat("other programs take the axis of ", path, " for ", assumed, ", but it is ",
-                   unit.empty() ? "without a unit" : unit, "; name a ", ending, " file"));
-}
 
 absl::Status CheckOutput(const Output& output) {
   return FormatOf(output.path) == OutputFormat::kNexus ? CheckNexusOutput(output)

@@ -4,6 +4,7 @@
 // In result/, the ResultWriter queues rows for a ResultFile. That of nexus_file.cc has nxazint.h
 // make the structure, and passes rows through row_encoder.h to result_store.h. That of
 // text_files.cc writes a text_pattern.h for each row. Both are resumed by their job_record.h.
+// stored_result.h reads the first kind back, to make the second of it.
 #pragma once
 
 #include <cstdint>
@@ -13,25 +14,12 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/formats/result/output_format.h"
 #include "client/formats/result/result_description.h"
 #include "client/formats/result/row_batch.h"
 #include "powderd/results.h"
 
 namespace powderd::formats {
-
-enum class OutputFormat : uint8_t { kNexus, kXy, kXye, kQye, kDat };
-
-// By the name's ending, in any letter case. Whatever is not text is NeXus.
-OutputFormat FormatOf(const std::string& path);
-
-// Fails, listing the known endings, if the name has another. It need not have one.
-absl::Status CheckEnding(const std::string& path);
-
-// The unit that other programs assume of a file in this format. Empty if the file may have any.
-std::string UnitOf(OutputFormat format);
-
-// Fails, naming an ending that fits, if the name's format is for another unit.
-absl::Status CheckUnit(const std::string& path, const std::string& unit);
 
 struct Output {
   std::string path{};
@@ -40,6 +28,10 @@ struct Output {
   // finished one as it is.
   bool resume = false;
   std::vector<std::string> inputs{};  // Files that are never replaced.
+  // The rest is for text. An axis is converted to the unit that the ending needs. Where that takes
+  // any, it is converted to this one, or stays as it is if this is empty.
+  std::string unit{};
+  bool resumable = true;  // If false, an unfinished result is not kept.
 };
 
 // Fails for an output that ResultWriter::Open() would refuse whatever the description.

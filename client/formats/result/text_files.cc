@@ -1,8 +1,9 @@
-// Writes results as columns of text, one file a row.
+// Writes results as one file a row, and perhaps a table of the rows.
 //
 // The files gather in the folder PATH.partial, named by row and without an ending, and are moved
 // out once all are written. The folder's journal has the JobRecord(), an empty line, and then a
-// line for each row that is done: its good, missing and failed frames, and the size of its file.
+// line for each row that is done: its good, missing and failed frames, the size of its file, and
+// its line of the table if there is one.
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <memory>
 #include <set>
 #include <sstream>
@@ -18,11 +20,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
 #include "client/formats/location.h"
+#include "client/formats/result/earlier_files.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/result/output_files.h"
 #include "client/formats/result/result_file.h"
@@ -35,11 +36,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMinDigits = 5;
-// Two numbers with all their digits.
-constexpr uint64_t kLineBytes = 28;
-
 constexpr char kJournal[] = "journal";
+constexpr char kTable[] = "table";
 
 std::string JournalPath(const std::string& folder) { return absl::StrCat(folder, "/", kJournal); }
 
@@ -71,14 +69,19 @@ absl::Status WriteFile(const std::string& path, const std::string& text) {
   return std::fclose(file) == 0 && written ? absl::OkStatus() : FileError(path);
 }
 
+std::string AndMore(const std::set<std::string>& paths) {
+  return paths.size() > 1 ? absl::StrCat(" and ", paths.size() - 1, " more like it") : "";
+}
+
 class TextFiles final : public ResultFile {
  public:
-  TextFiles(Output output, const ResultDescription& description, Descriptor folder,
-            LockedFile journal)
+  TextFiles(Output output, const ResultDescription& description, TextPattern pattern,
+            Descriptor folder, LockedFile journal)
       : output_(std::move(output)),
         folder_(PartialPath(output_.path)),
         description_(description),
-        pattern_(FormatOf(output_.path), description),
+        pattern_(std::move(pattern)),
+        names_(output_.path, description),
         held_folder_(std::move(folder)),
         journal_(std::move(journal)) {}
 
@@ -87,8 +90,7 @@ class TextFiles final : public ResultFile {
     POWDERD_ASSIGN_OR_RETURN(const std::string journal, ReadFile(JournalPath(folder_)));
     if (output_.resume) POWDERD_RETURN_IF_ERROR(ReadJournal(journal, record));
     const uint64_t rows_left = description_.rows() - rows_.size();
-    absl::Status status =
-        CheckRoom(output_.path, rows_left, kLineBytes * description_.geometries[0].bins());
+    absl::Status status = CheckRoom(output_.path, rows_left, pattern_.bytes());
     if (status.ok()) status = CheckNames();
     if (!status.ok()) {
       if (journal_.size() == 0) Remove();
@@ -105,14 +107,17 @@ class TextFiles final : public ResultFile {
 
   std::string name() const override {
     const uint64_t rows = description_.rows();
-    return rows <= 1 ? output_.path : absl::StrCat(PathOf(0), " to ", PathOf(rows - 1));
+    if (rows == 0) return output_.path;
+    return absl::StrCat(PathOf(0), rows > 1 ? " to " + PathOf(rows - 1) : "",
+                        has_table() ? ", and " + TablePath() : "");
   }
 
   std::string warning() const override {
-    if (pattern_.refused_bins() == 0) return "";
+    if (pattern_.refused_bins() == 0) return neighbours_;
     return absl::StrCat(pattern_.refused_bins(),
                         " bins are left out because they are not positive, which GSAS-II cannot "
-                        "read; a .dat or .h5 file keeps them");
+                        "read; a .fxye, .xy, .dat, .csv or .h5 file keeps them",
+                        neighbours_.empty() ? "" : ". Also, ", neighbours_);
   }
 
   absl::Status Write(std::span<RowView> rows) override {
@@ -120,10 +125,15 @@ class TextFiles final : public ResultFile {
       if (row.position != rows_.size()) return absl::InternalError("the rows are out of order");
       FrameCounts counts{.good = row.row().good_frames};
       for (const client::FrameError& error : row.errors()) counts.Add(error.status);
-      const std::string text = row.good() ? pattern_.Format(row) : "";
-      if (row.good()) POWDERD_RETURN_IF_ERROR(WriteFile(StagedPath(row.position), text));
+      std::string text;
+      if (row.good()) {
+        POWDERD_ASSIGN_OR_RETURN(text, pattern_.Format(row));
+        POWDERD_RETURN_IF_ERROR(WriteFile(StagedPath(row.position), text));
+      }
+      const std::string line =
+          has_table() ? "\t" + pattern_.kept().Line(row, names_.Of(row.position)) : "";
       POWDERD_RETURN_IF_ERROR(AddToJournal(absl::StrFormat(
-          "%d %d %d %d\n", counts.good, counts.missing, counts.failed, text.size())));
+          "%d %d %d %d%s\n", counts.good, counts.missing, counts.failed, text.size(), line)));
       rows_.push_back(row.good() ? State::kStaged : State::kFailed);
     }
     return absl::OkStatus();
@@ -135,30 +145,20 @@ class TextFiles final : public ResultFile {
           absl::StrCat("it has only ", rows_.size(), " of its ", description_.rows(), " rows"));
     }
     if (IsLink(folder_)) return InTheWay(folder_);
-    if (output_.overwrite) {
-      POWDERD_ASSIGN_OR_RETURN(std::set<std::string> earlier, EarlierFiles());
-      // A file that replaces none gets the access of those that it joins.
-      const std::string model = earlier.empty() ? output_.path : *earlier.begin();
-      for (uint64_t row = 0; row < rows_.size(); ++row) {
-        if (rows_[row] != State::kStaged) continue;
-        POWDERD_RETURN_IF_ERROR(
-            CopyAccess(Exists(PathOf(row)) ? PathOf(row) : model, StagedPath(row)));
-      }
-      if (rows_.size() == 1 && rows_[0] == State::kFailed) earlier.insert(output_.path);
-      for (const std::string& path : earlier) {
-        if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError("cannot remove " + path);
-      }
-    }
+    if (owes_table()) POWDERD_RETURN_IF_ERROR(StageTable());
+    if (output_.overwrite) POWDERD_RETURN_IF_ERROR(MakeWay());
     for (uint64_t row = 0; row < rows_.size(); ++row) {
       if (rows_[row] != State::kStaged) continue;
       POWDERD_RETURN_IF_ERROR(Rename(StagedPath(row), PathOf(row), output_.overwrite));
     }
+    if (owes_table())
+      POWDERD_RETURN_IF_ERROR(Rename(StagedTable(), TablePath(), output_.overwrite));
     Remove();
     return absl::OkStatus();
   }
 
   std::string Suspend() override {
-    if (!rows_.empty()) return folder_;
+    if (!rows_.empty() && output_.resumable) return folder_;
     Remove();
     return "";
   }
@@ -167,16 +167,49 @@ class TextFiles final : public ResultFile {
   enum class State : uint8_t { kFailed, kStaged, kMoved };
 
   std::string StagedPath(uint64_t row) const { return absl::StrCat(folder_, "/", row); }
+  std::string StagedTable() const { return absl::StrCat(folder_, "/", kTable); }
+  std::string PathOf(uint64_t row) const { return names_.folder() + names_.Of(row); }
+  std::string TablePath() const { return names_.folder() + names_.table(); }
+  bool has_table() const { return pattern_.kept().has_table(); }
+  bool owes_table() const { return has_table() && !table_moved_; }
 
-  // The only row has the output's name, and one of several has its frame's number too.
-  std::string PathOf(uint64_t row) const {
-    if (description_.rows() == 1) return output_.path;
-    const size_t digits =
-        std::max(kMinDigits, absl::StrCat(description_.FrameId(description_.frames - 1)).size());
-    const size_t dot = output_.path.rfind('.');
-    return absl::StrFormat("%s_%0*d%s", output_.path.substr(0, dot), digits,
-                           description_.FrameId(row * description_.merge),
-                           output_.path.substr(dot));
+  absl::Status StageTable() const {
+    unlinkat(held_folder_.get(), kTable, 0);
+    POWDERD_RETURN_IF_ERROR(WriteFile(StagedTable(), pattern_.kept().Headings() + "\n"));
+    std::ofstream table(StagedTable(), std::ios::app);
+    std::ifstream journal(JournalPath(folder_));
+    bool in_record = true;
+    for (std::string line; std::getline(journal, line); in_record = in_record && !line.empty()) {
+      if (!in_record) table << line.substr(line.find('\t') + 1) << '\n';
+    }
+    table.close();
+    return table.good() && journal.eof() ? absl::OkStatus() : FileError(StagedTable());
+  }
+
+  // Removes what would pass for files of this run, once its own have taken over their access.
+  absl::Status MakeWay() {
+    POWDERD_ASSIGN_OR_RETURN(EarlierFiles earlier, FindEarlier());
+    // A file that replaces none gets the access of those that it joins.
+    std::string model = earlier.stale.empty() ? output_.path : *earlier.stale.begin();
+    if (!rows_.empty() && Exists(PathOf(0))) model = PathOf(0);
+    if (owes_table()) POWDERD_RETURN_IF_ERROR(CopyAccess(model, StagedTable()));
+    for (uint64_t row = 0; row < rows_.size(); ++row) {
+      const std::string path = PathOf(row);
+      earlier.others.erase(path);
+      if (rows_[row] == State::kFailed) earlier.stale.insert(path);
+      if (rows_[row] != State::kStaged) continue;
+      POWDERD_RETURN_IF_ERROR(CopyAccess(Exists(path) ? path : model, StagedPath(row)));
+    }
+    if (owes_table()) POWDERD_RETURN_IF_ERROR(CopyAccess(TablePath(), StagedTable()));
+    for (const std::string& path : earlier.stale) {
+      if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError("cannot remove " + path);
+    }
+    if (!earlier.others.empty()) {
+      neighbours_ =
+          absl::StrCat("--force removes no file that may be another image's, and has left ",
+                       *earlier.others.begin(), AndMore(earlier.others));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status AddToJournal(const std::string& text) {
@@ -193,13 +226,14 @@ class TextFiles final : public ResultFile {
     journal_bytes_ = record_end + 2;
     const uint64_t lines = RowsOfJournal(text) - 1;
     const bool moving = lines == description_.rows();
+    uint64_t table_bytes = pattern_.kept().Headings().size() + 1;
+    std::error_code ignored;
     while (rows_.size() < std::min(lines, description_.rows())) {
       const size_t end = text.find('\n', journal_bytes_);
       std::istringstream line(text.substr(journal_bytes_, end - journal_bytes_));
       FrameCounts counts;
       uint64_t bytes = 0;
       if (!(line >> counts.good >> counts.missing >> counts.failed >> bytes)) break;
-      std::error_code ignored;
       const std::string staged = StagedPath(rows_.size());
       if (counts.good == 0) {
         rows_.push_back(State::kFailed);
@@ -214,8 +248,12 @@ class TextFiles final : public ResultFile {
       resumed_.good += counts.good;
       resumed_.missing += counts.missing;
       resumed_.failed += counts.failed;
+      if (has_table()) table_bytes += end - text.find('\t', journal_bytes_);
       journal_bytes_ = end + 1;
     }
+    table_moved_ = !output_.overwrite && rows_.size() == description_.rows() &&
+                   std::ranges::count(rows_, State::kStaged) == 0 &&
+                   fs::file_size(TablePath(), ignored) == table_bytes;
     return absl::OkStatus();
   }
 
@@ -228,12 +266,17 @@ class TextFiles final : public ResultFile {
       POWDERD_RETURN_IF_ERROR(inputs.Refuse(path));
       POWDERD_RETURN_IF_ERROR(CheckReplaceable(path, output_.overwrite));
     }
-    POWDERD_ASSIGN_OR_RETURN(const std::set<std::string> earlier, EarlierFiles());
+    if (owes_table()) {
+      POWDERD_RETURN_IF_ERROR(inputs.Refuse(TablePath()));
+      POWDERD_RETURN_IF_ERROR(CheckReplaceable(TablePath(), output_.overwrite));
+    }
+    POWDERD_ASSIGN_OR_RETURN(const EarlierFiles earlier, FindEarlier());
     if (output_.overwrite) return absl::OkStatus();
-    if (!earlier.empty()) {
-      return absl::AlreadyExistsError(absl::StrCat(
-          *earlier.begin(), " exists, and would pass for a file of this run; --force removes it",
-          earlier.size() > 1 ? absl::StrCat(" and ", earlier.size() - 1, " more like it") : ""));
+    if (!earlier.stale.empty()) {
+      return absl::AlreadyExistsError(
+          absl::StrCat(*earlier.stale.begin(),
+                       " exists, and would pass for a file of this run; --force removes it",
+                       AndMore(earlier.stale)));
     }
     if (description_.rows() > 1 && Exists(output_.path) && inputs.Refuse(output_.path).ok()) {
       return absl::AlreadyExistsError(
@@ -243,33 +286,15 @@ class TextFiles final : public ResultFile {
     return absl::OkStatus();
   }
 
-  // The numbered files that a run with this output can have written, but for this run's and for
-  // inputs.
-  absl::StatusOr<std::set<std::string>> EarlierFiles() const {
-    const size_t name = output_.path.rfind('/') + 1;
-    const size_t dot = output_.path.rfind('.');
-    const std::string folder = output_.path.substr(0, name);
-    const std::string stem = output_.path.substr(name, dot - name) + "_";
-    const std::string ending = output_.path.substr(dot);
-    const InputFiles inputs(output_.inputs);
-    std::set<std::string> paths;
-    std::error_code error;
-    for (fs::directory_iterator file(folder + ".", error), end; !error && file != end;
-         file.increment(error)) {
-      const std::string found = file->path().filename();
-      absl::string_view digits = found;
-      std::error_code ignored;
-      if (absl::ConsumePrefix(&digits, stem) && absl::ConsumeSuffix(&digits, ending) &&
-          digits.size() >= kMinDigits && std::ranges::all_of(digits, absl::ascii_isdigit) &&
-          !file->is_directory(ignored) && inputs.Refuse(folder + found).ok()) {
-        paths.insert(folder + found);
-      }
-    }
-    if (error) return absl::ErrnoToStatus(error.value(), "cannot list " + folder + ".");
+  // But for those that this run has put there already.
+  absl::StatusOr<EarlierFiles> FindEarlier() const {
+    POWDERD_ASSIGN_OR_RETURN(EarlierFiles earlier,
+                             FindEarlierFiles(names_, InputFiles(output_.inputs)));
     for (uint64_t row = 0; row < rows_.size(); ++row) {
-      if (rows_[row] == State::kMoved) paths.erase(PathOf(row));
+      if (rows_[row] == State::kMoved) earlier.stale.erase(PathOf(row));
     }
-    return paths;
+    if (table_moved_) earlier.stale.erase(TablePath());
+    return earlier;
   }
 
   void RemoveStaged(uint64_t first_row, uint64_t end) const {
@@ -281,6 +306,7 @@ class TextFiles final : public ResultFile {
   // Leaves the folder if it holds anything but what is written here.
   void Remove() const {
     if (journal_.size() > 0) RemoveStaged(0, std::min(rows_.size() + 1, description_.rows()));
+    if (journal_.size() > 0) unlinkat(held_folder_.get(), kTable, 0);
     unlinkat(held_folder_.get(), kJournal, 0);
     rmdir(folder_.c_str());
   }
@@ -289,11 +315,14 @@ class TextFiles final : public ResultFile {
   const std::string folder_;
   const ResultDescription& description_;
   TextPattern pattern_;
+  const TextNames names_;
   const Descriptor held_folder_;  // Whatever takes its name meanwhile.
   const LockedFile journal_;
   uint64_t journal_bytes_ = 0;
   std::vector<State> rows_;
+  bool table_moved_ = false;
   FrameCounts resumed_;
+  std::string neighbours_;  // A warning.
 };
 
 }  // namespace
@@ -310,23 +339,14 @@ absl::Status CheckTextOutput(const Output& output) {
   }
   const std::string journal = ReadFile(JournalPath(folder)).value_or("");
   if (!IsFolderOfARun(folder, journal)) return InTheWay(folder);
-  return !journal.empty() && !output.overwrite && !output.resume ? UnfinishedExists(folder)
-                                                                 : absl::OkStatus();
+  if (journal.empty() || output.overwrite || output.resume) return absl::OkStatus();
+  if (output.resumable) return UnfinishedExists(folder);
+  return absl::AlreadyExistsError(folder + " is an unfinished result; --force starts again");
 }
 
 absl::StatusOr<std::unique_ptr<ResultFile>> OpenTextFiles(const Output& output,
                                                           const ResultDescription& description) {
-  if (description.geometries.size() != 1 || description.geometries[0].azimuthal ||
-      description.growing || description.map) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        output.path,
-        " takes one 1-D pattern a frame; name a .h5 file for cakes or several geometries"));
-  }
-  const OutputFormat format = FormatOf(output.path);
-  if ((format == OutputFormat::kXye || format == OutputFormat::kQye) &&
-      std::ranges::count(description.outputs, client::Quantity::kSigma) == 0) {
-    return absl::InvalidArgumentError(output.path + " needs an error model");
-  }
+  POWDERD_ASSIGN_OR_RETURN(TextPattern pattern, TextPattern::Create(output, description));
   const std::string folder = PartialPath(output.path);
   // What may replace files is private until it gets their access.
   if (mkdir(folder.c_str(), output.overwrite ? 0700 : 0777) != 0 && errno != EEXIST) {
@@ -339,8 +359,8 @@ absl::StatusOr<std::unique_ptr<ResultFile>> OpenTextFiles(const Output& output,
     rmdir(folder.c_str());
     return journal.status();
   }
-  auto files =
-      std::make_unique<TextFiles>(output, description, std::move(held), *std::move(journal));
+  auto files = std::make_unique<TextFiles>(output, description, std::move(pattern), std::move(held),
+                                           *std::move(journal));
   POWDERD_RETURN_IF_ERROR(files->Start());
   return files;
 }

@@ -1,12 +1,16 @@
 #include "client/formats/result/text_pattern.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <string_view>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "client/formats/printable.h"
+#include "client/formats/result/text_names.h"
+#include "kernels/base/status_macros.h"
 #include "kernels/base/version.h"
 
 namespace powderd::formats {
@@ -14,74 +18,228 @@ namespace {
 
 using client::Quantity;
 
-// With the fewest digits that give the same number back.
-template <typename T>
-void AppendNumber(std::string& text, T value) {
-  char digits[32];
-  text.append(digits, std::to_chars(digits, digits + sizeof(digits), value).ptr);
+constexpr size_t kGsasRecordBytes = 80;
+constexpr double kCentidegrees = 100;
+
+bool HasSigma(const ResultDescription& description) {
+  return std::ranges::count(description.outputs, Quantity::kSigma) > 0;
+}
+
+// The first GSAS reads records of one length. A longer comment goes on in the next.
+std::string GsasRecords(std::string line) {
+  std::string records;
+  while (true) {
+    const std::string_view first = FirstBytes(line, kGsasRecordBytes);
+    records.append(first).append(kGsasRecordBytes - first.size(), ' ').append("\r\n");
+    if (first.size() == line.size()) return records;
+    line.replace(0, first.size(), "#");
+  }
+}
+
+// GSAS-II takes any comment with "=" for a setting, such as a temperature or an angle.
+std::string Comment(const KeptValue& value) {
+  const std::string& units = value.field->units;
+  const std::string text =
+      absl::StrCat(value.field->name, ": ", value.text, units.empty() ? "" : " ", units);
+  return absl::StrReplaceAll(Printable(text), {{"=", "\\x3d"}});
 }
 
 }  // namespace
 
-TextPattern::TextPattern(OutputFormat format, const ResultDescription& description)
+absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
+                                                const ResultDescription& description) {
+  if (description.geometries.size() != 1 || description.geometries[0].azimuthal ||
+      description.growing || description.map) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        output.path,
+        " takes one 1-D pattern a frame; name a .h5 file for cakes or several geometries"));
+  }
+  const TextFormat& format = *FindTextFormat(output.path);
+  if (format.errors == Errors::kRequired && !HasSigma(description)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        output.path, " needs an error model; integrate with --error-model poisson-counts, or name ",
+        "a .xy, .chi or .csv file"));
+  }
+  std::string unit = UnitOf(format.format);
+  if (unit.empty())
+    unit = output.unit.empty() ? description.geometries[0].radial.unit : output.unit;
+  absl::StatusOr<TextAxis> axis = MakeTextAxis(description, unit);
+  POWDERD_RETURN_IF_ERROR(Annotate(axis.status(), "cannot write " + output.path));
+  return TextPattern(format, description, *std::move(axis));
+}
+
+TextPattern::TextPattern(const TextFormat& format, const ResultDescription& description,
+                         TextAxis axis)
     : format_(format),
       description_(description),
-      with_sigma_(format != OutputFormat::kXy &&
-                  std::ranges::count(description.outputs, Quantity::kSigma) > 0) {
-  for (const double center : description.geometries[0].radial.centers) {
-    AppendNumber(axis_.emplace_back(), center);
+      kept_(description),
+      axis_(std::move(axis)),
+      with_sigma_(format.errors != Errors::kNone && HasSigma(description)) {
+  for (double& center : axis_.centers) {
+    if (format.header == Header::kGsas) center *= kCentidegrees;
+    axis_digits_.push_back(Digits(center));
   }
 }
 
-// GSAS-II converts q with the wavelength that is the first word of the first comment with a "q".
-std::string TextPattern::Header(const client::Row& row) const {
-  const client::Geometry& geometry = description_.geometries[0];
-  const std::string unit = Printable(geometry.radial.unit);
-  std::string header;
-  if (const auto& metres = geometry.provenance.wavelength) {
-    const bool nanometres = unit == "q_nm^-1";
-    absl::StrAppendFormat(&header, "# %.12g %s is the wavelength, and the axis is %s\n",
-                          *metres * (nanometres ? 1e9 : 1e10), nanometres ? "nm" : "angstrom",
-                          unit);
+uint64_t TextPattern::bytes() const {
+  constexpr uint64_t kLineBytes = 28;  // Two numbers with all their digits.
+  return axis_.bins.size() * (format_.header == Header::kGsas ? kGsasRecordBytes : kLineBytes);
+}
+
+absl::StatusOr<Points> TextPattern::PointsOf(const RowView& row, std::vector<size_t>& places) {
+  const client::Patterns& patterns = row.results->patterns[0];
+  const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);
+  const client::ResultArray* sigmas = with_sigma_ ? patterns.Find(Quantity::kSigma) : nullptr;
+  const client::ResultArray* normalizations = patterns.Find(Quantity::kSumNormalization);
+  const client::ResultArray* variances = patterns.Find(Quantity::kSumVariance);
+  const auto stored = [this](double value) -> double {
+    const bool single = description_.float_type == client::FloatType::kFloat32;
+    return single ? static_cast<float>(value) : value;
+  };
+  Points points;
+  for (size_t place = 0; place < axis_.bins.size(); ++place) {
+    const size_t at = row.index * description_.geometries[0].bins() + axis_.bins[place];
+    const double intensity = stored(intensities[at]);
+    double sigma = sigmas != nullptr ? stored((*sigmas)[at]) : 1;
+    if (!std::isfinite(intensity) || !std::isfinite(sigma)) continue;
+    if (format_.bins == Bins::kPositive && (intensity <= 0 || sigma <= 0)) {
+      ++refused_bins_;
+      continue;
+    }
+    // The sums are the sample's, while sigma may have a part from the background.
+    if (format_.bins == Bins::kNeverExact && with_sigma_ &&
+        (variances != nullptr ? (*variances)[at] : sigma) == 0) {
+      if (normalizations != nullptr) {
+        const double normalization = (*normalizations)[at];
+        if (normalization > 0) sigma = stored(std::hypot(sigma, 1 / normalization));
+      } else if (TextSetting(description_, "error_model") != "poisson") {
+        return absl::InvalidArgumentError(
+            "it gives a bin without a count the sigma of one count, which takes the output "
+            "sum_normalization; integrate with --sums (sums=True), or name a .csv file");
+      }
+    }
+    places.push_back(place);
+    points.axis.push_back(axis_.centers[place]);
+    points.intensity.push_back(intensity);
+    if (sigmas != nullptr) points.sigma.push_back(sigma);
   }
-  absl::StrAppend(&header, "# Program: powderd ", Version(),
-                  "\n# Geometry: ", Printable(geometry.name), "\n# Frame: ", row.frame_id, "\n");
-  if (description_.merge > 1) absl::StrAppend(&header, "# Frames merged: ", row.good_frames, "\n");
+  return points;
+}
+
+std::vector<std::string> TextPattern::Notes(const client::Row& row) const {
+  std::vector<std::string> notes = {absl::StrCat("Program: powderd ", Version()),
+                                    "Geometry: " + Printable(description_.geometries[0].name),
+                                    absl::StrCat("Frame: ", row.frame_id)};
+  if (description_.merges()) notes.push_back(absl::StrCat("Frames merged: ", row.good_frames));
+  if (!description_.background.empty()) {
+    notes.push_back("Background: subtracted, times " + Digits(description_.background_scale));
+  }
+  if (const std::string unit = TextSetting(description_, "intensity_unit"); !unit.empty()) {
+    notes.push_back("Intensity unit: " + Printable(unit));
+  }
+  return notes;
+}
+
+std::vector<std::string> TextPattern::Comments(const RowView& row) const {
+  std::vector<std::string> comments = Notes(row.row());
+  const std::vector<KeptValue> values = kept_.Of(row);
+  for (const KeptValue& value : values) comments.push_back(Comment(value));
+  // GSAS-II takes this for kelvin, and fails to if a unit follows.
+  if (const auto kelvin = TemperatureOf(values)) {
+    comments.push_back(absl::StrFormat("Temperature = %.12g", *kelvin));
+  }
+  return comments;
+}
+
+// GSAS-II converts q with a wavelength from the comments. Of a .qye file, newer releases take the
+// second word of the first comment with "wavelength". Older ones take the first word of the first
+// comment with a "q", whatever the ending, so there must be none unless the axis is q.
+std::string TextPattern::CommentHeader(const RowView& row) const {
+  const std::string unit = Printable(axis_.unit);
+  std::string header;
+  if (const auto& metres = description_.geometries[0].provenance.wavelength) {
+    const bool nanometres = unit == "q_nm^-1";
+    const double length = *metres * (nanometres ? 1e9 : 1e10);
+    if (format_.format == OutputFormat::kQye) {
+      absl::StrAppendFormat(&header, "# wavelength: %.12g angstrom\n", length);
+    }
+    absl::StrAppendFormat(&header, "# %.12g %s is the wavelength, and the axis is %s\n", length,
+                          nanometres ? "nm" : "angstrom", unit);
+  }
+  const char* const letter = unit.starts_with('q') ? "q" : "\\x71";
+  for (const std::string& comment : Comments(row)) {
+    absl::StrAppend(&header, "# ", absl::StrReplaceAll(comment, {{"q", letter}}), "\n");
+  }
   absl::StrAppend(&header, "# ", unit.empty() ? "bin" : unit, with_sigma_ ? " I sigma\n" : " I\n");
   return header;
 }
 
-std::string TextPattern::Format(const RowView& row) {
-  const client::Patterns& patterns = row.results->patterns[0];
-  const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);
-  const client::ResultArray* sigmas = with_sigma_ ? patterns.Find(Quantity::kSigma) : nullptr;
+// In a line that has "2-Theta", GSAS-II looks for nothing else.
+std::string TextPattern::Fit2dHeader(const RowView& row, const Points& points) const {
+  std::string title = absl::StrCat("2-Theta pattern of frame ", row.row().frame_id);
+  if (!description_.background.empty()) title += "; background subtracted";
+  for (const KeptValue& value : kept_.Of(row)) {
+    if (value.field->asked || value.field->name == kFileField) title += "; " + Comment(value);
+  }
+  return absl::StrFormat("%s\n2-Theta Angle (Degrees)\nIntensity\n%11d\n", title,
+                         points.axis.size());
+}
+
+// Each record of FXYE has its own angle, so the step is only the mean one.
+std::string TextPattern::GsasHeader(const RowView& row, const Points& points) const {
+  std::string header = GsasRecords(absl::StrCat("Powder pattern of frame ", row.row().frame_id));
+  if (const auto& metres = description_.geometries[0].provenance.wavelength) {
+    header += GsasRecords(absl::StrFormat("# Wavelength: %.12g angstrom", *metres * 1e10));
+  }
+  for (const std::string& comment : Comments(row)) header += GsasRecords("# " + comment);
+  const size_t count = points.axis.size();
+  const double first = count > 0 ? points.axis.front() : 0;
+  const double step = count > 1 ? (points.axis.back() - first) / static_cast<double>(count - 1) : 0;
+  return header + GsasRecords(absl::StrFormat("BANK 1 %d %d CONS %.9g %.9g 0 0 FXYE", count, count,
+                                              first, step));
+}
+
+std::string TextPattern::HeaderOf(const RowView& row, const Points& points) const {
+  switch (format_.header) {
+    case Header::kNone:
+      break;
+    case Header::kComments:
+      return CommentHeader(row);
+    case Header::kCommentsIfAsked:
+      return kept_.any_asked() ? CommentHeader(row) : "";
+    case Header::kFit2d:
+      return Fit2dHeader(row, points);
+    case Header::kGsas:
+      return GsasHeader(row, points);
+    case Header::kHeadings:
+      return CsvCell(axis_.unit.empty() ? "bin" : axis_.unit) +
+             (with_sigma_ ? ",I,sigma\n" : ",I\n");
+  }
+  return "";
+}
+
+absl::StatusOr<std::string> TextPattern::Format(const RowView& row) {
+  std::vector<size_t> places;
+  POWDERD_ASSIGN_OR_RETURN(const Points points, PointsOf(row, places));
+  if (format_.format == OutputFormat::kCanSas) {
+    return CanSasFile(description_, row.row(), points, kept_.Of(row), Notes(row.row()));
+  }
+  std::string text = HeaderOf(row, points);
+  std::string line;
   const bool single = description_.float_type == client::FloatType::kFloat32;
-  const client::ResultArray* normalizations = patterns.Find(Quantity::kSumNormalization);
-  const bool refined = format_ == OutputFormat::kXye || format_ == OutputFormat::kQye;
-  const bool headed = format_ == OutputFormat::kDat || format_ == OutputFormat::kQye;
-  std::string text = headed ? Header(row.row()) : "";
   const auto add = [&](double value) {
-    text += ' ';
-    single ? AppendNumber(text, static_cast<float>(value)) : AppendNumber(text, value);
+    line += format_.header == Header::kHeadings ? ',' : ' ';
+    line += single ? Digits(static_cast<float>(value)) : Digits(value);
   };
-  for (size_t bin = 0; bin < axis_.size(); ++bin) {
-    const size_t at = row.index * axis_.size() + bin;
-    const double intensity = intensities[at];
-    double sigma = sigmas != nullptr ? (*sigmas)[at] : 1;
-    if (!std::isfinite(intensity) || !std::isfinite(sigma)) continue;
-    // GSAS-II reads no further than an intensity that is not positive, and weighs by 1 / sigma^2.
-    if (refined && (intensity <= 0 || sigma <= 0)) {
-      ++refused_bins_;
-      continue;
+  for (size_t point = 0; point < places.size(); ++point) {
+    line = axis_digits_[places[point]];
+    add(points.intensity[point]);
+    if (with_sigma_) add(points.sigma[point]);
+    if (format_.header == Header::kGsas) {
+      text += GsasRecords(line);
+    } else {
+      text.append(line).push_back('\n');
     }
-    // A bin without a count is a measurement, but no exact one: it gets the sigma of one count.
-    if (sigma == 0 && normalizations != nullptr && (*normalizations)[at] > 0) {
-      sigma = 1 / (*normalizations)[at];
-    }
-    text += axis_[bin];
-    add(intensity);
-    if (sigmas != nullptr) add(sigma);
-    text += '\n';
   }
   return text;
 }

@@ -1,31 +1,51 @@
-// One pattern as columns of text, in the forms that TOPAS, GSAS-II and SasView read.
+// The file of one pattern, in the forms that GSAS-II, TOPAS, Dioptas, diffpy and SasView read.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "client/formats/result/result_file.h"
+#include "absl/status/statusor.h"
+#include "client/formats/result/cansas.h"
+#include "client/formats/result/kept_values.h"
+#include "client/formats/result/text_axis.h"
 
 namespace powderd::formats {
 
 class TextPattern {
  public:
-  // `description` has one geometry, which is no cake, and has sigma if the format is kXye or kQye.
-  // It must outlive this.
-  TextPattern(OutputFormat format, const ResultDescription& description);
+  // Fails if the description has what the output's format cannot hold, or lacks what it needs.
+  // `description` must outlive the result.
+  static absl::StatusOr<TextPattern> Create(const Output& output,
+                                            const ResultDescription& description);
 
   // The content of a good row's file.
-  std::string Format(const RowView& row);
+  absl::StatusOr<std::string> Format(const RowView& row);
+  // About how large that is.
+  uint64_t bytes() const;
+  const KeptValues& kept() const { return kept_; }
   // The measured bins that it has left out so far, because they were not positive.
   uint64_t refused_bins() const { return refused_bins_; }
 
  private:
-  std::string Header(const client::Row& row) const;
+  TextPattern(const TextFormat& format, const ResultDescription& description, TextAxis axis);
 
-  const OutputFormat format_;
+  // `places` gets each point's place on the axis.
+  absl::StatusOr<Points> PointsOf(const RowView& row, std::vector<size_t>& places);
+  std::vector<std::string> Notes(const client::Row& row) const;
+  // The notes and the values.
+  std::vector<std::string> Comments(const RowView& row) const;
+  std::string CommentHeader(const RowView& row) const;
+  std::string Fit2dHeader(const RowView& row, const Points& points) const;
+  std::string GsasHeader(const RowView& row, const Points& points) const;
+  std::string HeaderOf(const RowView& row, const Points& points) const;
+
+  const TextFormat& format_;
   const ResultDescription& description_;
-  const bool with_sigma_;
-  std::vector<std::string> axis_;
+  KeptValues kept_;
+  TextAxis axis_;
+  std::vector<std::string> axis_digits_;
+  bool with_sigma_;
   uint64_t refused_bins_ = 0;
 };
 

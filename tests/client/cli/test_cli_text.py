@@ -49,7 +49,10 @@ def test_a_qye_file_starts_with_the_wavelength_in_angstrom(job):
     job.poni.write_text(job.poni.read_text().replace("1e-10", "0.71e-10"))
     job.write(random_frames(1))
     write(job, "p.qye")
-    assert (job.folder / "p.qye").read_text().startswith("# 0.71 angstrom is the wavelength")
+    lines = (job.folder / "p.qye").read_text().splitlines()
+    # Where newer and older releases of GSAS-II look for it.
+    assert next(line for line in lines if "wavelength" in line).split()[2] == "0.71"
+    assert next(line for line in lines if "q" in line).split()[1] == "0.71"
 
 
 @pytest.mark.parametrize("name", ["p.dat", "p.qye"])
@@ -154,7 +157,7 @@ def test_an_ending_never_gets_another_unit_than_its_own(
     assert len(columns(job, "p" + fit)) == 3
 
 
-@pytest.mark.parametrize("name", ["p.chi", "p.fxye", "p.txt", "p.csv", "p.xye.gz", "p.h5.bak"])
+@pytest.mark.parametrize("name", ["p.txt", "p.xye.gz", "p.h5.bak"])
 def test_an_unknown_ending_is_refused_with_the_known_ones(job, name):
     job.write(random_frames(1))
     assert {".h5", ".nxs", ".xye", ".qye", ".dat"} < set(write(job, name, check=2).stderr.split())

@@ -1,0 +1,61 @@
+// The metadata and peaks of rows, as text results show them.
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/formats/result/result_file.h"
+
+namespace powderd::formats {
+
+// With the fewest digits that give the same number back.
+template <typename T>
+std::string Digits(T value) {
+  char digits[32];
+  return {digits, std::to_chars(digits, digits + sizeof(digits), value).ptr};
+}
+
+// One cell of a CSV file, on one line, that no spreadsheet takes for a formula.
+std::string CsvCell(const std::string& text);
+
+// What a row has of one field.
+struct KeptValue {
+  const MetadataField* field = nullptr;
+  std::optional<double> number{};
+  std::string text{};  // The number's digits, or else printable.
+};
+
+// Keeps one order whatever the description's is, so that a stored result gives the same files:
+// the fields that the user named, and then the others and the regions by name.
+class KeptValues {
+ public:
+  // `description` must outlive this.
+  explicit KeptValues(const ResultDescription& description);
+
+  bool any_asked() const;
+  // Those that the row has.
+  std::vector<KeptValue> Of(const RowView& row) const;
+
+  // A table with a line for each row goes with the patterns if values or regions were asked for.
+  bool has_table() const { return any_asked() || !regions_.empty(); }
+  static constexpr char kFirstHeadings[] = "result_file,frame,status";
+  // Both are without their line break. `name` is that of the row's file.
+  std::string Headings() const;
+  std::string Line(const RowView& row, const std::string& name) const;
+
+ private:
+  KeptValue Find(const RowView& row, size_t field) const;
+
+  const ResultDescription& description_;
+  std::vector<size_t> fields_;
+  std::vector<size_t> regions_;
+};
+
+// In kelvin: the first number that the user asked for by a temperature's name, unless its unit is
+// none of a temperature. Without a unit it is taken to be in kelvin.
+std::optional<double> TemperatureOf(const std::vector<KeptValue>& values);
+
+}  // namespace powderd::formats

@@ -1,0 +1,31 @@
+// The radial axis as a text file has it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/formats/result/result_description.h"
+
+namespace powderd::formats {
+
+struct TextAxis {
+  std::string unit{};
+  std::vector<size_t> bins{};     // Of the geometry.
+  std::vector<double> centers{};  // Of those bins, in `unit`.
+};
+
+// That of the description's first geometry, without the bins that no pixel reaches unless the
+// setting `empty` gives them a value. In another unit than its own it rises, and lacks the bins
+// that have no place there, as at an angle that the wavelength does not allow. A bin's intensity
+// is a mean, so it holds in any unit.
+absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description,
+                                      const std::string& unit);
+
+// Null if the description has none of that name.
+const Value* FindSetting(const ResultDescription& description, const std::string& name);
+// Empty if it has no such text.
+std::string TextSetting(const ResultDescription& description, const std::string& name);
+
+}  // namespace powderd::formats
