@@ -9,6 +9,7 @@ add_library(
   frame_source.cc
   geometry_inputs.cc
   grouping.cc
+  inspection.cc
   integrate.cc
   interrupt.cc
   job.cc

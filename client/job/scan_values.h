@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/formats/frame_values.h"
 #include "client/formats/scan/scan_reader.h"
@@ -13,8 +14,8 @@
 
 namespace powderd::job {
 
-// The product of the monitors, for each frame of the whole scan. Empty without any. Adds to the
-// `files` read.
+// The product of the monitors by frame number, up to the last that is selected, and NaN for those
+// that are not. Empty without any. Adds to the `files` read.
 absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
                                                 const formats::ScanReader& scan,
                                                 std::vector<std::string>& files);
@@ -35,6 +36,13 @@ absl::StatusOr<Metadata> ReadMetadata(const Options& options, const formats::Sca
 
 // In seconds, by place in the selection. Unless the files say, it is a constant NaN.
 formats::FrameValues ReadExposure(const formats::ScanReader& scan);
+
+// Takes a name, a path, FILE::DATASET, a file or a content's name, without braces or slice.
+using OperandRewriter = absl::FunctionRef<absl::StatusOr<std::string>(const std::string& operand)>;
+
+// `value` with what `rewrite` makes of each operand that is no number.
+absl::StatusOr<std::string> RewriteValue(const Options& options, const std::string& value,
+                                         OperandRewriter rewrite);
 
 // The monitors and tables, for `reduction/input`.
 void RecordValues(const Options& options,

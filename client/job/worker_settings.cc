@@ -125,7 +125,7 @@ class Worker {
          {&Worker::CheckGeometry, &Worker::CheckIntegrator, &Worker::ApplyBins,
           &Worker::ApplyRadialAxis, &Worker::ApplyAzimuth, &Worker::ApplySplit,
           &Worker::ApplySolidAngle, &Worker::ApplyPolarization, &Worker::ApplyDummy,
-          &Worker::ApplyErrorModel, &Worker::ApplyImages, &Worker::CheckNormalization}) {
+          &Worker::ApplyErrorModel, &Worker::ApplyImages, &Worker::ApplyNormalization}) {
       POWDERD_RETURN_IF_ERROR((this->*step)());
     }
     // A PONI in JSON, perhaps with remarks of its own.
@@ -374,20 +374,35 @@ class Worker {
     POWDERD_ASSIGN_OR_RETURN(files, Switched({on}, files));
     if (Given(flag)) return absl::OkStatus();
     POWDERD_ASSIGN_OR_RETURN(
-        file, FileOf(files, absl::StrCat("run `pyFAI-average -o mean.edf FILE...`, and give ", flag,
-                                         " mean.edf")));
+        file,
+        FileOf(files, absl::StrCat("give ", flag,
+                                   " a folder or a quoted pattern, whose images are averaged")));
     return absl::OkStatus();
   }
 
-  absl::Status CheckNormalization() {
-    if (const Setting factor = Take({"normalization_factor"});
-        factor && factor.value != 1 && factor.value != 0) {
-      return factor.Refuse("which cannot be applied; remove it, and divide the results by it");
-    }
+  // As in pyFAI, a frame is divided by both, and a factor of 0 is none. Only a scan has monitors.
+  absl::Status ApplyNormalization() {
+    Setting factor = Take({"normalization_factor"});
+    if (factor.value == 0 || factor.value == 1) factor = {};
     const Setting monitor = Take({"monitor_name"});
-    if (!monitor || !options_.monitors.empty()) return absl::OkStatus();
-    return monitor.Refuse(
-        "which cannot be looked up; remove it, or give `powder integrate` --monitor FILE::DATASET");
+    if (options_.scan.locations.empty() && (factor || monitor)) {
+      return (factor ? factor : monitor)
+          .Refuse("which only `powder integrate` can apply; remove it");
+    }
+    if (monitor && options_.monitors.empty()) {
+      if (monitor.text().empty() || absl::StrContains(monitor.text(), '}')) {
+        return monitor.Refuse("but must be a name; give --monitor");
+      }
+      options_.monitors.push_back(absl::StrCat("{", monitor.text(), "}"));
+    }
+    if (!factor) return absl::OkStatus();
+    POWDERD_ASSIGN_OR_RETURN(const double number, Number(factor));
+    if (number < 0) return factor.Refuse("but must be positive");
+    options_.monitors.push_back(factor.value.dump());
+    if (!options_.background_monitors.empty()) {
+      options_.background_monitors.push_back(options_.monitors.back());
+    }
+    return absl::OkStatus();
   }
 
   const Json& keys_;

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
-#include "client/formats/hdf5/dataspace.h"
 #include "client/formats/hdf5/own_filters.h"
+#include "client/formats/hdf5/virtual_mapping.h"
 
 namespace powderd::formats {
 namespace {
@@ -33,11 +33,20 @@ class Holder {
     count_ = H5Sget_simple_extent_npoints(space.id());
   }
 
+  // Of a dataset: only this part of it is read.
+  void Select(const Box& box) {
+    if (box.count.empty()) return;
+    memory_ = SimpleSpace(box.count);
+    part_ = Handle(H5Dget_space(handle_.id()));
+    count_ = box.Select(part_.id()) ? static_cast<hssize_t>(Volume(box.count)) : 0;
+  }
+
   hssize_t count() const { return count_; }
   hid_t type() const { return type_.id(); }
   bool Read(hid_t type, void* values) const {
     if (attribute_) return H5Aread(handle_.id(), type, values) >= 0;
     const Handle creation(H5Dget_create_plist(handle_.id()));
+    if (H5Pget_external_count(creation.id()) > 0) return false;
     Dimensions chunk(H5S_MAX_RANK, 1);
     // A file has 16 bytes for where a text of variable length is.
     const size_t bytes = H5Tis_variable_str(type_.id()) > 0 ? 16 : H5Tget_size(type_.id());
@@ -47,7 +56,8 @@ class Holder {
       if (!CheckChunkProportion(chain.chunk_bytes, count_ * bytes).ok()) return false;
     }
     const auto read = [&] {
-      return H5Dread(handle_.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values);
+      return H5Dread(handle_.id(), type, part_.valid() ? memory_.id() : H5S_ALL,
+                     part_.valid() ? part_.id() : H5S_ALL, H5P_DEFAULT, values);
     };
     return WithOwnFilters(chain, read).ok();
   }
@@ -56,18 +66,15 @@ class Holder {
   bool attribute_;
   Handle handle_;
   Handle type_;
+  Handle memory_;
+  Handle part_;
   hssize_t count_ = 0;
 };
 
-}  // namespace
-
-std::vector<std::string> ReadTexts(const Object& object, const std::string& path, FileSet* files) {
-  const Holder holder(object, path, files);
+// Empty on failure.
+std::vector<std::string> TextsOf(const Holder& holder) {
   std::vector<std::string> texts;
-  if (holder.count() < 1 || holder.count() > kMaxTexts ||
-      H5Tget_class(holder.type()) != H5T_STRING) {
-    return texts;
-  }
+  if (holder.count() < 1 || H5Tget_class(holder.type()) != H5T_STRING) return texts;
   if (H5Tis_variable_str(holder.type()) > 0) {
     std::vector<char*> pointers(holder.count());
     if (!holder.Read(holder.type(), static_cast<void*>(pointers.data()))) return texts;
@@ -83,6 +90,26 @@ std::vector<std::string> ReadTexts(const Object& object, const std::string& path
     }
   }
   for (std::string& text : texts) absl::StripAsciiWhitespace(&text);
+  return texts;
+}
+
+}  // namespace
+
+std::vector<std::string> ReadTexts(const Object& object, const std::string& path, FileSet* files) {
+  const Holder holder(object, path, files);
+  return holder.count() > kMaxTexts ? std::vector<std::string>() : TextsOf(holder);
+}
+
+absl::StatusOr<std::vector<std::string>> ReadTextsIn(const Object& dataset, const Box& box) {
+  if (IsVirtual(dataset)) {
+    return absl::UnimplementedError(dataset.location.ToString() +
+                                    " is a virtual dataset of texts; name its source");
+  }
+  Holder holder(dataset, ".", nullptr);
+  if (holder.count() == 0) return std::vector<std::string>(Volume(box.count));
+  holder.Select(box);
+  std::vector<std::string> texts = TextsOf(holder);
+  if (texts.empty()) return absl::DataLossError("cannot read " + dataset.location.ToString());
   return texts;
 }
 

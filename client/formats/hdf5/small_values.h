@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/statusor.h"
+#include "client/formats/hdf5/dataspace.h"
 #include "client/formats/hdf5/links.h"
 
 namespace powderd::formats {
@@ -18,6 +20,8 @@ std::vector<std::string> ReadTexts(const Object& object, const std::string& path
                                    FileSet* files = nullptr);
 // The first of those, or "".
 std::string ReadText(const Object& object, const std::string& path, FileSet* files = nullptr);
+// A part of a dataset of texts, of any length. Those that were never written are empty.
+absl::StatusOr<std::vector<std::string>> ReadTextsIn(const Object& dataset, const Box& box);
 // A scalar, or an array of one.
 std::optional<double> ReadNumber(const Object& object, const std::string& path,
                                  FileSet* files = nullptr);

@@ -1,0 +1,19 @@
+target_sources(
+  powderd_formats
+  PRIVATE alignment.cc
+          dataset_source.cc
+          entry_survey.cc
+          formula.cc
+          image_source.cc
+          sidecars.cc
+          table_heading.cc
+          table_keys.cc
+          table_rows.cc
+          table_source.cc
+          text_cells.cc
+          text_table.cc
+          text_values.cc
+          unasked.cc
+          value_catalog.cc
+          value_list.cc
+          value_table.cc)
