@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 #include <utility>
@@ -48,12 +49,18 @@ class Entries {
   std::map<std::string, size_t> repeats_;
 };
 
-// Of NAME=TEXT. Without the sign, there is no name.
+// Of NAME=TEXT, without quotes around the text or a comment after a number. Without the sign, there
+// is no name.
 std::pair<absl::string_view, absl::string_view> SplitPair(absl::string_view pair) {
   const size_t sign = pair.find('=');
   if (sign == absl::string_view::npos) return {};
-  return {absl::StripAsciiWhitespace(pair.substr(0, sign)),
-          absl::StripAsciiWhitespace(pair.substr(sign + 1))};
+  absl::string_view text = absl::StripAsciiWhitespace(pair.substr(sign + 1));
+  const absl::string_view bare = text.substr(0, std::min(text.find(" # "), text.find(" ; ")));
+  if (bare.size() < text.size() && ReadQuantity(bare)) text = bare;
+  if (text.size() > 1 && text.front() == '"' && text.back() == '"') {
+    text = text.substr(1, text.size() - 2);
+  }
+  return {absl::StripAsciiWhitespace(pair.substr(0, sign)), text};
 }
 
 // SSRL's: pairs on lines of their own or between semicolons, also behind a "#". The newer form ends
@@ -86,9 +93,7 @@ void ReadIni(absl::string_view text, Entries& entries) {
       prefix = is_main ? "" : absl::StrCat(section, ".");
       continue;
     }
-    auto [name, value] = SplitPair(line);
-    const bool is_quoted = value.size() > 1 && value.front() == '"' && value.back() == '"';
-    if (is_quoted) value = value.substr(1, value.size() - 2);
+    const auto [name, value] = SplitPair(line);
     const bool is_binary = absl::StartsWith(value, "@") && absl::EndsWith(value, ")");
     if (name.empty() || is_binary) continue;
     const std::string plain = absl::StrReplaceAll(value, {{"\\\\", "\\"}, {"\\\"", "\""}});

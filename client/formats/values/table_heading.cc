@@ -98,16 +98,31 @@ class Search {
            !HasNumber(row) && !absl::StartsWith(cells_.Cell(row, 0), "--");
   }
 
-  // A first row may have nothing but placeholders where the others have numbers.
+  // Whether it has a name such as "heat_1" where the typical row has "heat_7".
+  bool HasSerialName(const Row& row) const {
+    for (size_t i = 0; i < row.used; ++i) {
+      const absl::string_view cell = cells_.Cell(row, i);
+      const size_t digit = cell.find_first_of("0123456789");
+      if (digit == 0 || digit == absl::string_view::npos) continue;
+      const absl::string_view other = cells_.Cell(typical_, i);
+      if (other.substr(0, other.find_first_of("0123456789")) == cell.substr(0, digit)) return true;
+    }
+    return false;
+  }
+
+  // A first row may have nothing but placeholders where the others have numbers. Dashes alone say
+  // that there are no units.
   bool StartsValues(const Row& row) const {
     if (row.is_comment) return false;
-    if (HasNumber(row)) return true;
+    if (HasNumber(row) || HasSerialName(row)) return true;
+    bool all_dashes = true;
     for (size_t i = 0; i < row.used; ++i) {
       const absl::string_view cell = cells_.Cell(row, i);
       const bool is_blank = IsPlaceholder(cell) && !IsCommonUnit(cell);
       if (!is_blank && IsBareNumber(cells_.Cell(typical_, i))) return false;
+      all_dashes &= cell.find_first_not_of('-') == absl::string_view::npos;
     }
-    return row.count >= typical_.used;
+    return row.count >= typical_.used && !all_dashes;
   }
 
   bool HoldsUnits(const Row& row, const Row& heading) const {

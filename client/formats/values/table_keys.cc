@@ -80,7 +80,7 @@ KeyKind KindOf(const TableColumn& column) {
   absl::string_view word = letters;
   if (word == "path") return KeyKind::kFile;
   for (const char* ending : {"name", "path"}) absl::ConsumeSuffix(&word, ending);
-  if (word.empty()) return KeyKind::kNone;
+  if (word.empty() || word == "id") return KeyKind::kNone;  // A sample's, as a rule.
   for (const char* ending : {"number", "num", "no", "nr", "index", "idx", "id"}) {
     if (absl::ConsumeSuffix(&word, ending)) break;
   }

@@ -66,11 +66,7 @@ class Matcher {
     if (named) return Spread(*named, Key::kName);
     if (counters_.empty()) return ByOrder();
     const Counter& key = counters_[0];
-    if (counters_.size() > 1 && counters_[1].kind == key.kind &&
-        counters_[1].numbers != key.numbers) {
-      return Refusal("the columns ", key.column->name, " and ", counters_[1].column->name,
-                     " both number the rows; call the one that is meant file or frame");
-    }
+    POWDERD_RETURN_IF_ERROR(CheckRivals(key));
     if (key.kind == KeyKind::kFile || !HasStacks()) return ByFileNumber(key);
     const auto scan = std::ranges::find(counters_, KeyKind::kScan, &Counter::kind);
     if (scan != counters_.end() && (key.kind == KeyKind::kScan || HasRepeats(key))) {
@@ -100,9 +96,27 @@ class Matcher {
     return std::ranges::any_of(rows.next, [](uint32_t next) { return next != kNoRow; });
   }
 
+  absl::Status CheckRivals(const Counter& key) const {
+    for (const Counter& other : counters_) {
+      // Beside the numbers of scans, a plain count may only be that of the lines.
+      const bool is_rival =
+          other.kind == key.kind || (key.kind == KeyKind::kCount && !HasRepeats(other));
+      if (!is_rival || other.numbers == key.numbers) continue;
+      return Refusal("the columns ", key.column->name, " and ", other.column->name,
+                     " both number the rows; call only the one that is meant file or frame");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::string_view FirstFilled(const TableColumn& column) const {
+    uint32_t row = 0;
+    while (row + 1 < table_.rows() && IsPlaceholder(table_.Cell(row, column))) ++row;
+    return table_.Cell(row, column);
+  }
+
   // Whether it names files by the look of it, whichever they are.
   bool ListsFiles(const TableColumn& column) const {
-    const absl::string_view first = table_.Cell(0, column);
+    const absl::string_view first = FirstFilled(column);
     if (KindOf(column) <= KeyKind::kImage && !IsPlaceholder(first) && !IsBareNumber(first))
       return true;
     return HasFileEnding(first) &&
@@ -131,8 +145,8 @@ class Matcher {
       const auto list = std::ranges::find_if(columns, [&](auto& each) { return ListsFiles(each); });
       if (list == columns.end()) return best;
       return Refusal("the column ", list->name, " names files such as ",
-                     table_.Cell(0, *list).substr(0, 200), ", but not the scan's, such as ",
-                     Name(0), "; give this scan's table, or leave that column out");
+                     FirstFilled(*list).substr(0, 200), ", but not the scan's, such as ", Name(0),
+                     "; give this scan's table, or leave that column out");
     }
     // A sample's name in some rows of a table by frame may be the file's by chance.
     if (HasStacks() && table_.rows() == scan_.frames && !ListsFiles(*best->column) &&

@@ -16,6 +16,11 @@ bool IsComment(absl::string_view line) {
   return absl::StartsWith(line, "#") && !IsPlaceholder(line.substr(0, line.find_first_of(",;\t ")));
 }
 
+bool IsRuler(absl::string_view line) {
+  return (absl::StartsWith(line, "----") || absl::StartsWith(line, "====")) &&
+         line.find_first_not_of("-=+ \t") == absl::string_view::npos;
+}
+
 }  // namespace
 
 TextCells::TextCells(absl::string_view text, char separator) : separator_(separator) {
@@ -23,7 +28,9 @@ TextCells::TextCells(absl::string_view text, char separator) : separator_(separa
     Row row{.line = line_, .first = static_cast<uint32_t>(bounds_.size() - 1)};
     SkipBlanks(text);
     const absl::string_view line = text.substr(0, text.find('\n'));
-    if (IsComment(line)) {
+    if (IsRuler(line)) {
+      text.remove_prefix(line.size());
+    } else if (IsComment(line)) {
       ReadComment(line, row);
       text.remove_prefix(line.size());
     } else {

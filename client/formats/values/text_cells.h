@@ -26,7 +26,7 @@ class TextCells {
   // '\n' leaves each line one cell.
   TextCells(absl::string_view text, char separator);
 
-  // None is all empty.
+  // Without empty ones and rulers.
   const std::vector<Row>& rows() const { return rows_; }
   // Empty beyond the row's end.
   absl::string_view Cell(const Row& row, size_t column) const;
