@@ -44,7 +44,10 @@ class GeometryOptions(typing.TypedDict, total=False):
 {geometry}
 class IntegrateOptions(GeometryOptions, total=False):
     """Likewise, those of `powderd.integrate`."""
-{rest}'''
+{rest}
+class InspectOptions(typing.TypedDict, total=False):
+    """Likewise, those of `powderd.inspect`."""
+{inspect}'''
 
 
 def annotation(option: Any) -> str:
@@ -63,12 +66,19 @@ def main(module_file: str, stub_file: str) -> None:
     spec.loader.exec_module(core)
     generator = StubGen(core)
     generator.put(core)
-    parts = {"module": generator.get(), "geometry": "", "rest": ""}
+    parts = {"module": generator.get(), "geometry": "", "rest": "", "inspect": ""}
     for option in core.option_table():
         builds = option.group == "geometry" and option.name not in ("poni", "with_pattern")
         if option.name not in SPELLED_OUT:
             line = f"    {option.name}: {annotation(option)} | None\n    {option.help!r}\n"
             parts["geometry" if builds or option.name == "mask_only" else "rest"] += line
+            if option.group in ("scan", "pixels") or option.name in (
+                "table",
+                "poni",
+                "mask",
+                "orientation",
+            ):
+                parts["inspect"] += line
     Path(stub_file).write_text(TEMPLATE.format(**parts), encoding="utf-8")
 
 

@@ -100,7 +100,9 @@ Registration Register(const Client& self, const job::Options& options,
   return self.Call(
       [options, shape](const client::Client& client) -> absl::StatusOr<client::Registration> {
         POWDERD_ASSIGN_OR_RETURN(const job::GeometryInputs inputs, ReadGeometry(options, shape));
-        return client.Register(inputs.source, inputs.maps);
+        POWDERD_ASSIGN_OR_RETURN(Registration done, client.Register(inputs.source, inputs.maps));
+        for (const std::string& warning : WarningsOf(inputs)) done.warnings.push_back(warning);
+        return done;
       });
 }
 

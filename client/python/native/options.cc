@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/strip.h"
 #include "client/formats/image/image_formats.h"
 #include "client/job/option_table.h"
 #include "client/python/native/array_scan.h"
@@ -89,6 +90,7 @@ void BindGeometryInputs(nb::module_& module) {
       .def_prop_ro("mask_only", [](const In& in) { return in.source.mask_only; })
       .def_prop_ro("orientation", [](const In& in) { return in.source.orientation; })
       .def_prop_ro("wavelength", [](const In& in) { return in.source.wavelength; })
+      .def("warnings", WarningsOf)
       .def("mask", [](const In& in) { return ToArray(in.maps.mask); })
       .def("dark", [](const In& in) { return ToArray(in.maps.dark); })
       .def("flat", [](const In& in) { return ToArray(in.maps.flat); })
@@ -119,6 +121,14 @@ absl::StatusOr<job::GeometryInputs> ReadGeometry(const Options& options,
   return inputs;
 }
 
+std::vector<std::string> WarningsOf(const job::GeometryInputs& inputs) {
+  std::vector<std::string> warnings;
+  for (absl::string_view remark : inputs.remarks) {
+    if (absl::ConsumePrefix(&remark, "warning: ")) warnings.emplace_back(remark);
+  }
+  return warnings;
+}
+
 client::Quantity QuantityOf(const std::string& name) {
   const auto* const found = std::ranges::find(client::kOutputNames, name);
   if (found == client::kOutputNames.end()) {
@@ -130,6 +140,10 @@ client::Quantity QuantityOf(const std::string& name) {
 void BindOptions(nb::module_& module) {
   module.def("looks_like_image", [](const nb::bytes& head) {
     return formats::LooksLikeImage({head.c_str(), head.size()});
+  });
+  module.def("parse_location", [](const std::string& text) {
+    const formats::Location location = formats::Location::Parse(text);
+    return std::pair(location.file, location.dataset);
   });
   BindTable(module);
   BindGeometryInputs(module);

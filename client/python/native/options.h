@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/job/frame_source.h"
@@ -26,6 +27,9 @@ auto Read(Function read) {
 // else that of the images.
 absl::StatusOr<job::GeometryInputs> ReadGeometry(const job::Options& options,
                                                  std::optional<client::Shape> shape);
+
+// Those of its remarks, such as that a stack of darks lacks frames, without their prefix.
+std::vector<std::string> WarningsOf(const job::GeometryInputs& inputs);
 
 // Raises for a name that is not in kOutputNames.
 client::Quantity QuantityOf(const std::string& name);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/job/dark.h"
+#include "client/job/inspection.h"
 #include "client/job/scan_source.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
@@ -22,7 +23,7 @@ struct Survey {
   std::tuple<uint64_t, uint64_t, uint64_t> selection;  // Start, step and count.
   std::optional<client::Image<uint8_t>> gaps;
   std::vector<std::string> remarks;
-  std::vector<double> monitor;  // Of the whole scan.
+  std::vector<double> monitor;  // By frame number.
 };
 
 Survey SurveyOf(const formats::ScanReader& scan) {
@@ -97,9 +98,42 @@ class Scan {
   Local<Open> open_;
 };
 
+void BindInspection(nb::module_& module) {
+  using job::Inspection, job::OfferedValue;
+  nb::class_<OfferedValue>(module, "OfferedValue")
+      .def_ro("name", &OfferedValue::name)
+      .def_ro("source", &OfferedValue::source)
+      .def_ro("units", &OfferedValue::units)
+      .def_ro("low", &OfferedValue::low)
+      .def_ro("high", &OfferedValue::high)
+      .def_ro("texts", &OfferedValue::texts)
+      .def_ro("text_count", &OfferedValue::text_count)
+      .def_ro("unknown", &OfferedValue::unknown)
+      .def_ro("kept_as", &OfferedValue::kept_as)
+      .def_ro("problem", &OfferedValue::problem);
+  nb::class_<Inspection>(module, "Inspection")
+      .def_ro("scans", &Inspection::scans)
+      .def_ro("files", &Inspection::files)
+      .def_ro("total_frames", &Inspection::total_frames)
+      .def_ro("frames", &Inspection::frames)
+      .def_ro("shape", &Inspection::shape)
+      .def_ro("type", &Inspection::type)
+      .def_ro("mesh", &Inspection::mesh)
+      .def_ro("values", &Inspection::values)
+      .def_ro("value_step", &Inspection::value_step)
+      .def_ro("masks", &Inspection::masks)
+      .def_ro("pixel_rule", &Inspection::pixel_rule)
+      .def_ro("remarks", &Inspection::remarks)
+      .def("text", [](const Inspection& inspection) { return job::Format(inspection); });
+  module.def("inspect", [](const job::Options& options) {
+    return Read([options] { return job::Inspect(options); });
+  });
+}
+
 }  // namespace
 
 void BindScan(nb::module_& module) {
+  BindInspection(module);
   nb::class_<Survey>(module, "Survey")
       .def_ro("locations", &Survey::locations)
       .def_ro("files", &Survey::files)

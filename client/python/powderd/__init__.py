@@ -27,6 +27,7 @@ from ._errors import (
 )
 from ._geometry import Geometry
 from ._info import DeviceInfo, Limits, NodeInfo, ServerInfo, StreamInfo
+from ._inspect import Inspection, OfferedValue, inspect
 from ._integrate import integrate
 from ._integrator import Integrator
 from ._load import StoredResult, load
@@ -49,6 +50,7 @@ __all__ = [
     "FrameStatus",
     "Geometry",
     "GeometryWarning",
+    "Inspection",
     "Integrator",
     "InvalidInputError",
     "LimitError",
@@ -56,6 +58,7 @@ __all__ = [
     "MapAxis",
     "NodeInfo",
     "NotFoundError",
+    "OfferedValue",
     "OutputExistsError",
     "PermissionDeniedError",
     "ProtocolError",
@@ -70,6 +73,7 @@ __all__ = [
     "UnsupportedError",
     "Watch",
     "chunks",
+    "inspect",
     "integrate",
     "load",
 ]

@@ -158,7 +158,8 @@ class Calibration:
         }
         maps = self._maps | {"mask": mask, "normalization": image("normalization", normalization)}
         dummy, marks = detector_dummy(ai.detector), has_negative_markers(ai.detector)
-        return MatrixUpload(matrix, shape, maps, dummy, provenance, marks, self._warnings)
+        warnings = (*self._warnings, *recipe.warnings())
+        return MatrixUpload(matrix, shape, maps, dummy, provenance, marks, warnings)
 
     def _shape(self) -> tuple[int, int]:
         detector = self._ai.detector

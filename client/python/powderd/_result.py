@@ -173,17 +173,20 @@ class Result:
     def unsubtracted(self) -> "Result":
         """The sample's patterns, with the background put back, and without the regions.
 
-        A bin in which the background is NaN stays NaN.
+        A bin that was empty in the background stays empty.
         """
         if (taken := self.background) is None:
-            raise InvalidInputError(
-                "this result has no background; the option `background` makes one"
-            )
-        kind = self.intensity.dtype
-        outputs = {"intensity": (self.intensity + taken.scale * taken.intensity).astype(kind)}
+            raise InvalidInputError("this result has no background; see the option `background`")
+        stored = {"intensity": np.asarray(self.intensity)}
+        outputs = {"intensity": stored["intensity"] + taken.scale * taken.intensity}
         if taken.sigma is not None:
+            stored["sigma"] = np.asarray(self.sigma)
             variance = np.square(self.sigma, dtype=np.float64) - (taken.scale * taken.sigma) ** 2
-            outputs["sigma"] = np.sqrt(np.maximum(variance, 0)).astype(kind)
+            outputs["sigma"] = np.sqrt(np.maximum(variance, 0))
+        empty = self.intensity.dtype.type(self.settings.get("empty", np.nan))
+        untouched = np.all([each == empty for each in stored.values()], 0) | (taken.scale == 0)
+        for name, values in stored.items():
+            outputs[name] = np.where(untouched, values, outputs[name]).astype(values.dtype)
         return replace(
             self,
             outputs=self.outputs | outputs,

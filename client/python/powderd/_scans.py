@@ -17,10 +17,11 @@ def name_scans(keywords: dict[str, Any]) -> dict[str, Any]:
     found = keywords | _options_of("scan", keywords)
     if keywords.get("background") is not None:
         background = _options_of("background", keywords | {"channel": found.get("channel")})
-        channel = background.pop("channel", found.get("channel"))
-        if not isinstance(found["scan"], Stack) and channel != found.get("channel"):
-            raise InvalidInputError("the scan and the background must be of the same channel")
-        found |= background | {"channel": channel}
+        if (channel := background.pop("channel", None)) is not None:
+            if not isinstance(found["scan"], Stack) and found.get("channel") != channel:
+                raise InvalidInputError("the scan and the background must be of the same channel")
+            found["channel"] = channel
+        found |= background
     in_files = [not isinstance(found[role], Stack | None) for role in found.keys() & _FRAMES]
     if found.get("dataset") is not None and not any(in_files):
         raise InvalidInputError("dataset is for a scan in files")

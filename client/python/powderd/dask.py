@@ -29,7 +29,7 @@ except ModuleNotFoundError as missing:
         f"{missing}; run `pip install 'dask[array,distributed]'`", name=missing.name
     ) from None
 
-from . import _keywords
+from . import _core, _keywords
 from ._addresses import Addresses, split_addresses
 from ._checks import byte_count, positive, same_shape, seconds
 from ._chunks import warn_of_remarks
@@ -225,10 +225,10 @@ def _inspect(
     if not paths:
         raise InvalidInputError("there are no files")
     locations = []
-    for path, mark, inner in (os.fsdecode(path).partition("::") for path in paths):
+    for path, inner in (_core.parse_location(os.fsdecode(path)) for path in paths):
         # The workers may have another working directory.
-        whole = path if path.startswith(("silx:", "fabio:")) else os.path.join(os.getcwd(), path)
-        locations.append(f"{whole}::{dataset}" if dataset and not mark else whole + mark + inner)
+        whole = os.path.join(os.getcwd(), path)
+        locations.append(f"{whole}::{inner or dataset}" if inner or dataset else whole)
     return _now("inspect", (_Bound(_tasks.inspect, each, channel, values) for each in locations))
 
 

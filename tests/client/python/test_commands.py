@@ -179,7 +179,7 @@ def test_verify_takes_the_pixels_and_monitors_that_powder_does(run):
         file["column"], file["number"] = [[2], [3]], 4.0
     line = "verify wide.h5 --poni a.poni --bins 20 --monitor wide.h5::"
     assert 0 < largest(run(line + "column").out) < 1e-6
-    assert "a scalar, but the scan has 2 frames" in run(line + "number", code=1).err
+    assert 0 < largest(run(line + "number").out) < 1e-6
 
 
 @pytest.mark.parametrize("flags", ["", "--orientation 4"])
@@ -215,9 +215,10 @@ def test_verify_has_pyfai_build_what_powder_cannot(run):
 
 def test_images_may_be_in_any_format_of_fabios(run):
     fabio.cbfimage.CbfImage(np.eye(*SHAPE, dtype=np.int32)).write("mask.cbf")
-    for name in ("mask.edf", "mask.cbf"):
+    fabio.dtrekimage.DtrekImage(np.eye(*SHAPE, dtype=np.uint16)).write("mask.img")
+    for name in ("mask.edf", "mask.cbf", "mask.img"):
         Path(f"{name}.bz2").write_bytes(bz2.compress(Path(name).read_bytes()))
-    endings = ("edf", "cbf", "edf.bz2", "cbf.bz2")
+    endings = ("edf", "cbf", "img", "edf.bz2", "cbf.bz2", "img.bz2")
     names = {run(f"register --poni a.poni --mask mask.{ending}").out for ending in endings}
     assert len(names) == 1 and names != {run("register --poni a.poni").out}
 

@@ -29,7 +29,8 @@ def run(flags: Namespace) -> int:
     """Has the daemon build the PONI as for `powder integrate`, or else has pyFAI build it."""
     given = {name: value for name, value in keywords(flags).items() if name not in DAEMON}
     poni = given.pop("poni")
-    with with_readable_images(given) as options, connect(flags) as client:
+    options = with_readable_images(given)
+    with connect(flags) as client:
         try:
             geometry = client.register(poni, shape=flags.shape, **options)
         except UnsupportedError:

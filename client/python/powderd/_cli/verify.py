@@ -56,7 +56,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
     ai = load_integrator(flags.poni, inputs.orientation)
     info, reference, compared = client.info(), None, []
     names = ", ".join(device.name for device in info.devices)
-    start, step, count = survey.selection
+    (start, step, count), monitors = survey.selection, survey.monitor()
     failure: Error = InvalidInputError("the scan has no stored frame")
     for number, values in _samples(scan, range(start, start + step * count, step), flags.samples):
         ours = _ours(options, number, ai)
@@ -69,7 +69,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
                 raise failure
             print(f"frame {number}: no valid pixel")
             continue
-        monitor = float(survey.monitor()[number]) if flags.monitor else 1.0
+        monitor = float(monitors[number]) if len(monitors) else 1.0
         found = reference.differences(values, monitor, ours)
         print(f"frame {number}: " + ", ".join(f"{k} {v.max():.2g}" for k, v in found.items()))
         compared += [float(each.max()) for each in found.values()]
@@ -81,7 +81,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
 def run(flags: Namespace) -> int:
     given = {name: value for name, value in keywords(flags).items() if name not in DAEMON}
     with contextlib.ExitStack() as stack:
-        largest = _compare(flags, stack.enter_context(with_readable_images(given)), stack)
+        largest = _compare(flags, with_readable_images(given), stack)
     agrees = largest <= flags.tolerance
     verdict = "within" if agrees else "above"
     print(f"largest relative difference: {largest:.2g} ({verdict} {flags.tolerance:g})")
