@@ -101,15 +101,16 @@ absl::StatusOr<TextTable> TextTable::Parse(absl::string_view bytes) {
     return absl::InvalidArgumentError("this is a workbook or an archive; save the table as CSV");
   }
   POWDERD_ASSIGN_OR_RETURN(const std::string text, PlainText(bytes));
-  // Of the separators that fit all rows, the one with the earliest heading wins. Spaces count only
-  // if no other finds a heading, so that a damaged row is never explained away.
+  // Of the separators that fit all rows, the one with the earliest heading wins. Spaces come last,
+  // and need an earlier heading than any other has, so that they never explain a damaged row away.
   const absl::string_view separators = absl::StrContains(text, ",\t") ? ";,\t \n" : ";\t, \n";
   std::optional<TextTable> best;
   uint32_t best_line = UINT32_MAX;
   absl::Status damage;
+  uint32_t damaged_line = UINT32_MAX;  // Of that heading.
   absl::Status failure = absl::NotFoundError("");
   for (const char separator : separators) {
-    if ((separator == ' ' || separator == '\n') && (best || !damage.ok())) break;
+    if ((separator == ' ' && best) || (separator == '\n' && (best || !damage.ok()))) break;
     if (separator != '\n' && !absl::StrContains(text, separator)) continue;
     TextTable table(TextCells(text, separator));
     absl::StatusOr<TableHeading> heading = FindHeading(table.cells_);
@@ -118,9 +119,10 @@ absl::StatusOr<TextTable> TextTable::Parse(absl::string_view bytes) {
       continue;
     }
     const uint32_t line = table.cells_.rows()[heading->row].line;
-    if (line >= best_line) continue;
+    if (line >= (separator == ' ' ? damaged_line : best_line)) continue;
     if (const absl::Status status = table.ReadRows(*std::move(heading)); !status.ok()) {
-      damage.Update(status);
+      if (line < damaged_line) damage = status;
+      damaged_line = std::min(damaged_line, line);
       continue;
     }
     best = std::move(table);
