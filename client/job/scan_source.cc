@@ -141,6 +141,14 @@ absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& opt
   } else if (const auto read = ReadDetector(options.ReadPoni().value_or(""), std::nullopt)) {
     request.shape = {read->second.rows.length, read->second.columns.length};
   }
+  std::vector<std::string> others = {options.dark, options.flat, options.absorption};
+  others.insert(others.end(), options.masks.begin(), options.masks.end());
+  request.others = options.background.locations;
+  for (const std::string& name : others) request.others.push_back(formats::Location::Parse(name));
+  // A stack of darks or a background is opened as a scan too.
+  std::erase_if(request.others, [&request](const formats::Location& other) {
+    return other.file.empty() || request.locations == std::vector{other};
+  });
   return formats::ScanReader::Open(request);
 }
 

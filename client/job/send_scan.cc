@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
@@ -13,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/job/scan_source.h"
 #include "kernels/base/mutex.h"
+#include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -29,8 +28,7 @@ constexpr int kMaxThreads = 10;
 
 // Threads that wait for a disk use no core, so there are always a few.
 int ThreadCount(bool decodes) {
-  cpu_set_t cores;
-  const int count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  const int count = UsableCores();
   return decodes ? std::max(count, 2) : std::clamp(count * 2 / 3, 2, kMaxThreads);
 }
 

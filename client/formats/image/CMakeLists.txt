@@ -1,7 +1,17 @@
 target_sources(
   powderd_formats
-  PRIVATE edf.cc
-          image_formats.cc
+  PRIVATE byte_source.cc
+          cbf.cc
+          cif.cc
+          edf.cc
+          fit2d_mask.cc
+          header_facts.cc
+          image_file.cc
+          image_header.cc
+          image_page.cc
           image_reader.cc
           npy.cc
-          tiff.cc)
+          tiff.cc
+          tiff_header.cc
+          unpacked_bytes.cc)
+target_link_libraries(powderd_formats PRIVATE absl::hash nlohmann_json::nlohmann_json OpenSSL::Crypto)

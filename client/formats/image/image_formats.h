@@ -1,4 +1,4 @@
-// Parsers of image files that hold one image. They are thread-safe, and safe on any bytes.
+// Image files that hold one image. These functions are thread-safe, and safe on any bytes.
 #pragma once
 
 #include <cstddef>
@@ -27,21 +27,12 @@ struct ImageLimit {
 // float64 keeps every value that is not 0 from becoming 0.
 using ParsedImage = absl::StatusOr<client::Image<double>>;
 
-// Takes any of the formats below, gzipped or not, and tells them apart by content. Rows and columns
-// are as fabio gives them. Each checks the declared shape before it takes memory for pixels.
+// Takes any format of image_page.h, plain, gzip or bzip2, and tells them apart by content. It
+// checks the declared shape before it takes memory for pixels.
 ParsedImage ParseImage(std::string_view content, const ImageLimit& limit = {});
 // So much of a file's start decides its format.
 inline constexpr size_t kImageHeadBytes = 512;
 // Whether a file that starts with these bytes may be in one of the formats.
 bool LooksLikeImage(std::string_view head);
-
-// The ESRF data format: a text header in braces, then uncompressed pixels.
-ParsedImage ParseEdf(std::string_view content, const ImageLimit& limit = {});
-// Fit2D's .msk, with one bit a pixel.
-ParsedImage ParseFit2dMask(std::string_view content, const ImageLimit& limit = {});
-// NumPy's .npy.
-ParsedImage ParseNpy(std::string_view content, const ImageLimit& limit = {});
-// Greyscale TIFF, which Dioptas's .mask is too.
-ParsedImage ParseTiff(std::string_view content, const ImageLimit& limit = {});
 
 }  // namespace powderd::formats

@@ -1,7 +1,11 @@
 // NumPy's .npy: a magic string, a version, a Python dictionary as text, then the array.
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -9,8 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/formats/image/image_formats.h"
-#include "client/formats/number_type.h"
+#include "client/formats/image/image_page.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -20,6 +23,7 @@ struct Header {
   NumberType type;
   bool big_endian = false;
   bool fortran_order = false;
+  uint32_t images = 1;
   client::Shape shape;
 };
 
@@ -72,7 +76,10 @@ absl::StatusOr<Header> ParseHeader(std::string text) {
       return absl::InvalidArgumentError("the NumPy header has no valid shape");
     }
   }
-  if (lengths.size() == 3 && lengths[0] == 1) lengths.erase(lengths.begin());
+  if (lengths.size() == 3 && (lengths[0] == 1 || (lengths[0] > 1 && !header.fortran_order))) {
+    header.images = lengths[0];
+    lengths.erase(lengths.begin());
+  }
   if (lengths.size() != 2) {
     return absl::InvalidArgumentError(absl::StrCat("its shape is (", absl::StrJoin(lengths, ", "),
                                                    "), which is not one detector image"));
@@ -81,45 +88,57 @@ absl::StatusOr<Header> ParseHeader(std::string text) {
   return header;
 }
 
+// Puts values that were read as they are stored into rows, and widens float16 to float32.
+void Arrange(const Header& header, std::span<const uint8_t> stored, std::span<uint8_t> pixels) {
+  const auto [rows, columns] = header.shape;
+  const size_t bytes = header.type.bytes;
+  for (size_t i = 0; i < header.shape.pixels(); ++i) {
+    const uint8_t* const from =
+        &stored[bytes * (header.fortran_order ? i % columns * rows + i / columns : i)];
+    if (header.type == kFloat16) {
+      const auto value = static_cast<float>(Float16Value(from[0] | from[1] << 8));
+      std::memcpy(&pixels[i * sizeof(value)], &value, sizeof(value));
+    } else {
+      std::copy_n(from, bytes, &pixels[i * bytes]);
+    }
+  }
+}
+
 }  // namespace
 
-ParsedImage ParseNpy(std::string_view content, const ImageLimit& limit) {
+ParsedPage ParseNpy(ByteSource& source, uint64_t /*place*/, const ImageLimit& limit) {
   constexpr size_t kVersionOffset = 6;
   constexpr size_t kLengthOffset = 8;
+  constexpr size_t kLongestHeader = 1 << 20;
   absl::Status truncated = absl::InvalidArgumentError("the NumPy file is truncated");
-  if (content.size() < kLengthOffset + 4) return truncated;
-  const auto version = static_cast<uint8_t>(content[kVersionOffset]);
+  const std::string head = source.Text(0, kLengthOffset + 4);
+  if (head.size() < kLengthOffset + 4) return truncated;
+  const auto version = static_cast<uint8_t>(head[kVersionOffset]);
   if (version < 1 || version > 3) {
     return absl::InvalidArgumentError(absl::StrCat("NumPy format ", version, " is not supported"));
   }
   const NumberType length_type{NumberType::kUnsigned, version == 1 ? 2U : 4U};
   double length = 0;
-  LoadNumbers(&content[kLengthOffset], length_type, /*big_endian=*/false, {&length, 1});
+  LoadNumbers(&head[kLengthOffset], length_type, /*big_endian=*/false, {&length, 1});
   const auto header_bytes = static_cast<size_t>(length);
-  content.remove_prefix(kLengthOffset + length_type.bytes);
-  if (content.size() < header_bytes) return truncated;
-  POWDERD_ASSIGN_OR_RETURN(const Header header,
-                           ParseHeader(std::string(content.substr(0, header_bytes))));
+  const size_t start = kLengthOffset + length_type.bytes;
+  const std::string text = source.Text(start, std::min(header_bytes, kLongestHeader));
+  if (text.size() < header_bytes) return truncated;
+  POWDERD_ASSIGN_OR_RETURN(const Header header, ParseHeader(text));
   POWDERD_RETURN_IF_ERROR(limit.Check(header.shape.rows, header.shape.columns));
-  content.remove_prefix(header_bytes);
-  if (content.size() / header.type.bytes < header.shape.pixels()) return truncated;
 
-  std::vector<double> stored(header.shape.pixels());
-  if (header.type == kFloat16) {
-    LoadNumbers(&content.front(), {NumberType::kUnsigned, 2}, header.big_endian, stored);
-    for (double& value : stored) value = Float16Value(static_cast<uint16_t>(value));
-  } else {
-    LoadNumbers(&content.front(), header.type, header.big_endian, stored);
-  }
-  if (!header.fortran_order) return client::Image<double>{header.shape, std::move(stored)};
-  client::Image<double> image{header.shape, {}};
-  image.pixels.reserve(stored.size());
-  for (size_t row = 0; row < header.shape.rows; ++row) {
-    for (size_t column = 0; column < header.shape.columns; ++column) {
-      image.pixels.push_back(stored[column * header.shape.rows + row]);
-    }
-  }
-  return image;
+  ImagePage page{.images = header.images, .shape = header.shape, .type = header.type};
+  page.StoreAt(source, start + header_bytes, header.big_endian);
+  if (!header.fortran_order && header.type != kFloat16) return page;
+  if (header.type == kFloat16) page.type = kFloat32;
+  page.decode = [header, copy = std::move(page.decode)](uint64_t image,
+                                                        std::span<uint8_t> pixels) -> absl::Status {
+    const client::Buffer stored = BytePool().Allocate(header.shape.pixels() * header.type.bytes);
+    POWDERD_RETURN_IF_ERROR(copy(image, stored.bytes));
+    Arrange(header, stored.bytes, pixels);
+    return absl::OkStatus();
+  };
+  return page;
 }
 
 }  // namespace powderd::formats

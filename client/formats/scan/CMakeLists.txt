@@ -1,13 +1,19 @@
 target_sources(
   powderd_formats
-  PRIVATE file_fields.cc
+  PRIVATE correction_choice.cc
+          file_fields.cc
           file_sequence.cc
           frame_blocks.cc
+          image_fields.cc
+          image_scan.cc
+          image_series.cc
+          image_survey.cc
           nexus_context.cc
           readings.cc
           scan_choice.cc
           scan_images.cc
           scan_layout.cc
+          scan_names.cc
           scan_reader.cc
           scan_survey.cc
           scan_writer.cc)

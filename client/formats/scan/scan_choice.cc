@@ -88,15 +88,6 @@ bool IsAuxiliaryDataset(const std::vector<std::string>& words) {
          std::ranges::none_of(words, [](const auto& word) { return IsAmong(word, kScanWords); });
 }
 
-// Whether the dataset at `path` is one of those, by its own name or by a group that is named for
-// nothing else. `dark_subtracted` is not, and neither is `flat_plate_sample/data`.
-bool IsAuxiliary(const std::string& path) {
-  const std::vector<std::string> names = absl::StrSplit(path, '/');
-  return IsAuxiliaryDataset(Words(names.back())) ||
-         std::any_of(names.begin(), names.end() - 1,
-                     [](const std::string& name) { return IsAuxiliaryGroup(Words(name)); });
-}
-
 bool HasFrames(const Dimensions& dimensions) {
   return dimensions.size() >= 2 && dimensions.back() > 1 && dimensions.end()[-2] > 1;
 }
@@ -177,6 +168,13 @@ void Narrow(std::vector<Candidate>& candidates, const Dimensions& shape) {
 }
 
 }  // namespace
+
+bool IsAuxiliary(const std::string& path) {
+  const std::vector<std::string> names = absl::StrSplit(path, '/');
+  return IsAuxiliaryDataset(Words(names.back())) ||
+         std::any_of(names.begin(), names.end() - 1,
+                     [](const std::string& name) { return IsAuxiliaryGroup(Words(name)); });
+}
 
 absl::StatusOr<Found> FindScan(const Location& location, std::optional<client::Shape> shape,
                                FileSet* files) {

@@ -326,4 +326,11 @@ std::optional<FrameOrigin> ScanLayout::Origin(uint64_t frame) const {
                      .channel = stored % part.channels};
 }
 
+uint8_t ScanLayout::ImageKey(uint64_t frame) const {
+  const std::optional<FrameOrigin> origin = Origin(frame);
+  if (!origin) return 0;
+  const std::vector<uint8_t>& keys = image_keys[origin->location];
+  return origin->image < keys.size() ? keys[origin->image] : 0;
+}
+
 }  // namespace powderd::formats

@@ -47,6 +47,7 @@ struct ScanLayout {
 
   FramePlace Locate(uint64_t frame) const;
   std::optional<FrameOrigin> Origin(uint64_t frame) const;
+  uint8_t ImageKey(uint64_t frame) const;
 };
 
 // What a user should hear about a scan before it is integrated.

@@ -1,12 +1,12 @@
 #include "client/formats/scan/scan_reader.h"
 
 #include <algorithm>
-#include <bit>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/formats/hdf5/catalog.h"
 #include "client/formats/scan/frame_blocks.h"
+#include "client/formats/scan/image_scan.h"
 #include "client/formats/scan/scan_layout.h"
 #include "kernels/base/buffer_pool.h"
 #include "kernels/base/mutex.h"
@@ -21,20 +21,6 @@ constexpr size_t kMaxRunFrames = 512;
 constexpr uint64_t kMaxOpensInARun = 2;
 // A larger chunk of several frames is decoded here: it might not fit in a message.
 constexpr uint64_t kMaxSharedChunkBytes = uint64_t{64} << 20;
-
-client::PixelType PixelTypeOf(NumberType type) {
-  if (type.kind == NumberType::kFloat) return client::PixelType::kFloat32;
-  // They are in order of size, the unsigned one first.
-  return static_cast<client::PixelType>(2 * std::countr_zero(type.bytes) +
-                                        (type.kind == NumberType::kSigned ? 1 : 0));
-}
-
-StoredFrame Failed(uint64_t number, const absl::Status& status) {
-  const bool missing = absl::IsNotFound(status);
-  return {.status = missing ? client::FrameStatus::kMissing : client::FrameStatus::kBadChunk,
-          .problem = absl::StrCat(
-              "frame ", number, missing ? " is missing: " : " cannot be read: ", status.message())};
-}
 
 class ChunkRun final : public FrameRun {
  public:
@@ -158,6 +144,7 @@ class Hdf5ScanReader final : public ScanReader {
   uint64_t tail_frames() const override { return tail_frames_; }
   const ScanStructure& structure() const override { return layout_.structure; }
   std::optional<FrameOrigin> Origin(uint64_t frame) const override { return layout_.Origin(frame); }
+  uint8_t ImageKey(uint64_t frame) const override { return layout_.ImageKey(frame); }
   const std::vector<std::string>& remarks() const override { return survey_.remarks; }
   bool decodes() const override { return survey_.decodes; }
   const std::vector<uint8_t>& gaps() const override { return survey_.gaps; }
@@ -234,10 +221,15 @@ class Hdf5ScanReader final : public ScanReader {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& request) {
+  POWDERD_ASSIGN_OR_RETURN(ScanFiles files, FindScanFiles(request));
+  if (!files.images.empty()) return OpenImageScan(request, std::move(files));
+  ScanRequest found = request;
+  found.locations = std::move(files.hdf5);
   auto catalog = std::make_unique<Catalog>(Catalog::kFrames);
-  POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(request, *catalog));
+  POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(found, *catalog));
+  layout.remarks.insert(layout.remarks.begin(), files.remarks.begin(), files.remarks.end());
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(layout.frames));
-  POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
+  if (!request.any_image_key) POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
   uint64_t tail_frames = 0;
   const auto selected_below = [&](uint64_t end) {
     return (end - selection.start + selection.step - 1) / selection.step;

@@ -1,9 +1,10 @@
 // Reads the frames of a scan, undecoded wherever the daemon can take them so.
 //
-// scan/ opens a scan in steps. For each file, scan_choice.h picks the dataset, scan_images.h lists
-// its images with those that it lacks, and file_fields.h reads what the groups around them say.
-// scan_layout.h joins the files. The reader then hands out chunks as they are stored, or else
-// frames that frame_blocks.h decodes.
+// scan/ opens a scan in steps. scan_names.h finds its files. For each HDF5 file, scan_choice.h
+// picks the dataset, scan_images.h lists its images with those that it lacks, and file_fields.h
+// reads what the groups around them say. scan_layout.h joins the files. The reader then hands out
+// chunks as they are stored, or else frames that frame_blocks.h decodes. Image files go through
+// image_survey.h to the reader of image_scan.h.
 #pragma once
 
 #include <cstddef>
@@ -12,11 +13,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/formats/frame_range.h"
+#include "client/formats/header_entry.h"
 #include "client/formats/location.h"
 #include "client/formats/scan/scan_metadata.h"
 #include "powderd/types.h"
@@ -24,7 +27,8 @@
 namespace powderd::formats {
 
 struct ScanRequest {
-  // Files are taken in natural order. Where one names no dataset, it must hold only one scan.
+  // Files, folders and patterns. Files are taken in natural order. Where an HDF5 file comes without
+  // a dataset, it must hold only one scan.
   std::vector<Location> locations{};
   std::string channel{};  // Of 4-D data: a name, or a number from 0. May be empty if there is one.
   FrameRange frames{};
@@ -32,6 +36,9 @@ struct ScanRequest {
   // So many frames from the first that is selected stay in the scan, even if they are of a long
   // missing tail. So do those before the stop of `frames`.
   uint64_t least_frames = 0;
+  // Masks, darks and the like, which are no frames even if they lie among the scan's files.
+  std::vector<Location> others{};
+  bool any_image_key = false;  // Also take frames that NXtomo marks as darks or flats.
 };
 
 // Where a frame of the scan is in its file, whose tables by frame are in that order.
@@ -76,12 +83,6 @@ class FrameRun {
   virtual size_t bytes() const = 0;
   // Threads can read and decode runs side by side. Frames of one chunk share its bytes.
   virtual std::vector<StoredFrame> Read(const client::Buffer& buffer) && = 0;
-};
-
-// A line of an image's header, such as {"Temperature", "300 K"}.
-struct HeaderEntry {
-  std::string name;
-  std::string text;
 };
 
 // What a scan of image files has beside the pixels. Frames are those of the whole scan.
@@ -131,6 +132,8 @@ class ScanReader {
 
   // Of a frame of the whole scan. Empty for one that was announced, but has no place in a file.
   virtual std::optional<FrameOrigin> Origin(uint64_t frame) const = 0;
+  // NXtomo's image_key of such a frame, which is 0 for one of the sample.
+  virtual uint8_t ImageKey(uint64_t /*frame*/) const { return 0; }
 
   // Empty, or 1 for each pixel that a virtual dataset takes from no source, such as those between
   // modules. Frames hold the fill value there, which nobody measured.

@@ -69,18 +69,11 @@ void AddLostSources(const Array& array, std::set<const Array*>& seen,
   }
 }
 
-uint8_t KeyOf(const ScanLayout& layout, uint64_t frame) {
-  const std::optional<FrameOrigin> origin = layout.Origin(frame);
-  if (!origin) return 0;
-  const std::vector<uint8_t>& keys = layout.image_keys[origin->location];
-  return origin->image < keys.size() ? keys[origin->image] : 0;
-}
-
 std::string WayOn(const ScanLayout& layout) {
   std::vector<std::string> ranges;
   for (uint64_t frame = 0; frame < layout.frames && ranges.size() < kMaxRanges; ++frame) {
     const uint64_t first = frame;
-    while (frame < layout.frames && KeyOf(layout, frame) == 0) ++frame;
+    while (frame < layout.frames && layout.ImageKey(frame) == 0) ++frame;
     if (frame > first) ranges.push_back(absl::StrCat("--frames ", first, ":", frame));
   }
   if (ranges.empty()) return "no frame is of the sample, so name another scan";
@@ -131,7 +124,7 @@ absl::Status CheckImageKeys(const ScanLayout& layout, const FrameSelection& sele
   }
   for (uint64_t place = 0; place < selection.count; ++place) {
     const uint64_t frame = selection[place];
-    if (const uint8_t key = KeyOf(layout, frame); key != 0) {
+    if (const uint8_t key = layout.ImageKey(frame); key != 0) {
       return absl::InvalidArgumentError(
           absl::StrCat("frame ", frame, " is ", kImageKinds[key], ", says the image_key of ",
                        layout.locations[layout.Origin(frame)->location].file, "; ", WayOn(layout)));

@@ -161,16 +161,16 @@ TEST(EdfTest, CutOrAlteredFilesGiveAnErrorOrAWholeImage) {
       "{\r\nByteOrder = HighByteFirst ;\r\nDataType = SignedShort ;\r\nDim_1 = 3 ;\r\nDim_2 = 1 "
       ";\r\n}\r\n"
       "\x01\x02\xff\xfe\x7f\x7f";
-  EXPECT_THAT(ParseEdf(file).value().pixels, ::testing::ElementsAre(258, -2, 32639));
+  EXPECT_THAT(ParseImage(file).value().pixels, ::testing::ElementsAre(258, -2, 32639));
   for (size_t size = 0; size < file.size(); ++size)
-    EXPECT_FALSE(ParseEdf(file.substr(0, size)).ok());
-  EXPECT_THAT(ParseEdf(file + file).status().ToString(), HasSubstr("more than one image"));
+    EXPECT_FALSE(ParseImage(file.substr(0, size)).ok());
+  EXPECT_THAT(ParseImage(file + file).status().ToString(), HasSubstr("more than one image"));
   std::mt19937 random(4);
   for (int i = 0; i < 5000; ++i) {
     std::string altered = file;
     altered.replace(random() % file.size(), random() % 3, random() % 12,
                     file[random() % file.size()]);
-    if (const auto image = ParseEdf(altered); image.ok()) {
+    if (const auto image = ParseImage(altered); image.ok()) {
       ASSERT_EQ(image->pixels.size(), image->shape.pixels());
       ASSERT_LE(image->pixels.size(), altered.size());
     }
