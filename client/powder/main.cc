@@ -74,7 +74,7 @@ absl::StatusOr<job::ExitCode> Run(int argc, char** argv) {
     return app.exit(error) == 0 ? job::kExitOk : job::kExitUsage;
   }
   for (const Command& command : commands) {
-    if (command.parser != nullptr && command.parser->parsed()) return command.run();
+    if (command.parser->parsed()) return command.run();
   }
   return job::kExitUsage;
 }

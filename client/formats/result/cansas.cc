@@ -53,7 +53,7 @@ void AddData(Entry& entry, const Points& points, const std::string& units) {
 void AddSource(Entry& entry, const client::Provenance& provenance) {
   entry.Group("/sasinstrument", "NXinstrument", "SASinstrument");
   entry.Group("/sasinstrument/sassource", "NXsource", "SASsource");
-  entry.Field("/sasinstrument/sassource/radiation", "x-ray");
+  entry.Field("/sasinstrument/sassource/probe", "x-ray");
   if (!provenance.wavelength) return;
   // Rounded, so that it is the same once it has been through a NeXus result.
   const double angstrom = std::round(*provenance.wavelength * 1e22) / 1e12;
