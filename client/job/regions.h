@@ -1,4 +1,5 @@
-// Measures the peak in each region of each pattern.
+// Measures the peak in each region of each pattern: its area over the straight line through the
+// region's first and last bins, its centroid, and its full width at half maximum.
 #pragma once
 
 #include <functional>
@@ -10,10 +11,12 @@
 
 namespace powderd::job {
 
-// Takes rows with what Job::RowOptions() asks for, and gives RowBatch::peaks.
+// Takes rows with what Job::RowOptions() asks for, and gives RowBatch::peaks. All is NaN for a
+// region with an empty bin, and the centroid and width are NaN where there is no peak.
 using PeakFinder = std::function<std::vector<std::vector<formats::Peak>>(const client::Results&)>;
 
-// Refuses regions that do not fit the job's first 1-D geometry.
+// Refuses regions that do not fit the job's first 1-D geometry. It integrates one frame of its
+// own, to learn how far bins share their pixels.
 absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job);
 
 }  // namespace powderd::job
