@@ -1,16 +1,24 @@
+// Holds a --map to what the motors and the files say of the scan.
 #include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/formats/result/result_writer.h"
+#include "client/job/motor_map.h"
 #include "client/job/report.h"
 #include "client/job/scan_checks.h"
+#include "kernels/base/status_macros.h"
 
 namespace powderd::job {
 namespace {
+
+using formats::FrameValues;
+using formats::MapShape;
 
 constexpr size_t kMaxListed = 20;
 
@@ -29,13 +37,13 @@ class Points {
   // The map that has a row for each line of the scan in which there are points, if there is one.
   // `line_of` gives the line of a frame.
   template <typename LineOf>
-  std::optional<formats::MapShape> MapOf(LineOf line_of) const {
+  std::optional<MapShape> MapOf(LineOf line_of) const {
     const std::vector<uint64_t> lines = FramesByLine(line_of);
     const uint64_t columns = (lines[0] + merge_ - 1) / merge_;
     const bool even = std::all_of(lines.begin(), lines.end() - 1,
                                   [&](uint64_t frames) { return frames == columns * merge_; });
     if (!even || lines.size() * columns != count()) return std::nullopt;
-    return formats::MapShape{.rows = lines.size(), .columns = columns};
+    return MapShape{.rows = lines.size(), .columns = columns};
   }
 
   template <typename LineOf>
@@ -56,16 +64,14 @@ class Points {
   uint32_t merge_;
 };
 
-std::string Flag(const formats::MapShape& map) {
-  return absl::StrCat("--map ", map.rows, " ", map.columns);
-}
+std::string Flag(const MapShape& map) { return absl::StrCat("--map ", map.rows, " ", map.columns); }
 
-bool IsSame(const std::optional<formats::MapShape>& natural, const formats::MapShape& map) {
+bool IsSame(const std::optional<MapShape>& natural, const MapShape& map) {
   return natural && natural->rows == map.rows && natural->columns == map.columns;
 }
 
-absl::Status Refuse(const formats::MapShape& map, const std::string& held,
-                    const std::optional<formats::MapShape>& natural) {
+absl::Status Refuse(const MapShape& map, const std::string& held,
+                    const std::optional<MapShape>& natural) {
   return UsageError(
       absl::StrCat(Flag(map), " does not fit: ", held, "; ",
                    natural ? "give " + Flag(*natural)
@@ -77,9 +83,9 @@ std::string Describe(const std::vector<uint64_t>& mesh) {
   return absl::StrCat("a mesh of ", absl::StrJoin(mesh, " x "), " frames");
 }
 
-absl::Status CheckMesh(const formats::MapShape& map, const Points& points,
+absl::Status CheckMesh(const MapShape& map, const Points& points,
                        const std::vector<uint64_t>& mesh) {
-  std::optional<formats::MapShape> best;
+  std::optional<MapShape> best;
   uint64_t line = 1;
   for (size_t axis = mesh.size() - 1; axis > 0; --axis) {
     line *= mesh[axis];
@@ -93,9 +99,9 @@ absl::Status CheckMesh(const formats::MapShape& map, const Points& points,
 }
 
 // Files need not be rows, so this refuses only where they are as many as the rows or the columns.
-absl::Status CheckFiles(const formats::MapShape& map, uint32_t merge,
-                        const std::vector<uint64_t>& lengths, const std::vector<uint64_t>& selected,
-                        const std::optional<formats::MapShape>& natural) {
+absl::Status CheckFiles(const MapShape& map, uint32_t merge, const std::vector<uint64_t>& lengths,
+                        const std::vector<uint64_t>& selected,
+                        const std::optional<MapShape>& natural) {
   const uint64_t files = selected.size();
   if (files == 1 || map.rows == 1 || map.columns == 1) return absl::OkStatus();
   if (files != map.rows && files != map.columns) return absl::OkStatus();
@@ -118,11 +124,98 @@ absl::Status CheckFiles(const formats::MapShape& map, uint32_t merge,
                 natural);
 }
 
+std::string Describe(const MapShape& grid) {
+  return absl::StrCat(grid.axes[0].name, " and ", grid.axes[1].name, " make ", grid.rows,
+                      " rows of ", grid.columns, " points", grid.snake ? " in snake order" : "");
+}
+
+// The flags that give the whole rows of the grid.
+std::string Flags(const Options& options, const MapShape& grid, uint64_t points) {
+  const uint64_t rows = points / grid.columns;
+  std::string flags = Flag({rows, grid.columns}) + (grid.snake ? " --snake" : "");
+  if (rows == grid.rows) return flags;
+  if (!options.group_by.empty()) return flags + " with the --frames of the whole rows";
+  const auto& [start, stop, step] = options.scan.frames;
+  const auto length = static_cast<int64_t>(rows * grid.columns * options.stream.merge * step);
+  return absl::StrCat(options.map_motors.empty() ? flags + " " : "", "--frames",
+                      start < 0 ? "=" : " ", start, ":", start + length,
+                      step > 1 ? absl::StrCat(":", step) : "");
+}
+
+absl::Status CheckGrid(const Options& options, const MapShape& grid, uint64_t points) {
+  const MapShape& map = *options.map;
+  const bool named = !options.map_motors.empty();
+  const std::string head = named ? "--map " + absl::StrJoin(options.map_motors, " ") : Flag(map);
+  const uint64_t rest = points % grid.columns;
+  if (rest != 0 || (!named && (map.rows != grid.rows || map.columns != grid.columns))) {
+    return UsageError(absl::StrCat(head, " does not fit: the motors ", Describe(grid),
+                                   rest != 0 ? absl::StrCat(", but the last has only ", rest) : "",
+                                   "; give ", Flags(options, grid, points)));
+  }
+  if (!map.snake || grid.snake || grid.rows == 1) return absl::OkStatus();
+  return UsageError(absl::StrCat("--snake does not fit: the motor ", grid.axes[1].name,
+                                 " runs the same way in each row; give ", head, " alone"));
+}
+
+absl::StatusOr<MapShape> NamedMap(const Options& options, uint64_t points,
+                                  std::span<const FrameValues> motors) {
+  const std::string head = absl::StrCat("--map ", absl::StrJoin(options.map_motors, " "), ": ");
+  if (motors.size() != 2 || motors[0].field.name == motors[1].field.name) {
+    return UsageError(head + "give two different motors");
+  }
+  for (const FrameValues& motor : motors) {
+    if (motor.field.texts.empty()) continue;
+    return UsageError(absl::StrCat(head, motor.field.name, " is text, and no position"));
+  }
+  std::optional<MapShape> grid = FindLine(motors[0], motors[1], points);
+  if (!grid) grid = FindLine(motors[1], motors[0], points);
+  if (!grid) grid = FindGrid(motors, /*named=*/true);
+  if (!grid) {
+    return UsageError(absl::StrCat(
+        head, "the ", points,
+        " points are not the rows of a grid, one after another. Select whole rows with --frames, "
+        "or --merge the frames of each point. For any other path, such as a spiral, give --keep "
+        "for each motor in place of --map"));
+  }
+  POWDERD_RETURN_IF_ERROR(CheckGrid(options, *grid, points));
+  return *std::move(grid);
+}
+
 }  // namespace
+
+absl::StatusOr<std::optional<MapShape>> FindMap(const Options& options, uint64_t rows,
+                                                std::span<const FrameValues> motors,
+                                                std::vector<std::string>& remarks) {
+  if (!options.map_motors.empty()) return NamedMap(options, rows, motors);
+  std::optional<MapShape> grid = FindGrid(motors, /*named=*/false);
+  const std::optional<MapShape>& map = options.map;
+  if (!map) {
+    const bool takes_map = formats::FormatOf(options.output) == formats::OutputFormat::kNexus;
+    if (grid && rows % grid->columns == 0 && takes_map) {
+      remarks.push_back(absl::StrCat("note: the motors ", Describe(*grid), "; --map ",
+                                     grid->axes[0].name, " ", grid->axes[1].name,
+                                     " stores them as a map"));
+    }
+    return map;
+  }
+  if (!grid) {
+    if (options.group_by.empty() || map->rows * map->columns == rows) return map;
+    return UsageError(absl::StrCat(Flag(*map), " has ", map->rows * map->columns,
+                                   " points, but --group-by makes ", rows, " groups"));
+  }
+  const FrameValues& fast = *std::ranges::find(
+      motors, grid->axes[1].name, [](const FrameValues& motor) { return motor.field.name; });
+  if (map->snake && IsCounter(fast)) grid->snake = true;
+  POWDERD_RETURN_IF_ERROR(CheckGrid(options, *grid, rows));
+  if (grid->snake && !map->snake) {
+    remarks.push_back(absl::StrCat("note: the motors ", Describe(*grid), ", so --snake applies"));
+  }
+  return grid;
+}
 
 absl::Status CheckMap(const Options& options, const formats::ScanReader& scan) {
   if (!options.map) return absl::OkStatus();
-  const formats::MapShape& map = *options.map;
+  const MapShape& map = *options.map;
   const uint32_t merge = options.stream.merge;
   const Points points(scan.selection(), merge);
   const auto& [lengths, mesh, tail] = scan.structure();
@@ -138,7 +231,7 @@ absl::Status CheckMap(const Options& options, const formats::ScanReader& scan) {
   const auto file_of = [&ends](uint64_t frame) -> uint64_t {
     return std::ranges::upper_bound(ends, frame) - ends.begin();
   };
-  const std::optional<formats::MapShape> by_file = points.MapOf(file_of);
+  const std::optional<MapShape> by_file = points.MapOf(file_of);
   if (IsSame(by_file, map) && (map.rows > 1 || mesh.empty())) return absl::OkStatus();
   if (!mesh.empty()) return CheckMesh(map, points, mesh);
   return CheckFiles(map, merge, lengths, points.FramesByLine(file_of), by_file);

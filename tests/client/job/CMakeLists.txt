@@ -1,0 +1,1 @@
+powderd_add_test(motor_map_test SOURCES motor_map_test.cc LIBRARIES powderd_job)
