@@ -33,7 +33,7 @@ void RecordImages(const Options& options, const formats::ScanReader& scan,
     if (scan.files().size() <= kMostImagesListed) files.push_back(path);
   }
   if (!files.empty()) description.settings.emplace_back("scan_files", std::move(files));
-  description.stamps.emplace_back("the checksum of the images' names, sizes and times",
+  description.stamps.emplace_back("the checksum of the names, sizes and times of the images",
                                   absl::StrCat(absl::Hex(checksum)));
 }
 

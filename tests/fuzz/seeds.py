@@ -1,5 +1,6 @@
 """The first inputs of each fuzzer. A function named after it yields them, given a generator."""
 
+import bz2
 import gzip
 import io
 import json
@@ -13,9 +14,11 @@ import h5py
 import hdf5plugin
 import numpy as np
 import PIL.Image
+import tifffile
 from encodings_by_hdf5 import ENCODINGS, PIXEL_TYPES, some_frames, store
 
 from support.dectris import Version1, Version2
+from support.images import PILATUS, cbf, edf, marccd
 from support.proto import message
 from support.reference import random_matrix
 from support.scans import write_virtual
@@ -171,8 +174,66 @@ def _tiled_tiff():
     return head + bytes(range(256)) + struct.pack(">H", len(tags)) + entries + bytes(4)
 
 
+def _stacks(rng):
+    frames = rng.poisson(60, (3, 4, 9)).astype("i4") ** 3
+    for dtype in ("u1", "i2", "i8"):
+        yield cbf(frames[0].astype(dtype), PILATUS, md5=dtype == "u1")
+    yield cbf(frames[0], PILATUS, compression=None, md5=False)
+    keys = {"counter_mne": "i0 sec", "counter_pos": "5 0.1", "Dummy": -1}
+    for compression in (None, "Z", "Gzip", "BZ2"):
+        yield b"".join(edf(frame, keys, compression) for frame in frames)
+    yield b"{\nEDF_DataFormatVersion = 2.40 ;\nTitle = all ;\n}\n" + edf(frames.astype(">u2"))
+    yield marccd(frames[0].astype("u2"))
+    tags = [
+        (65001, "I", 1, 7),
+        (65000, "d", 1, 0.5),
+        (65010, "s", 0, "I0:3"),
+        (40000, "2I", 1, (1, 3)),
+    ]
+    for options in (
+        {"extratags": tags, "description": PILATUS},
+        {"bigtiff": True, "byteorder": ">", "compression": "zlib"},
+        {"imagej": True, "truncate": True},
+    ):
+        file = io.BytesIO()
+        tifffile.imwrite(file, frames.astype("u2"), photometric="minisblack", **options)
+        yield file.getvalue()
+    file = io.BytesIO()
+    np.save(file, (frames % 7).astype("f2"))
+    yield file.getvalue()
+
+
+def header(rng):
+    cif = "data_a\n_a.b 'c d'\nloop_ _diffrn_x.axis_id _diffrn_x.angle\nPHI 1.5 CHI ? # no\n"
+    yield PILATUS.encode()
+    yield f"{cif}_array_data.header_contents\n;\n{PILATUS}\n;\n".encode()
+    yield b"Dummy=-1\nDDummy=0.5\nWaveLength=1e-10"
+    yield b"Time=Mon Jun 28 21:22:16 2010\ncount_time=2 ms"
+    yield json.dumps({"a": {"b": [1, 2.5], "c": None}, "tag_65002": 5, "tag_65003": "6"}).encode()
+
+
+def values(rng):
+    texts = [
+        'file,T (K),sample\nheat_1.cbf,300.5,LaB6\nC:\\a\\heat_2.cbf,n/a,"Si, fine"\nTotal,300.5,\n',
+        "Heating\n\nnumber;T;load\n;K;kN\n1;300,5;1,250\n2;325;1.234,5\n",
+        "#S 1\n#L Two Theta  Monitor\n5 1.5D+03\n6 2 # weak\n",
+        "# frame\tT [K]\n0\t300K\n1\t325 K\n",
+        "scan,point,x\n1,1,0.5\n1,0,0.25\n2,0,1\n2,1,2\n",
+        "# Motors\n# Theta = 2.84; 2Theta = 5.68\n# All Counters\ni0=100\n#\n1706000000.5",
+        '[metadata]\ntitle="a, b"\nin\\1\\in=-4.5\nwhen=@Variant(\\0)\n[center]\nx=1\n',
+    ]
+    for text in texts:
+        for scan in (0, 1, 4, 5, 17):
+            yield bytes([scan]) + text.encode()
+
+
 def image(rng):
     yield _tiled_tiff()
+    for number, content in enumerate(_stacks(rng)):
+        yield content
+        if number % 4 == 0:
+            yield bz2.compress(content, 1)
+            yield gzip.compress(content[:99], mtime=0) + gzip.compress(content[99:], mtime=0)
     with tempfile.TemporaryDirectory() as folder:
         for dtype in ("bool", "uint8", "uint16", "int32", "float32", "float64"):
             pixels = rng.poisson(0.5, (5, 35)).astype(dtype)

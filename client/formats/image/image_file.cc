@@ -68,7 +68,8 @@ ImageFile::ImageFile(ByteSource& stored, ImageLimit limit, uint64_t max_bytes, c
       parse_(ParserFor(bytes_.Text(0, kImageHeadBytes))) {}
 
 absl::Status ImageFile::Explain(const absl::Status& status) const {
-  return absl::IsOutOfRange(status) || bytes_.problem().ok() ? status : bytes_.problem();
+  const bool clear = status.ok() || absl::IsOutOfRange(status) || bytes_.problem().ok();
+  return clear ? status : bytes_.problem();
 }
 
 ParsedPage ImageFile::Page(uint64_t place) const {
@@ -105,13 +106,10 @@ bool ImageFile::IsLast(const ImagePage& page, uint64_t image) const {
 
 absl::Status ImageFile::Decode(const ImagePage& page, uint64_t image, NumberType type,
                                std::span<uint8_t> pixels) const {
-  const std::span<uint8_t> own = type == page.type ? pixels : std::span<uint8_t>();
-  const client::Buffer stored =
-      own.empty() ? pool_.Allocate(page.image_bytes()) : client::Buffer{nullptr, own};
-  if (const absl::Status status = page.decode(image, stored.bytes); !status.ok()) {
-    return Explain(status);
-  }
-  if (own.empty()) Convert(stored.bytes, page.type, type, pixels.data());
+  if (type == page.type) return Explain(page.decode(image, pixels));
+  const client::Buffer stored = pool_.Allocate(page.image_bytes());
+  POWDERD_RETURN_IF_ERROR(Explain(page.decode(image, stored.bytes)));
+  Convert(stored.bytes, page.type, type, pixels.data());
   return absl::OkStatus();
 }
 

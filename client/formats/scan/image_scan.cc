@@ -24,13 +24,14 @@ constexpr uint64_t kMaxRunFrames = 64;
 // A packed file of up to so much stays in one run, so that threads unpack files side by side.
 constexpr uint64_t kWholeFileBytes = uint64_t{48} << 20;
 constexpr size_t kKeptFiles = 2;
+constexpr uint64_t kMostPixelsOfAnyShape = uint64_t{1} << 26;  // Of a geometry that states none.
 constexpr uint64_t kMostFramesAhead = 8;
 
 // The first to read it opens it. Threads may share one that is packed.
 class OpenFile {
  public:
-  OpenFile(const std::string& path, uint64_t stamp, BytePool pool)
-      : path_(path), stamp_(stamp), pool_(std::move(pool)) {}
+  OpenFile(const std::string& path, uint64_t stamp, uint64_t max_bytes, BytePool pool)
+      : path_(path), stamp_(stamp), max_bytes_(max_bytes), pool_(std::move(pool)) {}
 
   absl::StatusOr<const ImageFile*> Get(bool whole) {
     std::call_once(once_, [this, whole] { status_ = Open(whole); });
@@ -39,7 +40,7 @@ class OpenFile {
   }
 
   absl::Status CheckUnchanged() const {
-    if (stored_ == nullptr || stored_->Stamp() == stamp_) return absl::OkStatus();
+    if (stored_->Stamp() == stamp_) return absl::OkStatus();
     return absl::DataLossError("it has changed since the run began");
   }
 
@@ -47,13 +48,14 @@ class OpenFile {
   absl::Status Open(bool whole) {
     POWDERD_ASSIGN_OR_RETURN(stored_, FileBytes::Open(path_, pool_));
     POWDERD_RETURN_IF_ERROR(CheckUnchanged());
-    file_ = std::make_unique<ImageFile>(*stored_, ImageLimit(), ImageLimit().file_bytes(), pool_);
+    file_ = std::make_unique<ImageFile>(*stored_, ImageLimit(), max_bytes_, pool_);
     if (whole && file_->unpacked() != nullptr) file_->unpacked()->UnpackAll();
     return absl::OkStatus();
   }
 
   const std::string& path_;
   const uint64_t stamp_;
+  const uint64_t max_bytes_;
   const BytePool pool_;
   std::once_flag once_;
   absl::Status status_;
@@ -106,9 +108,7 @@ class ImageScan final : public ScanReader, public ImageFiles {
   class Run;
 
   size_t frame_bytes() const { return fields_.shape.pixels() * fields_.type.bytes; }
-  std::shared_ptr<OpenFile> Fresh(size_t file) const {
-    return std::make_shared<OpenFile>(files_.images[file], survey_.files[file].stamp, pool_);
-  }
+  std::shared_ptr<OpenFile> Fresh(size_t file) const;
   // A packed file of several frames is unpacked once for all of them.
   std::shared_ptr<OpenFile> Shared(size_t file) ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status Decode(uint64_t frame, const ImageFile& file, std::span<uint8_t> pixels) const;
@@ -161,6 +161,15 @@ class ImageScan::Run final : public FrameRun {
   std::vector<std::pair<uint64_t, std::shared_ptr<OpenFile>>> frames_;
 };
 
+std::shared_ptr<OpenFile> ImageScan::Fresh(size_t file) const {
+  const ImageSurvey::File& surveyed = survey_.files[file];
+  uint64_t max_bytes = ImageLimit{.pixels = shape().pixels()}.file_bytes();
+  if (survey_.EndOfFile(file) > surveyed.first + 1) {
+    max_bytes = surveyed.large ? ImageLimit().file_bytes() : max_bytes + kUsualUnpackedBytes;
+  }
+  return std::make_shared<OpenFile>(files_.images[file], surveyed.stamp, max_bytes, pool_);
+}
+
 std::shared_ptr<OpenFile> ImageScan::Shared(size_t file) {
   const ImageSurvey::File& surveyed = survey_.files[file];
   if (!surveyed.packed || survey_.EndOfFile(file) == surveyed.first + 1) return Fresh(file);
@@ -168,7 +177,7 @@ std::shared_ptr<OpenFile> ImageScan::Shared(size_t file) {
   for (const auto& [kept, open] : kept_) {
     if (kept == file) return open;
   }
-  if (kept_.size() >= (surveyed.large ? 1 : kKeptFiles)) kept_.clear();
+  while (kept_.size() >= (surveyed.large ? 1 : kKeptFiles)) kept_.pop_front();
   return kept_.emplace_back(file, Fresh(file)).second;
 }
 
@@ -180,10 +189,6 @@ absl::Status ImageScan::Decode(uint64_t frame, const ImageFile& file,
   if (page.images == 0 || page.shape != form.shape || page.type != form.type) {
     POWDERD_RETURN_IF_ERROR(file.bytes().problem());
     return absl::DataLossError("it is damaged, or holds no image");
-  }
-  if (page.shape != shape()) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "it is ", page.shape.ToString(), ", but the scan's frames are ", shape().ToString()));
   }
   const uint64_t image = frame - surveyed.first;
   POWDERD_RETURN_IF_ERROR(file.Decode(page, image, fields_.type, pixels));
@@ -200,12 +205,18 @@ absl::Status ImageScan::Decode(uint64_t frame, const ImageFile& file,
 
 StoredFrame ImageScan::ReadInto(uint64_t frame, OpenFile& open, const client::Buffer& buffer,
                                 size_t offset) const {
-  const absl::StatusOr<const ImageFile*> file = open.Get(/*whole=*/true);
-  const absl::Status decoded =
-      file.ok() ? Decode(frame, **file, buffer.bytes.subspan(offset, frame_bytes()))
-                : file.status();
-  absl::Status status = open.CheckUnchanged();
-  status.Update(decoded);
+  const client::Shape found = survey_.forms[survey_.PageOf(frame).form].shape;
+  absl::Status status;
+  if (found.pixels() > 0 && found != shape()) {
+    status = absl::InvalidArgumentError(absl::StrCat(
+        "it is ", found.ToString(), ", but the scan's frames are ", shape().ToString()));
+  } else if (const absl::StatusOr<const ImageFile*> file = open.Get(/*whole=*/true); !file.ok()) {
+    status = file.status();
+  } else {
+    const absl::Status decoded = Decode(frame, **file, buffer.bytes.subspan(offset, frame_bytes()));
+    status = open.CheckUnchanged();
+    status.Update(decoded);
+  }
   if (status.ok()) return {.chunk = buffer.Share(offset, frame_bytes())};
   return Failed(frame, Annotate(status, files_.images[survey_.PageOf(frame).file]));
 }
@@ -308,7 +319,8 @@ absl::StatusOr<std::unique_ptr<ScanReader>> OpenImageScan(const ScanRequest& req
     return absl::InvalidArgumentError(location.file +
                                       " has no channels for --channel to choose from");
   }
-  POWDERD_ASSIGN_OR_RETURN(ImageSurvey survey, ImageSurvey::Of(files.images));
+  const uint64_t most_pixels = request.shape ? request.shape->pixels() : kMostPixelsOfAnyShape;
+  POWDERD_ASSIGN_OR_RETURN(ImageSurvey survey, ImageSurvey::Of(files.images, most_pixels));
   POWDERD_ASSIGN_OR_RETURN(ImageFields fields,
                            ImageFields::Of(survey, request.shape, location.file, files.remarks));
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(survey.frames));

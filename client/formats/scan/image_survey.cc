@@ -62,7 +62,7 @@ bool EndsWith(const ImageFile& file, const ImagePage& page, bool usual_size) {
 }
 
 // Whole images get a frame each, and all that a cut file has lost gets one.
-void AddPages(const ImageFile& file, bool usual_size, Findings& found) {
+void AddPages(const ImageFile& file, bool usual_size, uint64_t most_pixels, Findings& found) {
   file.Walk(0, [&](uint64_t place, const ParsedPage& page) {
     PageFindings& added = found.pages.emplace_back(PageFindings{.place = place});
     found.problem.Update(page.status());
@@ -72,6 +72,7 @@ void AddPages(const ImageFile& file, bool usual_size, Findings& found) {
     added.time = FindTime(page->header).value_or(NAN);
     added.exposure = FindExposure(page->header).value_or(NAN);
     if (page->images == 1 && !page->next) return false;
+    if (found.file.packed && page->shape.pixels() > most_pixels) return false;
     if (found.pages.size() == 1 && EndsWith(file, *page, usual_size)) return false;
     const uint64_t end = page->end + (page->images - 1) * page->stride;
     const uint64_t reached = file.bytes().Reach(end);
@@ -83,8 +84,8 @@ void AddPages(const ImageFile& file, bool usual_size, Findings& found) {
   found.file.large = absl::IsResourceExhausted(file.bytes().problem());
 }
 
-Findings Look(const std::string& path, const SizesOfSingles& singles, const BytePool& pool,
-              Mutex& one_large) {
+Findings Look(const std::string& path, uint64_t most_pixels, const SizesOfSingles& singles,
+              const BytePool& pool, Mutex& one_large) {
   Findings found;
   const absl::StatusOr<std::unique_ptr<FileBytes>> stored = FileBytes::Open(path, pool);
   found.problem = stored.status();
@@ -94,7 +95,7 @@ Findings Look(const std::string& path, const SizesOfSingles& singles, const Byte
       const ImageFile file(**stored, limit, max_bytes, pool);
       found = {.file = {.stamp = (*stored)->Stamp(), .packed = file.unpacked() != nullptr},
                .bytes = (*stored)->Reach(UINT64_MAX)};
-      AddPages(file, singles.Includes(found.bytes), found);
+      AddPages(file, singles.Includes(found.bytes), most_pixels, found);
     };
     look(kUsualUnpackedBytes);
     if (found.file.large) {
@@ -120,7 +121,8 @@ struct FormOrder {
 
 }  // namespace
 
-absl::StatusOr<ImageSurvey> ImageSurvey::Of(const std::vector<std::string>& paths) {
+absl::StatusOr<ImageSurvey> ImageSurvey::Of(const std::vector<std::string>& paths,
+                                            uint64_t most_pixels) {
   ImageSurvey survey;
   survey.files.reserve(paths.size());
   survey.pages.reserve(paths.size());
@@ -131,8 +133,9 @@ absl::StatusOr<ImageSurvey> ImageSurvey::Of(const std::vector<std::string>& path
   while (survey.files.size() < paths.size()) {
     const size_t first = survey.files.size();
     std::vector<Findings> batch(std::min(first == 0 ? kFirstBatch : kBatch, paths.size() - first));
-    ParallelFor(batch.size(),
-                [&](size_t i) { batch[i] = Look(paths[first + i], singles, pool, one_large); });
+    ParallelFor(batch.size(), [&](size_t i) {
+      batch[i] = Look(paths[first + i], most_pixels, singles, pool, one_large);
+    });
     if (first == 0) singles = SizesOfSingles::Of(batch);
     for (Findings& found : batch) {
       found.file.first = survey.frames;

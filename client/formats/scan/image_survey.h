@@ -47,8 +47,9 @@ struct ImageSurvey {
   uint64_t frames = 0;
   absl::Status first_problem;  // With the name of its file.
 
-  // Reads on all cores.
-  static absl::StatusOr<ImageSurvey> Of(const std::vector<std::string>& paths);
+  // Reads on all cores. A packed file is not unpacked past an image of over `most_pixels`.
+  static absl::StatusOr<ImageSurvey> Of(const std::vector<std::string>& paths,
+                                        uint64_t most_pixels);
 
   const Page& PageOf(uint64_t frame) const;
   // The frame after the last.

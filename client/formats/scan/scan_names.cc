@@ -209,11 +209,16 @@ class Finder {
   absl::Status AddListed(const std::vector<const Location*>& listed) {
     Names images;
     std::vector<Location> unknown;
+    const auto ends_as_image = [](const Location* location) {
+      return IsAmong(Ending(location->file), kImageEndings) && Exists(location->file);
+    };
+    const bool of_images = std::ranges::any_of(listed, ends_as_image);
     for (const Location* location : listed) {
       const std::string& file = location->file;
-      const bool plainly_image = IsAmong(Ending(file), kImageEndings) && Exists(file);
+      const bool plainly_image = ends_as_image(location);
       Kind kind = plainly_image && listed.size() > 1 ? Kind::kImage : KindByContent(file);
       if (kind == Kind::kOther && plainly_image) kind = Kind::kImage;
+      if (of_images && IsAmong(Ending(file), kOtherEndings)) kind = Kind::kOther;
       if (kind == Kind::kImage && !location->dataset.empty()) {
         return absl::InvalidArgumentError(
             absl::StrCat(file, " is not HDF5, so it has no dataset ", location->dataset));
