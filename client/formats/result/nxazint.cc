@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "client/formats/printable.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/result/structure_edit.h"
 #include "kernels/base/status_macros.h"
@@ -145,8 +146,8 @@ class Structure {
       const MapAxis& axis = map.axes[i];
       const std::string path = absl::StrCat(entry, "/map/data/", axes[i]);
       file_.AddArray(path, axis.positions, {i == 0 ? map.rows : map.columns});
-      file_.AddAttribute(path, "long_name", Readable(axis.name));
-      if (!axis.units.empty()) file_.AddAttribute(path, "units", Readable(axis.units));
+      file_.AddAttribute(path, "long_name", Printable(axis.name));
+      if (!axis.units.empty()) file_.AddAttribute(path, "units", Printable(axis.units));
     }
     file_.AddLink(entry + "/map/data/radial_axis", entry + "/data/radial_axis");
     if (geometry.azimuthal) {

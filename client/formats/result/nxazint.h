@@ -77,8 +77,6 @@ AxisWords InNexusWords(const std::string& unit);
 Dimensions ShapeOf(const client::Geometry& geometry);
 // The axis that the description's regions lie on.
 const client::Axis& AxisOfRegions(const ResultDescription& description);
-// UTF-8 that any reader decodes: it is Printable(), but for tabs and line breaks.
-std::string Readable(const std::string& text);
 
 // A table of long texts has references to a list that holds each of them once, under this group.
 inline constexpr char kLongTextsGroup[] = "/entry/long_texts";

@@ -32,7 +32,7 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
   const MetadataField& field = description.metadata[item];
   Column& column =
       Add(columns, "/entry/metadata/" + field.name, kFloat64, Content::kMetadata, item);
-  column.units = Readable(field.units);
+  column.units = Printable(field.units);
   // In a growing file, a row that never came has no value.
   const std::optional<double> constant = description.growing ? std::nullopt : field.constant;
   if (field.texts.empty()) {
@@ -40,8 +40,9 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
     return;
   }
   size_t width = 1;
+  // A file's name need not be UTF-8.
   for (const std::string& text : field.texts) {
-    width = std::max(width, column.texts.emplace_back(Readable(text)).size());
+    width = std::max(width, column.texts.emplace_back(Printable(text)).size());
   }
   column.texts.emplace_back();
   column.table.text_bytes = width <= kWidestText ? width : Table::kAnyLength;
@@ -112,16 +113,6 @@ const client::Axis& AxisOfRegions(const ResultDescription& description) {
     if (!geometry.azimuthal) return geometry.radial;
   }
   return description.geometries.front().radial;
-}
-
-std::string Readable(const std::string& text) {
-  std::string readable;
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find_first_of("\t\n\r", start), text.size());
-    absl::StrAppend(&readable, Printable(text.substr(start, end - start)), text.substr(end, 1));
-    start = end + 1;
-  }
-  return readable;
 }
 
 std::vector<std::string> EntriesOf(const ResultDescription& description) {

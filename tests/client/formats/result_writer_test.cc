@@ -201,6 +201,7 @@ TEST_F(ResultWriterTest, AFileWithRowsLackingIsNotCommittedAndResumesAtTheFirstG
 // An obstacle stops the files' move halfway, as a kill could.
 TEST_F(ResultWriterTest, TextFilesThatAreHalfMovedAreResumed) {
   path_ = folder_ + "/out.xy";
+  description_.geometries[0].radial.unit = "2th_deg";
   description_.frames = 3;
   auto writer = Open();
   for (const uint64_t id : {0, 1, 2}) ASSERT_TRUE(writer->Append({Good(id)}).ok());
