@@ -1,13 +1,19 @@
 #include "client/formats/location.h"
 
+#include <glob.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -18,6 +24,86 @@ std::string_view TakeNumber(std::string_view& text) {
   const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789"));
   text.remove_prefix(digits.size());
   return digits.substr(std::min(digits.find_first_not_of('0'), digits.size()));
+}
+
+// Whether there is a file of that name, or one for which each `?` in it stands for a letter.
+bool Exists(const std::string& name) {
+  struct stat info = {};
+  if (stat(name.c_str(), &info) == 0) return true;
+  if (!absl::StrContains(name, '?')) return false;
+  glob_t found = {};
+  const bool matches = glob(name.c_str(), GLOB_NOSORT, nullptr, &found) == 0;
+  globfree(&found);
+  return matches;
+}
+
+// Whether `name` can end where a URL's dataset starts. A folder in a pattern seldom has a dot.
+bool MayBeFile(const std::string& name) {
+  struct stat info = {};
+  if (stat(name.c_str(), &info) == 0) return S_ISREG(info.st_mode);
+  return absl::StrContains(LastName(name), '.');
+}
+
+bool HasKey(std::string_view query) {
+  return query.starts_with("path=") || query.starts_with("slice=");
+}
+
+std::string Unescaped(const std::string& text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '%' && i + 2 < text.size() && absl::ascii_isxdigit(text[i + 1]) &&
+        absl::ascii_isxdigit(text[i + 2])) {
+      plain += static_cast<char>(std::stoi(text.substr(i + 1, 2), nullptr, 16));
+      i += 2;
+    } else {
+      plain += text[i] == '+' ? ' ' : text[i];
+    }
+  }
+  return plain;
+}
+
+// DATASET[SLICE]. Any other key becomes part of the dataset, so that it is not overlooked.
+std::string DatasetOf(const std::string& query) {
+  std::string path;
+  std::string slice;
+  for (const std::string& part : std::vector<std::string>(absl::StrSplit(query, '&'))) {
+    if (part.starts_with("slice=")) {
+      slice = "[" + Unescaped(part.substr(part.find('=') + 1)) + "]";
+    } else if (path.empty()) {
+      path = Unescaped(HasKey(part) ? part.substr(part.find('=') + 1) : part);
+    } else {
+      path += "&" + part;
+    }
+  }
+  return path + slice;
+}
+
+// FILE::DATASET, where the colons of a slice at the end do not count.
+std::optional<Location> SplitAtColons(const std::string& text) {
+  const size_t slice = text.ends_with(']') ? text.rfind('[') : std::string::npos;
+  const size_t at = text.rfind("::", slice);
+  if (at == std::string::npos) return std::nullopt;
+  const std::string rest = text.substr(at + 2);
+  return Location{.file = text.substr(0, at), .dataset = HasKey(rest) ? DatasetOf(rest) : rest};
+}
+
+// FILE?QUERY, FILE::QUERY or FILE://DATASET.
+std::optional<Location> SplitUrl(const std::string& text, bool has_scheme) {
+  for (size_t at = text.find_first_of("?:"); at != std::string::npos;
+       at = text.find_first_of("?:", at + 1)) {
+    const std::string file = text.substr(0, at);
+    const std::string rest = text.substr(at + 1);
+    if (text[at] == '?') {
+      const bool is_path = has_scheme || (rest.starts_with('/') && MayBeFile(file)) ||
+                           (!rest.empty() && Exists(file) && MayBeFile(file));
+      if (HasKey(rest) || is_path) return Location{file, DatasetOf(rest)};
+    } else if (rest.starts_with(':') && HasKey(rest.substr(1))) {
+      return Location{file, DatasetOf(rest.substr(1))};
+    } else if (rest.starts_with("//") && !file.ends_with(':') && MayBeFile(file)) {
+      return Location{file, rest.substr(1)};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -45,10 +131,14 @@ bool NaturallyBefore(const std::string& a, const std::string& b) {
 }
 
 Location Location::Parse(const std::string& text) {
-  struct stat info = {};
-  const size_t separator = text.rfind("::");
-  if (separator == std::string::npos || stat(text.c_str(), &info) == 0) return {.file = text};
-  return {.file = text.substr(0, separator), .dataset = text.substr(separator + 2)};
+  if (Exists(text)) return {.file = text};
+  if (const auto split = SplitAtColons(text); split && Exists(split->file)) return *split;
+  std::string rest = text;
+  for (const std::string_view scheme : {"silx://", "silx:", "fabio://", "fabio:"}) {
+    if (rest == text && text.starts_with(scheme)) rest.erase(0, scheme.size());
+  }
+  if (const std::optional<Location> url = SplitUrl(rest, rest != text)) return *url;
+  return SplitAtColons(rest).value_or(Location{.file = rest});
 }
 
 absl::Status FileError(const std::string& path) { return absl::ErrnoToStatus(errno, path); }
