@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "client/formats/number_type.h"
 #include "client/job/flat_field.h"
 #include "client/job/scan_checks.h"
+#include "client/job/terminal.h"
 #include "client/job/worker_settings.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/codec.h"
@@ -71,6 +73,7 @@ absl::Status Calibration::Check() {
   std::vector<std::string> warnings;
   POWDERD_RETURN_IF_ERROR(Annotate(ParsePoni(files.poni, warnings).status(), options_.poni));
   first_poni_ = files.poni;
+  for (const std::string& remark : files.remarks) SayOnStderr(remark);
   last_good_ = std::make_shared<const job::GeometryFiles>(std::move(files));
   return FindRadialUnit(options_.source.unit).status();
 }
@@ -81,6 +84,9 @@ absl::StatusOr<Calibrated> Calibration::Build(const job::GeometryFiles& given, c
   if (given.poni != first_poni_ && !job::SameWorkerSettings(first_poni_, given.poni)) {
     built.doubts.push_back("the settings in " + options_.poni +
                            " have changed, and apply only once the bridge is started again");
+  }
+  for (absl::string_view remark : given.remarks) {
+    if (absl::ConsumePrefix(&remark, "warning: ")) built.doubts.emplace_back(remark);
   }
   job::GeometryFiles files = given;
   if (masks == Masks::kThoseThatFit) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "client/job/dark.h"
 #include "client/job/job.h"
 #include "client/job/terminal.h"
 
@@ -60,6 +61,16 @@ absl::Status Series::UseShape(client::Shape shape) {
   calibrated_ = *std::move(found);
   for (const std::string& doubt : calibrated_.doubts) Doubt(doubt);
   return absl::OkStatus();
+}
+
+void Series::CheckDark(double exposure) {
+  if (doubts_dark_) return;
+  job::Exposures frame;
+  frame.Add(exposure);
+  const absl::Status status =
+      job::CheckDark(context_.options.integration, calibrated_.inputs, frame);
+  doubts_dark_ = !status.ok();
+  if (doubts_dark_) Doubt(absl::StrCat("the dark is subtracted as it is, but ", status.message()));
 }
 
 job::PixelRule Series::RuleFor(client::PixelType type) const {
@@ -122,9 +133,9 @@ void Series::OpenFile(const job::PixelRule& rule) {
 void Series::Add(ArrivedFrame arrived) {
   if (date_.empty()) date_ = arrived.message.series_date;
   const absl::StatusOr<dectris::Array>& pixels = arrived.message.pixels;
-  if (rule_ || arrived.dropped || !pixels.ok() || !UseShape(pixels->shape).ok()) {
-    return Pass(std::move(arrived));
-  }
+  const bool usable = !arrived.dropped && pixels.ok() && UseShape(pixels->shape).ok();
+  if (usable) CheckDark(arrived.message.times.exposure);
+  if (rule_ || !usable) return Pass(std::move(arrived));
   const job::PixelRule rule = RuleFor(pixels->pixel_type);
   size_t wanted = 0;
   if (job::WantsFirstFrames(calibrated_.inputs, calibrated_.geometries->list, rule)) {

@@ -67,6 +67,8 @@ class Series {
  private:
   // The first shape that has a geometry is that of the series.
   absl::Status UseShape(client::Shape shape);
+  // A dark of another exposure time is subtracted all the same, since none would be worse.
+  void CheckDark(double exposure);
   job::PixelRule RuleFor(client::PixelType type) const;
   // Judges the frames that are held, opens the file, and passes them on.
   void Settle();
@@ -88,6 +90,7 @@ class Series {
   std::optional<job::PixelRule> rule_;           // What they gave.
   std::optional<client::PixelType> pixel_type_;  // Of the open stream.
   bool has_file_ = false;
+  bool doubts_dark_ = false;
   std::string date_;
   Recorder recorder_;
   StreamSaver saver_;

@@ -1,6 +1,7 @@
 add_library(
   powderd_job STATIC
   background.cc
+  background_inputs.cc
   connection.cc
   credentials.cc
   dark.cc
@@ -9,6 +10,7 @@ add_library(
   frame_source.cc
   geometry_inputs.cc
   grouping.cc
+  image_inputs.cc
   inspection.cc
   integrate.cc
   interrupt.cc
@@ -32,6 +34,7 @@ add_library(
   scan_source.cc
   scan_values.cc
   send_scan.cc
+  stack_mean.cc
   summed_markers.cc
   worker_settings.cc)
 target_link_libraries(powderd_job PUBLIC absl::cord powderd::client powderd_formats powderd_geometry

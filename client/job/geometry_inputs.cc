@@ -1,11 +1,11 @@
 #include "client/job/geometry_inputs.h"
 
 #include <algorithm>
-#include <functional>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "client/job/flat_field.h"
+#include "client/job/image_inputs.h"
 #include "client/job/orientation.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/build_geometry.h"
@@ -26,14 +26,6 @@ formats::ImageLimit LimitFor(const std::string& poni, std::optional<client::Shap
               ", larger than the PONI's detector or any usual one; if the frames are that large, "
               "give the PONI their shape as max_shape"};
 }
-
-client::Image<uint8_t> AsMask(const client::Image<float>& image) {
-  client::Image<uint8_t> mask{image.shape, std::vector<uint8_t>(image.pixels.size())};
-  std::ranges::transform(image.pixels, mask.pixels.begin(), [](float value) { return value != 0; });
-  return mask;
-}
-
-formats::Flat AsFlat(const client::Image<float>& image) { return {.image = image}; }
 
 // The PONIs in use for which nobody has stated an orientation.
 std::vector<std::pair<Poni, Detector>> Unoriented(const GeometryInputs& inputs,
@@ -70,35 +62,19 @@ std::vector<std::string> GeometryInputs::MaskNames() const {
 
 absl::StatusOr<GeometryFiles> ReadGeometryFiles(const Options& options,
                                                 std::optional<client::Shape> frames) {
+  if (options.dark_scale && options.dark.empty()) return UsageError("--dark-scale requires --dark");
   GeometryFiles read;
   if (!options.poni.empty()) {
     POWDERD_ASSIGN_OR_RETURN(read.poni, options.ReadPoni());
     if (!options.contents.contains(options.poni)) read.files.push_back(options.poni);
   }
-  formats::ImageLimit limit = LimitFor(read.poni, frames);
-  const auto load = [&](const char* role, const std::string& name, auto reader, auto adopt) {
-    limit.subject = absl::StrCat(role, " ", name);
-    const Content* content = options.ContentOf(name);
-    return content == nullptr ? reader(formats::Location::Parse(name), limit, &read.files)
-                              : adopt(content->image);
-  };
+  ImageInputs images(options, frames, LimitFor(read.poni, frames), read);
   for (const std::string& name : options.masks) {
-    if (name == kDetectorMask || name == kScanMask) continue;
-    POWDERD_ASSIGN_OR_RETURN(client::Image<uint8_t> mask,
-                             load("mask", name, formats::ReadMask, AsMask));
-    read.masks.emplace_back(name, std::move(mask));
+    if (name != kDetectorMask && name != kScanMask) POWDERD_RETURN_IF_ERROR(images.ReadMask(name));
   }
-  if (!options.dark.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(read.dark,
-                             load("dark", options.dark, formats::ReadImage, std::identity()));
-  }
-  if (!options.absorption.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(read.absorption, load("absorption", options.absorption,
-                                                   formats::ReadImage, std::identity()));
-  }
-  if (!options.flat.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(read.flat, load("flat", options.flat, formats::ReadFlat, AsFlat));
-  }
+  if (!options.dark.empty()) POWDERD_RETURN_IF_ERROR(images.ReadDark());
+  if (!options.absorption.empty()) POWDERD_RETURN_IF_ERROR(images.ReadAbsorption());
+  if (!options.flat.empty()) POWDERD_RETURN_IF_ERROR(images.ReadFlat());
   return read;
 }
 
@@ -124,7 +100,11 @@ absl::Status CheckFrameSize(const Options& options, std::span<const client::Geom
 absl::StatusOr<GeometryInputs> FitGeometry(const Options& options, GeometryFiles files,
                                            client::Shape frames,
                                            const std::optional<formats::Flat>& own_flat) {
-  GeometryInputs inputs{.source = options.source, .maps = {}, .masks = {}};
+  GeometryInputs inputs{.source = options.source,
+                        .maps = {},
+                        .masks = {},
+                        .dark_exposure = files.dark_exposure,
+                        .remarks = std::move(files.remarks)};
   inputs.source.text = std::move(files.poni);
   inputs.source.shape = frames;
   inputs.source.mask_only = !options.Applies(kDetectorMask);

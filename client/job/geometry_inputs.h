@@ -19,10 +19,12 @@ namespace powderd::job {
 struct GeometryFiles {
   std::string poni;
   std::vector<std::pair<std::string, client::Image<uint8_t>>> masks;  // By the user's names.
-  std::optional<client::Image<float>> dark;
+  std::optional<client::Image<float>> dark;                           // Scaled.
+  std::optional<double> dark_exposure;  // In seconds, if its file says.
   std::optional<formats::Flat> flat;
   std::optional<client::Image<float>> absorption;
-  std::vector<std::string> files;  // All that were read.
+  std::vector<std::string> files;    // All that were read, and the folders of stacks.
+  std::vector<std::string> remarks;  // For Say.
 };
 
 // Refuses an image with more pixels than the `frames` before it is decoded. Until those are known,
@@ -38,6 +40,9 @@ struct GeometryInputs {
   client::PoniSource source;
   client::PixelMaps maps;  // With a registered geometry, only a mask, which the stream takes along.
   std::vector<std::string> masks;  // Those in `maps`.
+  // These two are as in GeometryFiles.
+  std::optional<double> dark_exposure{};
+  std::vector<std::string> remarks{};
 
   // All masks that apply, as a result file names them.
   std::vector<std::string> MaskNames() const;

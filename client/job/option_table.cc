@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "client/formats/image/image_reader.h"
 
 namespace powderd::job {
 namespace {
@@ -61,8 +62,7 @@ List GeometryOptions(Options& o) {
        "Do not correct for solid angle"},
       {"polarization", Number(source.polarization_factor, 1), "Polarization factor, -1 to 1"},
       {"dark", File(o.dark), "Subtracted from each frame. A stack is averaged"},
-      {"dark_scale", Factor(o.dark_scale), "Multiplies the dark, as for another exposure time",
-       "dark"},
+      {"dark_scale", Factor(o.dark_scale), "Multiplies the dark, as for another exposure time"},
       {"flat", File(o.flat), "Flat field. A stack is averaged"},
       {"absorption", File(o.absorption), "Absorption factors"},
   };
@@ -236,7 +236,9 @@ absl::Status CheckCombination(const Options& options) {
     if (options.dataset.empty() || location.dataset.empty()) continue;
     return UsageError("--dataset: the scan names a dataset already");
   }
-  return absl::OkStatus();
+  absl::Status sliced = formats::RefuseSlices(options.scan.locations, "--frames");
+  sliced.Update(formats::RefuseSlices(options.background.locations, "--background-frames"));
+  return sliced.ok() ? sliced : UsageError(sliced.message());
 }
 
 std::vector<std::pair<std::string, formats::Value>> Record(Options options) {

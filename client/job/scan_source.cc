@@ -106,6 +106,7 @@ std::vector<std::string> Remarks(const formats::ScanReader& scan, const ScanPixe
                                  const std::optional<formats::Flat>& own_flat,
                                  const Inputs& inputs) {
   std::vector<std::string> remarks = scan.remarks();
+  remarks.insert(remarks.end(), inputs.geometry.remarks.begin(), inputs.geometry.remarks.end());
   std::string line = "note: " + inputs.rule.Summary(inputs.geometry.MaskNames());
   if (!pixels.why_decoded().empty()) {
     absl::StrAppend(&line, "; frames are converted here, which is slower, because ",

@@ -1,9 +1,14 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/job/connection.h"
 #include "client/job/integrate.h"
@@ -15,6 +20,46 @@
 
 namespace powderd::cli {
 namespace {
+
+// "dark_0.tif" of "dark_017.tif".
+std::string Unnumbered(std::string name) {
+  std::ranges::replace_if(name, absl::ascii_isdigit, '0');
+  const auto repeats =
+      std::ranges::unique(name, [](char a, char b) { return a == '0' && b == '0'; });
+  name.erase(repeats.begin(), repeats.end());
+  return name;
+}
+
+// The shell expands `--dark dark_*.tif`, and all files but the first would join the scan. If they
+// are the whole scan, as in `--dark run_0.h5 run_1.h5`, that is what was meant.
+void RefuseExpandedPatterns(const CLI::App& parser) {
+  const std::map<std::string, const char*> ways_on = {
+      {"--dark", "quote the pattern, so that its files are averaged"},
+      {"--flat", "quote the pattern, so that its files are averaged"},
+      {"--mask", "give --mask for each"},
+      {"--table", "give --table for each"},
+      {"--absorption", "name only one"}};
+  const CLI::Option* scan = parser.get_option("scan");
+  const std::vector<std::string>& words = scan->results();
+  const std::vector<CLI::Option*>& order = parser.parse_order();
+  std::map<const CLI::Option*, size_t> seen;
+  for (size_t i = 0; i < order.size(); ++i) {
+    const size_t place = seen[order[i]]++;
+    const auto way_on = ways_on.find(order[i]->get_name());
+    if (way_on == ways_on.end()) continue;
+    const std::string& value = order[i]->results().at(place);
+    size_t alike = 0;
+    while (i + alike + 1 < order.size() && order[i + alike + 1] == scan &&
+           Unnumbered(words.at(seen[scan] + alike)) == Unnumbered(value)) {
+      ++alike;
+    }
+    if (alike == 0 || alike == words.size()) continue;
+    throw CLI::ValidationError(
+        way_on->first,
+        absl::StrCat("it takes only ", value, ", and ", words[seen[scan]], " would join the scan; ",
+                     way_on->second, ", or else put the scan's files before the flags"));
+  }
+}
 
 absl::StatusOr<job::ExitCode> Integrate(job::Options& options) {
   Progress progress;
@@ -55,9 +100,12 @@ Command AddIntegrateCommand(CLI::App& app) {
              {kScan, kValues, kGeometry, kPixels, kResults, kAnalysis, kOutput, kDaemon, kAccess});
   parser.get_option("scan")->required();
   parser.get_option("--output")->required();
+  parser.callback([&parser] { RefuseExpandedPatterns(parser); });
   parser.footer(
-      "Masks, darks, flats and absorption factors are HDF5 (FILE or FILE::DATASET), EDF, TIFF,\n"
-      "NumPy or Fit2D.\n"
+      "Scans, masks, darks, flats and absorption factors are HDF5, TIFF, CBF, EDF,\n"
+      "NumPy or Fit2D. All but HDF5 may be .gz or .bz2. Name a dataset as\n"
+      "FILE::DATASET, or by a URL of silx's. A dark or a flat may be a stack, a folder\n"
+      "or a quoted pattern.\n"
       "Exit codes: 0 all good, 1 failure, 2 usage, 3 some frames failed or are missing.");
   return {&parser, [options] { return Integrate(*options); }};
 }

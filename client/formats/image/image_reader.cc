@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <span>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "client/formats/hdf5/catalog.h"
 #include "client/formats/hdf5/dataset_search.h"
 #include "client/formats/hdf5/file_driver.h"
@@ -35,51 +35,49 @@ absl::StatusOr<Array*> OpenInput(const Location& location, const Wanted& wanted,
 // Sets `location` to where the image really is.
 absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location, const ImageLimit& limit,
                                                     std::vector<std::string>* files) {
+  POWDERD_ASSIGN_OR_RETURN(const SlicedLocation named, SlicedLocation::Of(location));
+  const bool sliced = !named.slice.empty();
+  const auto fits = [sliced](const Dimensions& dimensions) {
+    return sliced ? dimensions.size() == 3 : IsImage(dimensions);
+  };
   const Hdf5Lock lock;
   Catalog catalog;
   POWDERD_ASSIGN_OR_RETURN(
-      Array* const array, OpenInput(location, {.noun = "image", .score = IsImage}, catalog, files));
+      Array* const array, OpenInput(named.whole, {.noun = "image", .score = fits}, catalog, files));
   location = array->location();
   const std::string name = location.ToString();
   const Dimensions& dimensions = array->dimensions();
-  if (!IsImage(dimensions)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(name, " is ", ToString(dimensions), ", which is not one detector image"));
+  FrameSelection picked{.count = IsImage(dimensions) ? 1U : 0U};
+  if (sliced) {
+    const auto selection = named.frames.Select(FrameCount(dimensions));
+    if (!selection.ok())
+      return absl::InvalidArgumentError(Annotate(selection.status(), name).message());
+    picked = *selection;
+  }
+  if (!fits(dimensions) || picked.count != 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        name, " is ", ToString(dimensions), ", which is not one detector image",
+        dimensions.size() == 3 ? "; name one of the stack, as in '" + name + "[0]'" : ""));
   }
   POWDERD_RETURN_IF_ERROR(limit.Check(dimensions.end()[-2], dimensions.back()));
   client::Image<double> image;
   image.shape = {.rows = static_cast<uint32_t>(dimensions.end()[-2]),
                  .columns = static_cast<uint32_t>(dimensions.back())};
   image.pixels.resize(image.shape.pixels());
-  const absl::Status status = array->Read(Box::All(dimensions), kFloat64, image.pixels.data());
+  const absl::Status status =
+      array->Read(Box::OfFrame(picked.start, dimensions), kFloat64, image.pixels.data());
   POWDERD_RETURN_IF_ERROR(Annotate(status, "cannot read all of the image " + name));
   return image;
-}
-
-// Leaves the values that are missing as they are. `values` starts at place `first`.
-absl::Status ReadValues(Array& array, uint64_t first, std::span<double> values) {
-  Box box = Box::All(array.dimensions());
-  if (!box.start.empty()) {
-    box.start[0] = first;
-    box.count[0] = values.size();
-  }
-  absl::Status status = array.Read(box, kFloat64, values.data());
-  if (!absl::IsNotFound(status)) return status;
-  const uint64_t block = array.block_length();
-  if (values.size() <= block) return absl::OkStatus();
-  const size_t half = std::max<size_t>(values.size() / block / 2, 1) * block;
-  POWDERD_RETURN_IF_ERROR(ReadValues(array, first, values.first(half)));
-  return ReadValues(array, first + half, values.subspan(half));
 }
 
 // float64 keeps every value that is not 0 from becoming 0.
 absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location, const ImageLimit& limit,
                                                    std::vector<std::string>* files) {
   POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, kImageHeadBytes));
-  if (FindSuperblock(location.file)) return ReadHdf5Image(location, limit, files);
+  if (IsHdf5(location.file)) return ReadHdf5Image(location, limit, files);
   if (!LooksLikeImage(head)) {
     return absl::InvalidArgumentError(location.file +
-                                      " is not HDF5, EDF, TIFF, NumPy or a Fit2D mask");
+                                      " is not HDF5, CBF, EDF, TIFF, NumPy or a Fit2D mask");
   }
   if (!location.dataset.empty()) {
     return absl::InvalidArgumentError(
@@ -111,6 +109,42 @@ bool IsOfDectris(const Location& location) {
 
 }  // namespace
 
+bool IsHdf5(const std::string& file) { return FindSuperblock(file).has_value(); }
+
+absl::StatusOr<SlicedLocation> SlicedLocation::Of(const Location& location) {
+  const std::string& dataset = location.dataset;
+  const size_t start = dataset.ends_with(']') ? dataset.rfind('[') : std::string::npos;
+  if (start == std::string::npos) return SlicedLocation{.whole = location};
+  if (const Hdf5Lock lock; OpenObject(location).ok()) return SlicedLocation{.whole = location};
+  std::string text = dataset.substr(start + 1, dataset.size() - start - 2);
+  std::erase(text, ' ');
+  const std::vector<std::string> axes = absl::StrSplit(text, ',');
+  const auto is_whole = [](const std::string& axis) {
+    return axis == ":" || axis == "::" || axis == "...";
+  };
+  if (!std::all_of(axes.begin() + 1, axes.end(), is_whole)) {
+    return absl::InvalidArgumentError(location.ToString() +
+                                      ": a slice can only pick whole frames, along the first axis");
+  }
+  SlicedLocation sliced{.whole = {location.file, dataset.substr(0, start)},
+                        .slice = is_whole(axes[0]) ? ":" : axes[0]};
+  const absl::StatusOr<FrameRange> frames = FrameRange::Parse(sliced.slice);
+  if (!frames.ok()) return Annotate(frames.status(), location.ToString());
+  sliced.frames = *frames;
+  return sliced;
+}
+
+absl::Status RefuseSlices(std::span<const Location> scan, const char* flag) {
+  for (const Location& location : scan) {
+    POWDERD_ASSIGN_OR_RETURN(const SlicedLocation named, SlicedLocation::Of(location));
+    if (named.slice.empty()) continue;
+    return absl::InvalidArgumentError(absl::StrCat("the name of a scan takes no slice; give ",
+                                                   named.whole.ToString(), " with ", flag, "=",
+                                                   named.slice));
+  }
+  return absl::OkStatus();
+}
+
 bool IsPixelMaskName(const std::string& name) {
   return name == "pixel_mask" || IsNumbered(name, "pixel_mask_");
 }
@@ -122,10 +156,13 @@ absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location, const 
   Location found = location;
   POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
   const bool tagged =
-      IsPixelMaskName(LastName(location.dataset)) || IsPixelMaskName(LastName(found.dataset));
-  const bool upside_down =
-      found.dataset.empty() && (absl::EndsWithIgnoreCase(location.file, ".mask") ||
-                                absl::EndsWithIgnoreCase(location.file, ".mask.gz"));
+      IsPixelMaskName(LastName(location.dataset.substr(0, location.dataset.rfind('[')))) ||
+      IsPixelMaskName(LastName(found.dataset));
+  const auto ends_with = [&location](const char* ending) {
+    return absl::EndsWithIgnoreCase(location.file, ending);
+  };
+  const bool upside_down = found.dataset.empty() &&
+                           (ends_with(".mask") || ends_with(".mask.gz") || ends_with(".mask.bz2"));
   const size_t rows = image.shape.rows;
   const size_t columns = image.shape.columns;
   client::Image<uint8_t> mask{.shape = image.shape, .pixels = std::vector<uint8_t>(rows * columns)};
@@ -148,12 +185,12 @@ absl::StatusOr<Flat> ReadFlat(const Location& location, const ImageLimit& limit,
                               std::vector<std::string>* files) {
   Location found = location;
   POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
-  Flat flat{.image = {.shape = image.shape, .pixels = {image.pixels.begin(), image.pixels.end()}}};
-  for (const Location& name : {location, found}) {
-    flat.multiplies =
-        flat.multiplies || (LastName(name.dataset) == "flatfield" && IsOfDectris(name));
-  }
-  return flat;
+  return Flat{.image = {.shape = image.shape, .pixels = {image.pixels.begin(), image.pixels.end()}},
+              .multiplies = Multiplies(location) || Multiplies(found)};
+}
+
+bool Multiplies(const Location& flat) {
+  return LastName(flat.dataset) == "flatfield" && IsOfDectris(flat);
 }
 
 absl::StatusOr<LayeredField> LayeredField::Open(const Location& location, client::Shape frames,
@@ -179,31 +216,6 @@ absl::StatusOr<std::vector<double>> LayeredField::Read(uint64_t layer) const {
   box.count.resize(array_->dimensions().size());
   std::vector<double> values(Volume(box.count));
   POWDERD_RETURN_IF_ERROR(array_->Read(box, kFloat64, values.data()));
-  return values;
-}
-
-absl::StatusOr<std::vector<double>> ReadMonitor(const Location& location, uint64_t frames,
-                                                std::vector<std::string>* files) {
-  const auto fits = [frames](const Dimensions& dimensions) {
-    return dimensions == Dimensions{frames} || dimensions == Dimensions{frames, 1} ||
-           (dimensions.empty() && frames == 1);
-  };
-  const Hdf5Lock lock;
-  Catalog catalog;
-  const Wanted wanted{.noun = absl::StrCat("monitor of ", frames, " frames"), .score = fits};
-  POWDERD_ASSIGN_OR_RETURN(Array* const array, OpenInput(location, wanted, catalog, files));
-  if (!fits(array->dimensions())) {
-    return absl::InvalidArgumentError(absl::StrCat("the monitor ", array->location().ToString(),
-                                                   " is ", ToString(array->dimensions()),
-                                                   ", but the scan has ", frames, " frames"));
-  }
-  std::vector<double> values(frames, std::numeric_limits<double>::quiet_NaN());
-  // HDF5 takes kilobytes for each chunk of one read.
-  const uint64_t step = 4096 * array->block_length();
-  for (uint64_t first = 0; first < frames; first += step) {
-    POWDERD_RETURN_IF_ERROR(
-        ReadValues(*array, first, {&values[first], std::min(step, frames - first)}));
-  }
   return values;
 }
 

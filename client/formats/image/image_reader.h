@@ -1,17 +1,19 @@
-// Reads masks, darks, flats and monitors. Formats are recognised by content. Thread-safe.
+// Reads masks, darks and flats. Formats are recognised by content. Thread-safe.
 //
-// image/ has a parser for each format that holds one image (image_formats.h), and leaves HDF5 to
-// hdf5/.
+// image/ has a parser for each format of image (image_page.h), and leaves HDF5 to hdf5/.
 //
 // Each function adds to `files`, if given, the files that it read from: links can lead to others.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/formats/frame_range.h"
 #include "client/formats/image/image_formats.h"
 #include "client/formats/location.h"
 #include "powderd/types.h"
@@ -21,6 +23,22 @@ namespace powderd::formats {
 class Array;
 class Catalog;
 
+bool IsHdf5(const std::string& file);
+
+// A location whose dataset may end in a Python slice of its frames: `/data[3]`, `/data[:10,...]`,
+// or just `[3]`.
+struct SlicedLocation {
+  Location whole{};
+  std::string slice{};  // Of the first axis, as --frames takes it. Empty without one.
+  FrameRange frames{};
+
+  // A dataset that has that very name is not sliced. Refuses a slice of rows or columns.
+  static absl::StatusOr<SlicedLocation> Of(const Location& location);
+};
+
+// Refuses a slice in the names of a scan, whose frames `flag` selects.
+absl::Status RefuseSlices(std::span<const Location> scan, const char* flag);
+
 // Whether a dataset of this name is a detector's pixel_mask or pixel_mask_N.
 bool IsPixelMaskName(const std::string& name);
 
@@ -29,7 +47,7 @@ bool Rejects(double value);
 
 // Reads one image of any numeric type from HDF5 or a format of image_formats.h. The mask is 1
 // wherever the image is not 0, or a pixel_mask rejects. A file of Dioptas's, NAME.mask, holds the
-// image upside down, and is turned over.
+// image upside down, and is turned over. A slice may pick one image of an HDF5 stack.
 absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location, const ImageLimit& limit,
                                                 std::vector<std::string>* files = nullptr);
 
@@ -43,6 +61,9 @@ struct Flat {
 
 absl::StatusOr<Flat> ReadFlat(const Location& location, const ImageLimit& limit,
                               std::vector<std::string>* files = nullptr);
+
+// Whether the dataset of this name is a Dectris detector's own flat.
+bool Multiplies(const Location& flat);
 
 // An HDF5 dataset as layers, each of which is an image or a single number.
 class LayeredField {
@@ -64,10 +85,5 @@ class LayeredField {
   bool has_images_ = false;
   uint64_t layers_ = 0;
 };
-
-// Reads a 1-D HDF5 dataset that must have a value for each of `frames` frames. Values that were
-// never stored are NaN.
-absl::StatusOr<std::vector<double>> ReadMonitor(const Location& location, uint64_t frames,
-                                                std::vector<std::string>* files = nullptr);
 
 }  // namespace powderd::formats

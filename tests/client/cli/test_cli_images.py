@@ -114,13 +114,13 @@ def test_files_that_are_not_one_image(job):
     job.write(random_frames(1))
     path, image = job.folder / "image", draw_image("u1")
     for save, content, cause in [
-        (save_npy, np.stack([image] * 2), "(2, 37, 51), which is not one detector image"),
+        (save_npy, np.stack([image] * 2), "is a stack of 2 images"),
         (save_npy, image.astype("c8"), "type '<c8' is not supported"),
         (tiff(photometric="rgb"), np.stack([image] * 3, -1), "save it as greyscale"),
-        (tiff(photometric="minisblack"), np.stack([image] * 2), "more than one image"),
+        (tiff(photometric="minisblack"), np.stack([image] * 2), "is a stack of 2 images"),
     ]:
         save(path, content)
-        assert cause in job.refusal("--flat", path)
+        assert cause in job.refusal("--absorption", path)
     save_virtual(path, image)
     (job.folder / "source.h5").unlink()
     assert "source.h5: No such file" in job.refusal("--mask", path)

@@ -304,6 +304,6 @@ def test_a_transposed_image_is_refused_with_both_shapes(job, flag):
 def test_images_and_monitors_that_do_not_fit(job):
     job.write(random_frames(3))
     assert "never stored" in job.refusal("--dark", job.save("a.h5", None, shape=SHAPE, dtype="f4"))
-    assert "not one detector image" in job.refusal("--flat", "scan.h5::/entry/data/data")
+    assert "not one detector image" in job.refusal("--mask", "scan.h5::/entry/data/data")
     job.save("i0.h5", [1, 2, 3, 4])
-    assert "is 4, but the scan has 3 frames" in job.refusal("--monitor", "i0.h5::data")
+    assert "has 4 values for 3 frames" in job.refusal("--monitor", "i0.h5::data")

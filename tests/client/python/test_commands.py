@@ -254,7 +254,7 @@ def test_verify_takes_a_master_and_names_its_absent_files(run, tmp_path):
         ("register --poni a.poni --mask absent.edf", "absent.edf: No such file"),
         ("register --poni a.poni --mask a.poni", "a.poni"),
         ("register --poni a.poni --mask maps.h5", "several datasets could be the image"),
-        ("register --poni a.poni --dark scan.h5", "no dataset has the shape of the image"),
+        ("register --poni a.poni --mask scan.h5", "no dataset has the shape of the image"),
         ("verify a.poni --poni a.poni", "not an HDF5 file"),
         ("verify scan.h5::nothing --poni a.poni", "there is no /nothing"),
     ],
