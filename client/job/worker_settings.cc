@@ -4,13 +4,17 @@
 #include <cmath>
 #include <filesystem>
 #include <initializer_list>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/base/text.h"
 #include "kernels/geometry/poni_fields.h"
@@ -176,20 +180,26 @@ class Worker {
     return client::Range{.low = ends[0].get<double>(), .high = ends[1].get<double>()};
   }
 
-  // The name of one file, or nothing.
-  absl::StatusOr<std::string> FileOf(const Setting& setting, const std::string& way_on) const {
-    if (!setting) return "";
-    const bool listed = setting.value.is_array();
-    const std::string name = listed ? Setting{.value = setting.value[0]}.text() : setting.text();
-    const bool joined =
-        version_ == 1 && !listed && setting.key != "mask_file" && absl::StrContains(name, ',');
-    if (setting.value.size() > 1 || joined) {
-      return setting.Refuse("but only one file can be applied; " + way_on);
+  absl::StatusOr<std::vector<std::string>> FilesOf(const Setting& setting) const {
+    std::vector<std::string> names;
+    if (!setting) return names;
+    if (setting.value.is_array()) {
+      for (const Json& name : setting.value) names.push_back(Setting{.value = name}.text());
+    } else if (version_ == 1 && setting.key != "mask_file") {
+      names = absl::StrSplit(setting.text(), ',');
+      for (std::string& name : names) absl::StripAsciiWhitespace(&name);
+    } else {
+      names = {setting.text()};
     }
-    if (name.empty() || name.starts_with("silx:") || name.starts_with("fabio:")) {
-      return setting.Refuse("but must be written as FILE or FILE::DATASET");
+    for (std::string& name : names) {
+      if (name.empty()) return setting.Refuse("but must be written as FILE or FILE::DATASET");
+      const bool is_url = name.starts_with("silx:") || name.starts_with("fabio:");
+      formats::Location location =
+          is_url ? formats::Location::Parse(name) : formats::Location{name};
+      location.file = std::filesystem::absolute(options_.poni).parent_path() / location.file;
+      name = location.ToString();
     }
-    return (std::filesystem::absolute(options_.poni).parent_path() / name).string();
+    return names;
   }
 
   // Old versions have forms of the geometry that ParsePoni() does not read.
@@ -361,9 +371,11 @@ class Worker {
   absl::Status ApplyImages() {
     POWDERD_ASSIGN_OR_RETURN(const Setting mask,
                              Switched({"do_mask"}, Take({"mask_file", "mask_image"})));
-    POWDERD_ASSIGN_OR_RETURN(const std::string file,
-                             FileOf(mask, "remove it, and give --mask for each"));
-    if (!file.empty()) options_.masks.push_back(file);
+    POWDERD_ASSIGN_OR_RETURN(const std::vector<std::string> masks, FilesOf(mask));
+    if (masks.size() > 1) {
+      return mask.Refuse("but only one file can be applied; remove it, and give --mask for each");
+    }
+    if (!masks.empty()) options_.masks.push_back(masks[0]);
     POWDERD_RETURN_IF_ERROR(ApplyCorrection(
         "--dark", "do_dark", Take({"dark_current", "dark_current_image"}), options_.dark));
     return ApplyCorrection("--flat", "do_flat", Take({"flat_field", "flat_field_image"}),
@@ -373,10 +385,17 @@ class Worker {
   absl::Status ApplyCorrection(const char* flag, const char* on, Setting files, std::string& file) {
     POWDERD_ASSIGN_OR_RETURN(files, Switched({on}, files));
     if (Given(flag)) return absl::OkStatus();
-    POWDERD_ASSIGN_OR_RETURN(
-        file,
-        FileOf(files, absl::StrCat("give ", flag,
-                                   " a folder or a quoted pattern, whose images are averaged")));
+    POWDERD_ASSIGN_OR_RETURN(const std::vector<std::string> names, FilesOf(files));
+    file = absl::StrJoin(names, ", ");
+    if (names.size() < 2) return absl::OkStatus();
+    // They make one stack, which is averaged as in pyFAI.
+    const auto open = [names](formats::ScanRequest request) {
+      request.locations.clear();
+      for (const std::string& name : names)
+        request.locations.push_back(formats::Location::Parse(name));
+      return formats::ScanReader::Open(request);
+    };
+    options_.contents[file] = std::make_shared<const Content>(Content{.scan = open});
     return absl::OkStatus();
   }
 

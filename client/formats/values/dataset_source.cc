@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
+#include <optional>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "client/formats/hdf5/small_values.h"
 #include "client/formats/values/entry_survey.h"
 #include "client/formats/values/text_values.h"
 #include "client/formats/values/value_list.h"
@@ -255,6 +256,8 @@ class Datasets final : public ValueSource {
                  segment.frames, opened));
     if (offer.rank != Offer::kStandard) return read;
     POWDERD_RETURN_IF_ERROR(ToSeconds(offer.origin, read));
+    if (offer.key.ends_with(kFrameTime))
+      return TimesOfBurst(around, offer, read[0], segment.frames);
     if (!offer.key.ends_with(kEpicsSeconds)) return read;
     ValueRequest rest = request;
     rest.offer.key.insert(offer.key.size() - 3, "n");
@@ -263,6 +266,22 @@ class Datasets final : public ValueSource {
     FrameValues time{.field = {.units = "s"}};
     for (uint64_t k = 0; k < segment.frames.count; ++k) {
       time.values.push_back(kEpicsEpoch + read[k] + nanoseconds[k] / 1e9);
+    }
+    return time;
+  }
+
+  // They count from when the detector was armed, or from 0 if the file does not say.
+  absl::StatusOr<FrameValues> TimesOfBurst(const Surroundings& around, Offer offer, double step,
+                                           const FrameSelection& frames) const {
+    offer.key.erase(offer.key.rfind(kFrameTime));
+    POWDERD_ASSIGN_OR_RETURN(const Object detector, around.Open(offer, nullptr));
+    if (!IsOneBurst(detector)) return absl::NotFoundError("the detector was triggered repeatedly");
+    double start = SecondsSince1970(ReadText(detector, "detectorSpecific/data_collection_date"));
+    if (std::isnan(start) && scan_.locations().size() == 1) start = 0;
+    FrameValues time{.field = {.units = "s"}};
+    for (uint64_t k = 0; k < frames.count; ++k) {
+      const std::optional<FrameOrigin> origin = scan_.Origin(frames[k]);
+      time.values.push_back(origin ? start + step * static_cast<double>(origin->image) : NAN);
     }
     return time;
   }

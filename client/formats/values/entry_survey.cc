@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <set>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -23,7 +25,7 @@ namespace {
 
 using Words = std::initializer_list<std::string_view>;
 
-constexpr int kMostLinks = 10'000;
+constexpr int kMostLinks = 5000;
 constexpr int kMostExternalLinks = 256;
 constexpr int kMostDepth = 8;
 constexpr size_t kMostLinksInRoot = 16;
@@ -39,6 +41,14 @@ constexpr std::string_view kExposures[] = {"count_time",   "acq_expo_time", "acq
 
 bool Among(std::string_view word, Words words) { return std::ranges::count(words, word) > 0; }
 
+// NXtransformations and Dectris put several of these beside each axis.
+bool IsSideOfAxis(const std::string& name) {
+  const Words endings = {"_start",         "_end",           "_increment",
+                         "_increment_set", "_range_average", "_range_total"};
+  return std::ranges::any_of(endings,
+                             [&name](std::string_view end) { return name.ends_with(end); });
+}
+
 // What a group makes of the datasets in it and below it.
 struct Place {
   size_t level = 0;
@@ -47,7 +57,8 @@ struct Place {
   Offer::Role role = Offer::kOther;
   bool by_point = false;   // Its lists have a value for each point, as far as they go.
   bool unrelated = false;  // Its lists are not by frame, whatever their length.
-  int ownership = 1;       // 2 in the frames' own detector, and 0 in another.
+  bool transforms = false;
+  int ownership = 1;  // 2 in the frames' own detector, and 0 in another.
 };
 
 class Walk {
@@ -57,6 +68,7 @@ class Walk {
     seen_.insert(ObjectIdentity::Of(frames.object));
     if (const NexusContext context(frames, nullptr); context.detector()) {
       detector_ = ObjectIdentity::Of(*context.detector());
+      is_one_burst_ = IsOneBurst(*context.detector());
     }
   }
 
@@ -91,6 +103,7 @@ class Walk {
         place.unrelated || name.starts_with("positioners_") ||
         Among(name, {"detectorSpecific", "geometry", "module", "translation"}) ||
         Among(kind, {"NXdetector_module", "NXgeometry", "NXtranslation", "NXorientation"});
+    place.transforms = kind == "NXtransformations";
     place.by_point = name == "measurement";
     if (Among(kind, {"NXpositioner", "NXtransformations"}) ||
         Among(name, {"positioners", "pre_scan_snapshot"})) {
@@ -171,15 +184,18 @@ class Walk {
     if (std::ranges::count(offer.names, ShortName(path)) == 0)
       offer.names.push_back(ShortName(path));
     if (place.unrelated || Among(name, {"channel", "scan_shape", "unit_cell"})) return;
+    if (place.transforms && IsSideOfAxis(name)) return;
     offer.role = std::max(offer.role, place.role);
     offer.partial = offer.partial || (!fits && IsPartial(shape, place));
     const bool named = offer.role != Offer::kOther;
     if (Volume(dimensions) > 1 || (named && !shape.empty() && (fits || place.by_point))) {
       is_by_frame_[known->second] = offer.unasked = offer.unasked || fits || offer.partial;
     } else if (Volume(dimensions) == 1 && NumberTypeOf(dataset.id())) {
+      // A counter that could have grown may have been cut short.
       const bool beside = place.depth == 0 && place.level <= 1 && place.ownership == 1;
-      offer.unasked = offer.unasked || named || beside;
-      if (offer.unasked) offer.rank = Offer::kPosition;
+      if (shape.empty() ? !named && !beside : offer.role != Offer::kMotor || offer.partial) return;
+      offer.unasked = true;
+      offer.rank = Offer::kPosition;
     }
   }
 
@@ -188,6 +204,10 @@ class Walk {
     std::map<std::pair<int, ptrdiff_t>, size_t> found;
     for (size_t i = 0; i < ownerships_.size(); ++i) {
       const auto name = std::ranges::find(names, absl::AsciiStrToLower(offers_[i].names[0]));
+      if (is_time && ownerships_[i] == 2 && offers_[i].names[0] == kFrameTime && is_single_[i] &&
+          is_one_burst_) {
+        found.try_emplace({2, 0}, i);
+      }
       // The start of a series is not the time of each of its frames.
       const bool once = is_single_[i] && (!is_time || scope_.stored_frames() == 1);
       if (name == names.end() || (!is_by_frame_[i] && !once)) continue;
@@ -200,6 +220,7 @@ class Walk {
     offer.rank = Offer::kStandard;
     offer.role = Offer::kOther;
     offer.unasked = true;
+    if (is_time) offer.cost = std::max<uint64_t>(offer.cost, 1);
     offers_.push_back(std::move(offer));
   }
 
@@ -216,11 +237,16 @@ class Walk {
   std::string prefix_;
   std::string rest_;
   size_t rank_ = 0;
+  bool is_one_burst_ = false;
   int links_ = 0;
   int external_ = 0;
 };
 
 }  // namespace
+
+bool IsOneBurst(const Object& detector) {
+  return ReadCount(detector, "detectorSpecific/ntrigger") == 1U;
+}
 
 std::string ShortName(const std::string& path) {
   const std::vector<std::string> names = absl::StrSplit(path, '/', absl::SkipEmpty());

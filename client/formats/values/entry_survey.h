@@ -29,6 +29,11 @@ class Surroundings {
   size_t entry_ = 0;            // Among them. Their number, if there is none.
 };
 
+// Whether this is a Dectris detector that was triggered once, and so took its images at even steps.
+// If nothing else gives `time`, the offer has the key of its kFrameTime.
+bool IsOneBurst(const Object& detector);
+inline constexpr char kFrameTime[] = "frame_time";
+
 // "i0" of both /entry/i0 and /entry/i0/data.
 std::string ShortName(const std::string& path);
 

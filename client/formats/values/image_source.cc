@@ -100,6 +100,11 @@ class Images final : public ValueSource {
     return answers;
   }
 
+  std::vector<std::string> remarks() const override {
+    if (problem_.ok()) return {};
+    return {absl::StrCat("warning: a sidecar cannot be read: ", problem_.message())};
+  }
+
  private:
   // The frames whose values the request's slice gives to `frames`. One value is that of all.
   absl::StatusOr<FrameSelection> Shift(const ValueRequest& request, FrameSelection frames) const {
@@ -165,17 +170,19 @@ class Images final : public ValueSource {
     return read;
   }
 
-  std::vector<std::string> NamesIn(const std::string& origin, const FrameSelection& frames) const {
+  std::vector<std::string> NamesIn(const std::string& origin, const FrameSelection& frames) {
     struct {
       Mutex mutex;
       std::set<std::string> names ABSL_GUARDED_BY(mutex);
     } found;
-    Visit(origin, frames, [&found](uint64_t /*frame*/, std::span<const HeaderEntry> entries) {
-      const Lock lock(found.mutex);
-      for (const HeaderEntry& entry : entries) {
-        if (found.names.size() < kMostNames) found.names.insert(entry.name);
-      }
-    }).IgnoreError();
+    const auto read =
+        Visit(origin, frames, [&found](uint64_t /*frame*/, std::span<const HeaderEntry> entries) {
+          const Lock lock(found.mutex);
+          for (const HeaderEntry& entry : entries) {
+            if (found.names.size() < kMostNames) found.names.insert(entry.name);
+          }
+        });
+    problem_.Update(read.status());
     const Lock lock(found.mutex);
     return {found.names.begin(), found.names.end()};
   }
@@ -245,6 +252,7 @@ class Images final : public ValueSource {
   const ScanReader& scan_;
   const ImageFiles& images_;
   std::vector<std::string>& files_;
+  absl::Status problem_;
 };
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "client/formats/values/unasked.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <set>
 #include <utility>
@@ -96,9 +95,8 @@ std::vector<UnaskedValues> ReadUnasked(ValueCatalog& catalog, std::span<const Na
   for (size_t i = 0; i < chosen.size(); ++i) {
     if (absl::IsResourceExhausted(answers[i].status()))
       left_out.push_back(catalog.NameOf(*chosen[i]));
-    if (!answers[i].ok()) continue;
+    if (!answers[i].ok() || HasNoValue(*answers[i])) continue;
     Collapse(*answers[i]);
-    if (std::isnan(answers[i]->field.constant.value_or(0))) continue;
     read.push_back({{*std::move(answers[i]), chosen[i]->role}, chosen[i]});
   }
   std::vector<std::string> names;

@@ -49,11 +49,6 @@ size_t Distance(const std::string& a, const std::string& b) {
   return row.back();
 }
 
-bool HasNoValue(const FrameValues& read) {
-  return !read.field.constant &&
-         std::ranges::all_of(read.values, [](double value) { return std::isnan(value); });
-}
-
 }  // namespace
 
 std::optional<std::pair<Location, Slice>> ListLocation(std::string word) {
@@ -72,6 +67,11 @@ std::optional<std::pair<Location, Slice>> ListLocation(std::string word) {
 std::string StoredName(const std::string& name) {
   const std::string plain = absl::StrReplaceAll(Printable(name), {{"/", "_"}});
   return plain.find_first_not_of('.') == std::string::npos ? "_" + plain : plain;
+}
+
+bool HasNoValue(const FrameValues& read) {
+  return std::isnan(read.field.constant.value_or(NAN)) &&
+         std::ranges::all_of(read.values, [](double value) { return std::isnan(value); });
 }
 
 bool AreSame(const FrameValues& a, const FrameValues& b, uint64_t count) {
@@ -198,10 +198,11 @@ absl::Status ValueCatalog::Unknown(const std::string& name) const {
   for (const auto& [distance, other] : ranked) {
     if (near.size() < kMostSuggested) near.push_back(other);
   }
+  const std::string caveats = absl::StrJoin(remarks(), "; ");
   return absl::UnknownError(absl::StrCat(
       "the scan has no value ", name, " (No such file either); ",
       near.empty() ? "" : absl::StrCat("did you mean ", absl::StrJoin(near, " or "), "? "),
-      "`powder inspect` lists what it has"));
+      "`powder inspect` lists what it has", caveats.empty() ? "" : " (" + caveats + ")"));
 }
 
 absl::StatusOr<ValueCatalog::Term> ValueCatalog::Resolve(const std::string& text, bool surely) {

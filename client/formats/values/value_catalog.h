@@ -1,4 +1,4 @@
-// All that a scan offers, by the names that a user types. docs/values.md says what they can be.
+// All that a scan offers, by the names that a user types.
 #pragma once
 
 #include <functional>
@@ -26,6 +26,8 @@ std::optional<std::pair<Location, Slice>> ListLocation(std::string word);
 
 // A printable name without a slash, for an HDF5 group.
 std::string StoredName(const std::string& name);
+
+bool HasNoValue(const FrameValues& read);
 
 // Whether they say the same of each of `count` frames, in the same units.
 bool AreSame(const FrameValues& a, const FrameValues& b, uint64_t count);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -239,8 +240,9 @@ absl::StatusOr<FrameValues> ReadList(const Object& dataset, const std::string& n
   const absl::StatusOr<Slice::View> view = request.slice.Of({dimensions.begin(), dimensions.end()});
   POWDERD_RETURN_IF_ERROR(Annotate(view.status(), name));
   // Some writers give every field room to grow.
-  const bool is_single = view->shape.empty() || ShapeOfList(dataset).empty() ||
-                         (Volume(dimensions) == 1 && request.offer.rank != Offer::kList);
+  const bool is_single =
+      view->shape.empty() || ShapeOfList(dataset).empty() ||
+      (Volume(dimensions) == 1 && request.offer.rank != Offer::kList && !request.offer.partial);
   std::vector<uint64_t> places;
   if (is_single) {
     places = {view->At(0)};
@@ -262,7 +264,8 @@ absl::StatusOr<FrameValues> ReadListAt(const Location& location, const Slice& sl
     const absl::StatusOr<Slice::View> view = slice.Of({dimensions.begin(), dimensions.end()});
     if (!view.ok() || view->shape.size() > 2) return 0;
     // Any other list is taken only to say why it does not fit, or if it covers the selection.
-    return scope.Fits(view->shape) ? 2 : view->shape.size() == 1 ? 1 : 0;
+    if (!scope.Fits(view->shape)) return view->shape.size() == 1 ? 1 : 0;
+    return view->shape.size() == 2 && view->shape[1] > 1 ? 2 : 3;
   };
   const Hdf5Lock lock;
   FileSet opened;

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pyFAI
+import pytest
 from bridge_frames import SHAPE, whole
 
 import powderd
@@ -46,7 +47,11 @@ def test_settings_that_change_under_a_running_bridge_are_a_doubt(start_bridge, d
     assert after["unit"] == "r_mm" and "have changed" in after["doubt"]
 
 
-def test_a_setting_that_cannot_be_applied_stops_it_at_once(powder, detector, poni, tmp_path):
-    save(poni, integrator_method="sigma_clip_ng")
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("integrator_method", "sigma_clip_ng"), ("normalization_factor", 2), ("monitor_name", "i0")],
+)
+def test_a_setting_that_cannot_be_applied_stops_it(powder, detector, poni, tmp_path, key, value):
+    save(poni, **{key: value})
     done = powder("bridge", "--from", detector.endpoint, "--poni", poni, "-o", tmp_path, check=1)
-    assert "integrator_method" in done.stderr
+    assert key in done.stderr

@@ -63,6 +63,8 @@ def test_sidecars_and_tables_beside_headers(job, powder):
     rows = {line[2:].split()[0]: line for line in text.split("unasked.\n")[1].splitlines()}
     assert "30 to 40" in rows["table:T"]
     assert "2 to 3" in rows["summedExposures"]
+    (job.folder / "a_0.edf.pdi").write_bytes(b"x" * (20 << 20))
+    assert "a sidecar cannot be read" in job.refusal("--keep", "Theta")
 
 
 @pytest.mark.parametrize("source", ["header", "table"])

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pyFAI
 import pytest
@@ -175,16 +176,15 @@ def test_the_range_keeps_its_meaning_under_another_unit(job):
         ({"method": ["pseudo", "histogram", "cython"], "nbpt_azim": 4}, "--split full"),
         ({"polarization_description": [0.9, 0.3]}, "--polarization 0.9"),
         ({"chi_discontinuity_at_0": True, "nbpt_azim": 4}, "--azimuth-range 0 360"),
-        ({"dark_current": ["dark.npy", "flat.npy"]}, "--dark setup/dark.npy"),
-        ({"flat_field": "dark.npy, flat.npy", "version": 1}, "--flat setup/flat.npy"),
+        ({"mask_file": ["dark.npy", "flat.npy"]}, ""),
         ({"radial_range": [1, None]}, "--radial-range 1 9"),
-        ({"monitor_name": "i0"}, "--monitor i0.h5"),
+        ({"monitor_name": 5}, "--monitor i0.h5"),
         ({"integrator_method": "sigma_clip_ng"}, ""),
         ({"integrator_name": "medfilt1d_ng", "version": 4}, ""),
         ({"integrator_class": "FiberIntegrator"}, ""),
         ({"extra_options": {"absorption": 2}}, ""),
-        ({"normalization_factor": 2}, ""),
-        ({"mask_file": "silx:///mask.h5?/data"}, ""),
+        ({"normalization_factor": -2}, ""),
+        ({"mask_file": 7}, ""),
         ({"do_mask": False, "mask_file": "mask.npy"}, ""),
         ({"nbpt_rad": 2.5}, ""),
         ({"npt": 100}, ""),
@@ -200,6 +200,31 @@ def test_what_cannot_be_applied_is_refused_by_name(job, settings, flags):
     if flags:
         assert flags.split()[0] in message
         job.run(*flags.split())
+
+
+def test_the_factor_multiplies_the_monitor_and_a_flag_replaces_that(job):
+    with h5py.File(job.scan, "a") as file:
+        file["entry/i0"] = [4.0]
+    job.save("setup/mask.h5", np.load("mask.npy"))
+    save(job, normalization_factor=2.5, monitor_name="entry/i0", mask_file="silx:mask.h5?/data")
+    job.run()
+    assert_as_in_pyfai(job, normalization_factor=10, mask_file="mask.npy")
+    job.run("--monitor", 3)
+    assert_as_in_pyfai(job, normalization_factor=7.5, mask_file="mask.npy")
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"dark_current": ["dark.npy", "flat.npy"]},
+        {"flat_field": "dark.npy, flat.npy", "version": 1},
+    ],
+)
+def test_several_darks_or_flats_are_averaged(job, settings):
+    save(job, **settings)
+    job.run()
+    save(job, **{next(iter(settings)): ["dark.npy", "flat.npy"]})
+    assert_as_in_pyfai(job)
 
 
 def test_an_open_range_as_pyfai_saves_it_is_refused(job):
