@@ -15,29 +15,34 @@ TYPES = {"path": "PathName", "slice": "slice | str"}  # The rest have Python's n
 # Where the table's type does not say all that Python takes.
 SPECIAL = {
     **dict.fromkeys(("poni", "unit", "geometry", "channel", "float_type"), "object"),
-    **dict.fromkeys(("monitor", "background_monitor"), "Value | collections.abc.Sequence[Value]"),
-    **dict.fromkeys(("keep", "group_by"), "Named | collections.abc.Sequence[Named]"),
-    "map": "collections.abc.Sequence[Named] | collections.abc.Mapping[str, Value]",
+    **dict.fromkeys(("monitor", "background_monitor"), "Single | collections.abc.Sequence[Value]"),
+    **dict.fromkeys(
+        ("keep", "group_by"), "Single | Names | collections.abc.Sequence[Value | Names]"
+    ),
+    "map": "Names | collections.abc.Sequence[Value | Names] | Array",
     "table": "PathName | collections.abc.Sequence[PathName]",
     "roi": "collections.abc.Mapping[str, collections.abc.Sequence[float]]"
     " | Span | collections.abc.Sequence[Span]",
-    "background": "PathName | Frames | Chunks | collections.abc.Sequence[PathName]",
-    **dict.fromkeys(("dark", "flat"), "PathName | Frames"),
+    "background": "PathName | Array | Chunks | collections.abc.Sequence[PathName | Array | None]",
+    **dict.fromkeys(
+        ("dark", "flat"),
+        "PathName | Array | collections.abc.Sequence[numpy.typing.ArrayLike | None]",
+    ),
 }
 TEMPLATE = '''{module}
 import collections.abc, os, typing, numpy.typing
 from ._chunks import Chunks
 
 PathName: typing.TypeAlias = str | os.PathLike[str]
-Value: typing.TypeAlias = float | PathName | numpy.typing.ArrayLike
+class Array(typing.Protocol):
+    """Of NumPy, h5py, xarray and the like."""
+    def __array__(self) -> numpy.typing.NDArray[typing.Any]: ...
+Single: typing.TypeAlias = float | PathName | Array
 """A number, a name that `powderd.inspect` lists, a dataset, arithmetic, or one value a frame."""
-Named: typing.TypeAlias = Value | collections.abc.Mapping[str, Value]
+Value: typing.TypeAlias = Single | collections.abc.Sequence[float | str | None]
+Names: typing.TypeAlias = collections.abc.Mapping[str, Value]
 Span: typing.TypeAlias = tuple[str, float, float]
 """A region's name, and its ends in the radial unit."""
-Frames: typing.TypeAlias = (
-    numpy.typing.ArrayLike | collections.abc.Sequence[numpy.typing.ArrayLike | None]
-)
-"""A frame, a stack, an h5py dataset, or a list of frames with None for a missing one."""
 
 class GeometryOptions(typing.TypedDict, total=False):
     """The keywords of `Client.register`. This class exists only for type checkers."""

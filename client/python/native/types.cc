@@ -99,7 +99,7 @@ void BindDescriptionParts(nb::module_& module) {
       .def_rw("name", &MetadataField::name)
       .def_rw("units", &MetadataField::units)
       .def_rw("texts", &MetadataField::texts)
-      .def_ro("constant", &MetadataField::constant)
+      .def_rw("constant", &MetadataField::constant)
       .def_rw("asked", &MetadataField::asked);
   nb::class_<Region>(module, "Region")
       .def(nb::init<std::string, double, double>())

@@ -65,10 +65,12 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
     return value
 
 
-def check_name(role: str, name: object) -> None:
+def check_name(role: str, name: object, never: str = "/") -> None:
     """Of a kept value, which becomes a name in an HDF5 group."""
-    if not isinstance(name, str) or name in ("", ".") or "/" in name or not name.isprintable():
-        raise InvalidInputError(f"{role}: the name {name!r} must be printable text without a slash")
+    if not isinstance(name, str) or name in ("", ".") or printable(name) != name:
+        raise InvalidInputError(f"{role}: {name!r} cannot be a name; give printable text")
+    if set(name) & set(never):
+        raise InvalidInputError(f"{role}: the name {name!r} must have none of {' '.join(never)}")
 
 
 def frame_shape(shape: Sequence[int]) -> tuple[int, int]:

@@ -117,7 +117,10 @@ def locate(source: Any) -> str | None:
     if _keywords.is_path(source):
         return os.fsdecode(source)
     if not is_hdf5(source):
-        raise TypeError(f"expected a path or an h5py object, not {type(source).__name__}")
+        raise TypeError(
+            f"expected a path or an h5py object, not {type(source).__name__}"
+            + "; give a folder or a pattern" * isinstance(source, list | tuple)
+        )
     if not source.id.valid:
         raise InvalidInputError("the h5py file is closed")
     file = source.file

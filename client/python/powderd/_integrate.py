@@ -193,9 +193,9 @@ def _follow(job: _core.Job, progress: bool | None) -> list[Result]:
         return about.rows(), types
 
     results = collect(batches(), plan)
-    if (mesh := reader.description.map) is None:
-        return results
-    return [_as_map(each, mesh) for each in results]
+    if (mesh := reader.description.map) is not None:
+        results = [_as_map(each, mesh) for each in results]
+    return [reader.extras.with_constants(each) for each in results]
 
 
 def _as_map(result: Result, mesh: _core.MapShape) -> Result:

@@ -4,7 +4,7 @@ import difflib
 import numbers
 import operator
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,7 @@ Words: TypeAlias = dict[str, list[Word]]  # By option.
 TABLE = {option.name: option for option in _core.option_table()}
 _MONITORS = ("monitor", "background_monitor")
 _NAMED = ("keep", "group_by", "map")
+_NEVER_IN_NAMES = "=<>!?:{[(/"  # With one of these, NAME=VALUE is taken for arithmetic.
 _OF_PYFAI = {
     "npt": "bins",
     "npt_azim": "azimuth_bins",
@@ -67,7 +68,8 @@ def _word(option: _core.Option, value: Any) -> Word:
     if isinstance(value, Stack) or (isinstance(value, bytes) and name == "poni"):
         return value
     several = isinstance(value, list | tuple)
-    if option.group != "geometry" or (several and any(map(is_path, value))):
+    is_scan = hasattr(value, "absent_files") or (several and any(map(is_path, value)))
+    if option.group != "geometry" or is_scan:
         wanted = "a file" if option.group != "geometry" else "a file, a folder or a pattern"
         raise InvalidInputError(f"{name} must be the name of {wanted}, not {value!r}")
     first = next((each for each in value if each is not None), 0) if several else 0
@@ -107,7 +109,8 @@ def _value(role: str, value: Any, name: str = "") -> str | Values:
 def _named_values(role: str, given: Any) -> list[Word]:
     """An array that is not in a dict has the name of its dataset, or else of the option."""
     pairs: list[tuple[Any, Any]] = []
-    several = (list(given) if role == "map" else factors(given)) if np.iterable(given) else [given]
+    is_split = isinstance(given, Set) or (role == "map" and np.iterable(given))
+    several = list(given) if is_split else factors(given)
     for each in [given] if isinstance(given, Mapping | str) else several:
         if isinstance(each, Mapping):
             pairs += each.items()
@@ -123,7 +126,7 @@ def _named_values(role: str, given: Any) -> list[Word]:
         raise InvalidInputError(f"map must be (ROWS, COLUMNS) or two motors, not {given!r}")
     for name, _ in pairs:
         if name is not None:
-            check_name(role, name)
+            check_name(role, name, _NEVER_IN_NAMES)
     return [_value(role, each, name or "") for name, each in pairs]
 
 

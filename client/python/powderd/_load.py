@@ -202,9 +202,11 @@ def _value(field: Any) -> Any:
 
 
 def _kept(field: Any, rows: int) -> NDArray[Any]:
-    if field.dtype.kind == "f":
-        return np.asarray(field[:rows])
-    return np.array(field.asstr("utf-8", "surrogateescape")[:rows].tolist(), str)
+    is_constant = field.id.get_storage_size() == 0  # It is the dataset's fill value.
+    source = field if field.dtype.kind == "f" else field.asstr("utf-8", "surrogateescape")
+    values = source[: min(rows, 1) if is_constant else rows]
+    values = np.array(values.tolist(), str) if values.dtype == object else values
+    return np.broadcast_to(values, rows) if is_constant else np.asarray(values)
 
 
 def _region(group: Any, rows: int) -> Region:

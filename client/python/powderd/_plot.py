@@ -71,7 +71,7 @@ def _panels(figure: Figure | None, count: int) -> list[Axes]:
     if figure is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=FIGURE_SIZE, layout="constrained")
+        figure = pyplot.figure(figsize=FIGURE_SIZE, layout="compressed")
     columns = math.ceil(math.sqrt(count))
     lines = math.ceil(count / columns)
     if count > 1:

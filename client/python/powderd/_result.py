@@ -119,7 +119,8 @@ class Result:
     map_axes: tuple[MapAxis, MapAxis] | None = field(default=None, kw_only=True)
     """Those of the rows and of the columns, where the map's motors are known."""
     metadata: dict[str, NDArray[Any]] = field(default_factory=dict, kw_only=True)
-    """The kept values, one a row: numbers, or texts. One that is not known is NaN or empty."""
+    """The kept values, one a row: numbers, or texts. One that is not known is NaN or empty. The
+    array of a value that was stored once for all frames is read-only."""
     metadata_units: dict[str, str] = field(default_factory=dict, kw_only=True)
     """For each of those. Empty where they are not known."""
     regions: dict[str, Region] = field(default_factory=dict, kw_only=True)

@@ -92,13 +92,14 @@ def _shared(description: _core.Description, axes: Axes) -> dict[str, Any]:
     }
 
 
-class _Extras:
+class Extras:
     """Reads the metadata, regions, groups and background, which only `powderd.integrate` has."""
 
     def __init__(self, description: _core.Description, axes: Sequence[Axes]) -> None:
         self._fields = description.metadata
         # The last is for a row that has none.
         self._texts = [np.array([*each.texts, ""]) for each in self._fields]
+        self._varying = [pair for pair in enumerate(self._fields) if pair[1].constant is None]
         self._regions = description.regions
         self._with_regions = next((i for i, each in enumerate(axes) if each.azimuthal is None), 0)
         self._unit = axes[self._with_regions].unit
@@ -113,22 +114,31 @@ class _Extras:
             intensity = taken.intensity().reshape(own.shape)
             shared["background"] = Background(intensity, sigma, description.background_scale)
 
-    def of(self, rows: _core.Rows, count: int, geometry: int) -> dict[str, Any]:
-        metadata, regions = {}, {}
-        for place, (each, texts) in enumerate(zip(self._fields, self._texts, strict=True)):
-            values = (
-                rows.metadata(place) if each.constant is None else np.full(count, each.constant)
-            )
-            is_text = len(texts) > 1
-            metadata[each.name] = (
-                texts[np.nan_to_num(values, nan=-1).astype(int)] if is_text else values
-            )
+    def of(self, rows: _core.Rows, geometry: int) -> dict[str, Any]:
+        metadata = {
+            each.name: self._decoded(place, rows.metadata(place)) for place, each in self._varying
+        }
+        regions = {}
         for place, region in enumerate(self._regions if geometry == self._with_regions else ()):
             area, errors, centroid, width = rows.peaks(place).T.copy()
             regions[region.name] = Region(
                 area, errors, centroid, width, region.low, region.high, self._unit
             )
         return self._shared[geometry] | {"metadata": metadata, "regions": regions}
+
+    def with_constants(self, whole: Result) -> Result:
+        """A scan may have hundreds, so they take no memory for each row."""
+        metadata = {
+            each.name: whole.metadata[each.name]
+            if each.constant is None
+            else np.broadcast_to(self._decoded(place, np.array([each.constant])), len(whole))
+            for place, each in enumerate(self._fields)
+        }
+        return replace(whole, metadata=metadata)
+
+    def _decoded(self, place: int, values: NDArray[np.float64]) -> NDArray[Any]:
+        texts: NDArray[Any] = self._texts[place]
+        return texts[np.nan_to_num(values, nan=-1).astype(int)] if len(texts) > 1 else values
 
 
 def log_line(line: str) -> None:
@@ -167,7 +177,7 @@ class Reader:
                 self._has_monitor |= event.monitor_applied
                 self._axes = self._known or [Axes.of(each) for each in event.geometries]
                 self._fields = [_shared(event, axes) for axes in self._axes]
-                self._extras = _Extras(event, self._axes)
+                self.extras = Extras(event, self._axes)
         return batches
 
     def __iter__(self) -> Iterator[list[Result]]:
@@ -198,7 +208,7 @@ class Reader:
                         for name in self._names or outputs
                     },
                     monitor=monitor,
-                    **self._extras.of(rows, len(status), number),
+                    **self.extras.of(rows, number),
                     **fields,
                 )
             )

@@ -67,15 +67,14 @@ def _number_frames(result: Result, description: _core.Description) -> None:
 
 
 def _kept(result: Result) -> list[Values]:
-    """The user may have added some."""
+    """A constant has one value. The user may have added some."""
     kept = []
     for name, given in result.metadata.items():
         check_name("metadata", name)
-        values = Values.of(name, given, name)
-        if values.numbers.shape != (len(result),):
-            raise InvalidInputError(
-                f"{name} has {values.numbers.size} values for {len(result)} rows"
-            )
+        if np.shape(given) != (len(result),):
+            raise InvalidInputError(f"{name} has {np.size(given)} values for {len(result)} rows")
+        is_constant = getattr(given, "strides", None) == (0,)
+        values = Values.of(name, given[:1] if is_constant else given, name)
         kept.append(replace(values, units=result.metadata_units.get(name, "")))
     return kept
 
@@ -90,9 +89,11 @@ def _describe_extras(
     fields = [each.field() for each in kept]
     for field, each in zip(fields, kept, strict=True):
         field.asked = each.name in result.settings.get("keep", ())
+        if len(each.numbers) == 1:
+            field.constant = each.numbers[0]
         is_known = each.texts and not np.isnan(each.numbers).any()
         if each.name == "file" and result.settings.get("image_files") and is_known:
-            description.row_images = each.numbers[order].astype(int).tolist()
+            description.row_images = np.resize(each.numbers, len(order))[order].astype(int).tolist()
     description.metadata = fields
     description.regions = [
         _core.Region(name, each.low, each.high) for name, each in _regions(result).items()
@@ -177,7 +178,7 @@ def _append(
                 (each.invalid_pixels[rows].tolist(), _patterns(each, rows))
                 for each in (result, *result.others)
             ],
-            [each.numbers[rows].tolist() for each in kept],
+            [each.numbers[rows].tolist() if len(each.numbers) > 1 else [] for each in kept],
             [each[rows].tolist() for each in peaks],
         )
 

@@ -9,7 +9,8 @@ from pixel_job import PixelJob
 SHARED_WITH_PYTHON = {
     *("choosing", "contradictions", "fields", "files", "filters", "images", "inputs", "layouts"),
     *("map_shape", "markers", "masters", "missing", "nexus", "numbers", "real_files"),
-    *("selection", "virtual", "worker"),
+    *("image_headers", "image_names", "selection", "virtual", "worker"),
+    *("background", "image_values", "metadata", "monitors", "regions", "tables", "urls"),
 }
 
 

@@ -217,7 +217,7 @@ def test_mistakes_are_named_before_anything_is_computed(cpu_client, cpu_daemon, 
         [good, write(tmp_path / "turned.h5", SCAN.frames.swapaxes(1, 2))]
     )
     assert "3 values for 24" in refusal(good, monitor=[1, 2, 3])
-    assert "there is no /i0" in refusal(good, monitor="i0")
+    assert "no value i0" in refusal(good, monitor="i0")
     assert "takes no bins" in refusal(good, SCAN.register(cpu_client), bins=5)
     assert "bin" in refusal(good, failure=TypeError, bin=5)
     nobody = {"server": f"unix:{tmp_path}/a", "fallback": f"unix:{tmp_path}/b", "outage_timeout": 0}

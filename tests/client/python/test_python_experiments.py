@@ -201,11 +201,12 @@ def test_arrays_are_kept_and_grouped_by(integrate):
     names = [None, *"abcdefghij", "é $"]
     with h5py.File("a.h5") as file:
         given = {"date": dates, "name": names, "gap": np.ma.masked_less(DELAY, 0)}
-        result = integrate(keep=[given, file["delay"], file["laser"]])
+        result = integrate(keep=[given, file["delay"], file["laser"], {"two": 2}])
     kept = result.metadata
     np.testing.assert_array_equal(kept["date"], 86400 + 1.5 * np.arange(12))
     np.testing.assert_array_equal(kept["gap"], np.where(DELAY < 0, np.nan, DELAY))
     assert (kept["name"].tolist(), kept["laser"].tolist()) == (["", *names[1:]], LASER.tolist())
+    assert kept["two"].tolist() == [2] * 12 and kept["two"].strides == (0,)
     assert (result.metadata_units["delay"], result.metadata_units["date"]) == ("ps", "s")
 
     grouped = integrate(FRAMES, group_by={"laser": LASER}, keep={"i0": I0})
@@ -231,12 +232,16 @@ def test_every_form_of_background_is_subtracted_and_can_be_put_back(integrate):
     plain, undone = integrate(monitor=I0, error_model="poisson-counts"), result.unsubtracted()
     np.testing.assert_allclose(undone.intensity, plain.intensity, 1e-6)
     np.testing.assert_allclose(undone.sigma, plain.sigma, 1e-6)
+    gappy = np.where(np.arange(SHAPE[1]) < 20, BUFFER, np.uint16(65535))
+    emptied = integrate(background=gappy, empty=-1).unsubtracted().intensity[0]
+    assert emptied[-1] == -1 and emptied[0] == pytest.approx(pyfai(FRAMES[0]).intensity[0])
     undone.save("undone.h5")
     assert powderd.load("undone.h5").background is None
     with pytest.raises(InvalidInputError, match="background_monitor"):
         integrate(monitor=I0, background=FRAMES)
 
 
+@pytest.mark.filterwarnings("ignore:.* lacks 1 of its 4 frames")
 def test_stacks_of_darks_and_flats_are_averaged_over_their_valid_pixels(integrate, cpu_client):
     darks, flats = BUFFER.copy(), np.ma.array(RNG.uniform(1, 2, (2, *SHAPE)))
     darks[0, 5:20], flats[1, 10:30] = 65535, np.ma.masked
@@ -299,6 +304,7 @@ def test_inspect_prints_as_the_command_does(powder, images):
         ({"monitor": I0.reshape(4, 3), "map": (3, 4)}, "is 4 x 3 but the map is 3 x 4"),
         ({"keep": I0}, "needs a name"),
         ({"keep": {"a/b": I0}}, "'a/b'"),
+        ({"keep": {"T (K)": I0}}, "must have none of"),
         ({"keep": {"a": I0[:5]}}, "5 values for 12 frames"),
         ({"keep": {"a": [{}] * 12}}, "numbers or texts"),
         ({"map": "y"}, "two motors"),

@@ -47,7 +47,9 @@ def _readable(name: str) -> Any:
         if not path.is_file() or h5py.is_hdf5(path):
             return name
         with _OPENERS.get(path.suffix, open)(path, "rb") as file:
-            if _core.looks_like_image(head := file.read(_HEAD_BYTES)):
+            head = file.read(_HEAD_BYTES)
+            # The header of ADSC and d*TREK has the braces of an EDF's.
+            if _core.looks_like_image(head) and not head.startswith(b"{\nHEADER_BYTES"):
                 return name
             return _by_fabio(head, file, path.stem if path.suffix in _OPENERS else path.name)
     except Exception as failure:

@@ -28,7 +28,7 @@ def run(flags: argparse.Namespace) -> int:
         raise InvalidInputError(f"the output {output} is the input, which is never replaced")
     if output.exists() and not flags.force:
         raise InvalidInputError(f"{output} exists; --force replaces it")
-    figure = Figure(figsize=FIGURE_SIZE, layout="constrained")
+    figure = Figure(figsize=FIGURE_SIZE, layout="compressed")
     form = output.suffix[1:].lower()
     if form not in figure.canvas.get_supported_filetypes():
         raise InvalidInputError(f"{output} names no kind of picture; end it in .png, .pdf or .svg")
