@@ -13,6 +13,7 @@ With --memory, it shows how the peak memory of `powder integrate` grows with the
 
 import argparse
 import concurrent.futures
+import contextlib
 import functools
 import os
 import subprocess
@@ -100,7 +101,8 @@ def compare_speed(flags, folder):
     for ending in flags.formats:
         count = max(int(flags.scale * FILES[ending] * cores * 1e6 / frames[0].size), len(frames))
         paths = write_scan(folder / ending, ending, frames, count)
-        theirs = time_loop(integrate, paths, flags.seconds)
+        with contextlib.redirect_stdout(None):  # fabio prints a line for each gzipped TIFF.
+            theirs = time_loop(integrate, paths, flags.seconds)
         command = [flags.programs / "powder", "integrate", ending, "--poni", "calib.poni"]
         command += ["--bins", str(BINS), "--devices", flags.devices, "--force", "-o", "out.h5"]
         start = time.perf_counter()

@@ -214,7 +214,8 @@ def header(rng):
 
 def values(rng):
     texts = [
-        'file,T (K),sample\nheat_1.cbf,300.5,LaB6\nC:\\a\\heat_2.cbf,n/a,"Si, fine"\nTotal,300.5,\n',
+        "file,T (K),sample\nheat_1.cbf,300.5,LaB6\n"
+        'C:\\a\\heat_2.cbf,n/a,"Si, fine"\nTotal,300.5,\n',
         "Heating\n\nnumber;T;load\n;K;kN\n1;300,5;1,250\n2;325;1.234,5\n",
         "#S 1\n#L Two Theta  Monitor\n5 1.5D+03\n6 2 # weak\n",
         "# frame\tT [K]\n0\t300K\n1\t325 K\n",

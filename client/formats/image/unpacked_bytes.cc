@@ -159,11 +159,6 @@ bool UnpackedBytes::UnpackGzipAtOnce() {
   return true;
 }
 
-void UnpackedBytes::UnpackAll() {
-  ended_ = ended_ || UnpackGzipAtOnce();
-  Reach(UINT64_MAX);
-}
-
 std::optional<uint32_t> UnpackedBytes::StatedSize() {
   if (bzip2_ || packed_.Reach(max_bytes_ + 1) > max_bytes_) return std::nullopt;
   const client::SharedBytes input = packed_.View(0, max_bytes_);
@@ -173,6 +168,9 @@ std::optional<uint32_t> UnpackedBytes::StatedSize() {
 }
 
 uint64_t UnpackedBytes::Reach(uint64_t end) {
+  if (!ended_ && end > kInputBytes && !std::exchange(tried_at_once_, true)) {
+    ended_ = UnpackGzipAtOnce();
+  }
   while (size_ < end && !ended_) Step(end);
   return std::min(end, size_);
 }

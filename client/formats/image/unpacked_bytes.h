@@ -21,7 +21,7 @@ class UnpackedBytes final : public ByteSource {
   ~UnpackedBytes() override;
 
   // Drops what a damaged member gave. That of one which is only cut short stays.
-  void UnpackAll();
+  void UnpackAll() { Reach(UINT64_MAX); }
   bool is_bzip2() const { return bzip2_; }
   // The size, if the file has one gzip member, which states it modulo 2^32. It unpacks nothing.
   std::optional<uint32_t> StatedSize();
@@ -46,6 +46,7 @@ class UnpackedBytes final : public ByteSource {
   uint64_t verified_ = 0;
   uint64_t consumed_ = 0;           // Of `packed_`.
   std::unique_ptr<Member> member_;  // Null between two.
+  bool tried_at_once_ = false;
   bool ended_ = false;
 };
 

@@ -94,9 +94,11 @@ void RemarkOn(const Names& files, const std::string& text, Names& remarks) {
 absl::Status DropRepeats(Names& files, Names& remarks) {
   Names repeats;
   std::string last;
+  std::string series;
   for (const std::string& file : files) {
     std::string plain = Unpacked(file);
-    if (plain == last || IsAlias(file, files)) {
+    const std::string before = std::exchange(series, SeriesOf(file));
+    if (plain == last || (series != before && IsAlias(file, files))) {
       repeats.push_back(file);
       continue;
     }
