@@ -1,5 +1,6 @@
 """A folder with the files that the manual's examples name, all of them tiny."""
 
+import functools
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ import fabio
 import h5py
 import numpy as np
 import pytest
+from running import run_examples
 
 from support import ROOT
 from support.checkout import PACKAGE
@@ -57,3 +59,8 @@ def scratch(example_files, bin_dir, tmp_path, monkeypatch):
     monkeypatch.setenv("POWDERD_METRICS_LISTEN", "off")
     monkeypatch.setenv("MPLBACKEND", "agg")
     return folder
+
+
+@pytest.fixture
+def run_page(scratch, shared_daemon):
+    return functools.partial(run_examples, scratch, shared_daemon)

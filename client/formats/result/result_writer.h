@@ -1,4 +1,4 @@
-// Writes a stream's results as NXazint1d or NXazint2d, or as text. docs/results.md has the formats,
+// Writes a stream's results as NXazint1d or NXazint2d, or as text. docs/results.md and text.md have the formats,
 // which later releases may add to but never change.
 //
 // In result/, the ResultWriter queues rows for a ResultFile. That of nexus_file.cc has nxazint.h
