@@ -65,11 +65,6 @@ class Encoded {
 
 }  // namespace
 
-size_t Table::row_bytes() const {
-  if (text_bytes == 0) return Volume(row_shape) * type.bytes;
-  return text_bytes == kAnyLength ? kReferenceBytes : text_bytes;
-}
-
 Handle Table::StoredType() const {
   return text_bytes == 0 ? Handle(H5Tcopy(Hdf5Type(type))) : TextType(text_bytes);
 }
@@ -144,9 +139,7 @@ void NexusBuilder::AddDataset(const std::string& path, const Table& table, const
 void NexusBuilder::AddFixedTable(const Table& table, uint64_t rows, std::optional<double> fill) {
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
   Check(H5Pset_alloc_time(properties.id(), H5D_ALLOC_TIME_EARLY));
-  // HDF5 follows a reference, so none may be undefined.
-  const bool filled = fill || table.text_bytes == Table::kAnyLength;
-  Check(H5Pset_fill_time(properties.id(), filled ? H5D_FILL_TIME_ALLOC : H5D_FILL_TIME_NEVER));
+  Check(H5Pset_fill_time(properties.id(), fill ? H5D_FILL_TIME_ALLOC : H5D_FILL_TIME_NEVER));
   if (fill) Check(H5Pset_fill_value(properties.id(), H5T_NATIVE_DOUBLE, &*fill));
   AddDataset(table.path, table, SimpleSpace(table.Shape(rows)), properties);
 }

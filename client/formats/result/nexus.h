@@ -14,16 +14,12 @@ namespace powderd::formats {
 
 // A field that is filled row by row, after the file's structure is made.
 struct Table {
-  // As `text_bytes`: each row is HDF5's reference to a text of any length elsewhere in the file.
-  static constexpr size_t kAnyLength = H5T_VARIABLE;
-  static constexpr size_t kReferenceBytes = 16;
-
   std::string path{};
   NumberType type{};
   Dimensions row_shape{};  // Empty for one value a row.
   size_t text_bytes = 0;   // Unless 0, a row is no number but UTF-8 text, padded with zeros.
 
-  size_t row_bytes() const;
+  size_t row_bytes() const { return text_bytes > 0 ? text_bytes : Volume(row_shape) * type.bytes; }
   Dimensions Shape(hsize_t rows) const;
   // The caller holds an Hdf5Lock.
   Handle StoredType() const;

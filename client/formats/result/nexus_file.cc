@@ -199,10 +199,6 @@ class NexusFile final : public ResultFile {
   }
 
   absl::Status OpenStore() {
-    for (Column& column : columns_) {
-      if (!column.has_long_texts()) continue;
-      POWDERD_RETURN_IF_ERROR(ReferToLongTexts(partial_, file_, column));
-    }
     POWDERD_ASSIGN_OR_RETURN(store_, ResultStore::Open(partial_, file_, columns_, description_));
     encoder_.emplace(description_, columns_, *store_);
     return absl::OkStatus();

@@ -52,7 +52,10 @@ class Structure {
     if (description_.monitor_applied) file_.AddGroup("/entry/monitor", "NXmonitor");
     for (size_t g = 0; g < entries_.size(); ++g) AddEntry(g);
     const std::vector<Column> columns = ColumnsOf(description_);
-    if (!description_.metadata.empty()) AddMetadata(columns);
+    // Users choose the names in these two groups, so neither has one of ours.
+    if (!description_.metadata.empty()) {
+      file_.AddGroup("/entry/metadata", "NXcollection", /*ordered=*/true);
+    }
     if (!description_.regions.empty()) AddRegions();
 
     // The status comes early in the file. There a limit on the file's size still lets it be
@@ -103,14 +106,6 @@ class Structure {
     file_.AddArray(group + "/I", pattern.intensity, shape);
     if (!pattern.sigma.empty()) file_.AddArray(group + "/I_errors", pattern.sigma, shape);
     file_.AddField(group + "/scale", description_.background_scale);
-  }
-
-  // Users choose the names in this group and in that of the regions, so neither has one of ours.
-  void AddMetadata(const std::vector<Column>& columns) {
-    file_.AddGroup("/entry/metadata", "NXcollection", /*ordered=*/true);
-    if (std::ranges::any_of(columns, &Column::has_long_texts)) {
-      file_.AddGroup(kLongTextsGroup, "NXcollection");
-    }
   }
 
   void AddRegions() {
@@ -168,7 +163,6 @@ class Structure {
       file_.AddFixedTable(table, column.by_frame() ? description_.frames : description_.rows(),
                           status ? std::optional<double>(kPendingStatus) : std::nullopt);
     }
-    if (column.has_long_texts()) file_.AddField(LongTextsPath(column), column.texts);
     const bool plotted = column.output != nullptr && column.output->plotted();
     Texts paths = {table.path};
     if (const auto& map = description_.map; map && (plotted || column.content == Content::kPeak)) {

@@ -57,7 +57,6 @@ struct Column {
   const std::string& Text(double place) const {
     return std::isnan(place) ? texts.back() : texts[static_cast<size_t>(place)];
   }
-  bool has_long_texts() const { return table.text_bytes == Table::kAnyLength; }
   bool by_frame() const { return content >= Content::kInputIndex; }
   bool is_status() const { return content == Content::kStatus || content == Content::kInputStatus; }
 };
@@ -77,12 +76,6 @@ AxisWords InNexusWords(const std::string& unit);
 Dimensions ShapeOf(const client::Geometry& geometry);
 // The axis that the description's regions lie on.
 const client::Axis& AxisOfRegions(const ResultDescription& description);
-
-// A table of long texts has references to a list that holds each of them once, under this group.
-inline constexpr char kLongTextsGroup[] = "/entry/long_texts";
-std::string LongTextsPath(const Column& column);
-// Replaces such a column's `texts` by those references. `path` names `file`.
-absl::Status ReferToLongTexts(const std::string& path, const LockedFile& file, Column& column);
 
 // Makes a whole result of an empty file, but for the values in its columns.
 absl::Status CreateNxAzint(const LockedFile& file, const ResultDescription& description);

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "client/formats/printable.h"
 #include "client/formats/result/nxazint.h"
-#include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
 namespace {
@@ -17,8 +16,6 @@ using Content = Column::Content;
 
 constexpr NumberType kStatusType{NumberType::kUnsigned, 1};
 constexpr NumberType kIndexType{NumberType::kSigned, 8};
-// Up to here, every row takes the room of the longest text.
-constexpr size_t kWidestText = 128;
 // A fill value must fit a message of 64 KiB in the dataset's header.
 constexpr size_t kWidestConstant = 32 << 10;
 
@@ -45,7 +42,7 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
     width = std::max(width, column.texts.emplace_back(Printable(text)).size());
   }
   column.texts.emplace_back();
-  column.table.text_bytes = width <= kWidestText ? width : Table::kAnyLength;
+  column.table.text_bytes = width;
   if (constant && column.Text(*constant).size() <= kWidestConstant) {
     column.constant = column.Text(*constant);
     column.table.text_bytes = std::max<size_t>(column.Text(*constant).size(), 1);
@@ -148,26 +145,6 @@ std::vector<Column> ColumnsOf(const ResultDescription& description) {
   for (size_t i = 0; i < entries.size(); ++i) AddPatterns(description, entries[i], i, columns);
   Add(columns, "/entry/frames/status", kStatusType, Content::kStatus);
   return columns;
-}
-
-std::string LongTextsPath(const Column& column) {
-  return kLongTextsGroup + column.table.path.substr(column.table.path.rfind('/'));
-}
-
-absl::Status ReferToLongTexts(const std::string& path, const LockedFile& file, Column& column) {
-  const Hdf5Lock lock;
-  POWDERD_ASSIGN_OR_RETURN(const Handle hdf5, OpenHdf5(path));
-  const Handle list(H5Dopen2(hdf5.id(), LongTextsPath(column).c_str(), H5P_DEFAULT));
-  std::vector<uint8_t> references(column.texts.size() * Table::kReferenceBytes);
-  if (!list.valid() || H5Dget_storage_size(list.id()) != references.size()) {
-    return absl::DataLossError(LongTextsPath(column) + " is not as it was made");
-  }
-  POWDERD_RETURN_IF_ERROR(file.Read(H5Dget_offset(list.id()), references));
-  for (size_t i = 0; i < column.texts.size(); ++i) {
-    const uint8_t* reference = &references[i * Table::kReferenceBytes];
-    column.texts[i].assign(reference, reference + Table::kReferenceBytes);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace powderd::formats

@@ -173,6 +173,10 @@ bool IsPlaceholder(absl::string_view text) {
       kWords, [&](absl::string_view word) { return absl::EqualsIgnoreCase(text, word); });
 }
 
+std::string FitToKeep(absl::string_view text) {
+  return Printable(text.substr(0, kMaxTextBytes)) + (text.size() > kMaxTextBytes ? "..." : "");
+}
+
 double SecondsSince1970(std::string_view text) {
   for (const char* format : {"%Y-%m-%dT%H:%M:%E*S%Ez", "%Y-%m-%dT%H:%M:%E*S",
                              "%Y-%m-%d %H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S"}) {
@@ -199,8 +203,7 @@ TextValues::~TextValues() = default;
 
 void TextValues::Add(uint64_t index, std::string_view text) {
   const absl::string_view bare = absl::StripAsciiWhitespace({text.data(), text.size()});
-  std::string fit = Printable(bare.substr(0, kMaxTextBytes));
-  if (bare.size() > kMaxTextBytes) fit += "...";
+  std::string fit = FitToKeep(bare);
   const Lock lock(state_->mutex);
   state_->texts.Set(index, fit);
 }

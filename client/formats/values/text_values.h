@@ -26,6 +26,8 @@ bool IsCommonUnit(absl::string_view text);
 bool IsPlaceholder(absl::string_view text);
 // Of an ISO 8601 time, which is in UTC unless it has a zone. NaN for any other text.
 double SecondsSince1970(std::string_view text);
+// Printable(), and cut short, since each row of a result has room for the longest text.
+std::string FitToKeep(absl::string_view text);
 
 // Gathers the texts of one name, such as "300 K", in little more memory than their bytes.
 // Thread-safe.

@@ -13,6 +13,7 @@
 #include "client/formats/hdf5/small_values.h"
 #include "client/formats/hdf5/virtual_mapping.h"
 #include "client/formats/printable.h"
+#include "client/formats/values/text_values.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -146,7 +147,7 @@ class ListReader {
     for (size_t i = 0; i < texts.size(); ++i) {
       if (texts[i].empty()) continue;
       const size_t known = read_.field.texts.size();
-      values[i] = places_.Of(Printable(texts[i]), read_.field);
+      values[i] = places_.Of(FitToKeep(texts[i]), read_.field);
       if (read_.field.texts.size() > known) {
         POWDERD_RETURN_IF_ERROR(Spend(2 * (std::ssize(texts[i]) + sizeof(std::string))));
       }
