@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
@@ -67,14 +68,22 @@ bool IsLink(const std::string& path) {
 }
 
 InputFiles::InputFiles(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) paths_.emplace(Identity(path), path);
+  inputs_.reserve(paths.size());
+  for (const std::string& path : paths) {
+    inputs_.emplace_back(std::hash<std::string>()(Identity(path)), &path);
+  }
+  std::ranges::sort(inputs_);
 }
 
 absl::Status InputFiles::Refuse(const std::string& path) const {
-  const auto input = paths_.find(Identity(path));
-  if (input == paths_.end()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat("the output ", path, " is the input ",
-                                                 input->second, ", which is never replaced"));
+  const std::string identity = Identity(path);
+  const size_t hash = std::hash<std::string>()(identity);
+  for (const Input& input : std::ranges::equal_range(inputs_, hash, {}, &Input::first)) {
+    if (Identity(*input.second) != identity) continue;
+    return absl::InvalidArgumentError(absl::StrCat("the output ", path, " is the input ",
+                                                   *input.second, ", which is never replaced"));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckReplaceable(const std::string& path, bool overwrite) {

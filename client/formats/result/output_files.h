@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -22,13 +21,16 @@ bool IsLink(const std::string& path);
 // The files that a job reads, which no output may replace.
 class InputFiles {
  public:
+  // `paths` must outlive it.
   explicit InputFiles(const std::vector<std::string>& paths);
 
   // Fails if `path` is one of them under any name, or is the name of one that is absent.
   absl::Status Refuse(const std::string& path) const;
 
  private:
-  std::map<std::string, std::string> paths_;  // By identity.
+  using Input = std::pair<size_t, const std::string*>;  // With the hash of its identity.
+
+  std::vector<Input> inputs_;  // Sorted.
 };
 
 // Fails if `path` cannot name a regular file, or exists while `overwrite` is false.
