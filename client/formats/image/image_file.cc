@@ -90,11 +90,9 @@ void ImageFile::Walk(std::optional<uint64_t> place,
     const ParsedPage page = seen.insert(*place).second
                                 ? Page(*place)
                                 : absl::InvalidArgumentError("its pages form a ring");
-    if (page.ok() && page->images == 0) {
-      place = page->next;
-    } else {
-      place = visit(*place, page) && page.ok() ? page->next : std::nullopt;
-    }
+    const bool passed = (page.ok() && page->images == 0) || visit(*place, page);
+    if (!passed || !page.ok()) return;
+    place = page->next;
   }
 }
 

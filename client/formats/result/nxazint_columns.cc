@@ -31,9 +31,10 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
       Add(columns, "/entry/metadata/" + field.name, kFloat64, Content::kMetadata, item);
   column.units = Printable(field.units);
   // In a growing file, a row that never came has no value.
-  const std::optional<double> constant = description.growing ? std::nullopt : field.constant;
+  const bool constant = field.constant && !description.growing;
+  const double value = field.constant.value_or(0);
   if (field.texts.empty()) {
-    if (constant) column.constant = *constant;
+    if (constant) column.constant = value;
     return;
   }
   size_t width = 1;
@@ -43,9 +44,9 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
   }
   column.texts.emplace_back();
   column.table.text_bytes = width;
-  if (constant && column.Text(*constant).size() <= kWidestConstant) {
-    column.constant = column.Text(*constant);
-    column.table.text_bytes = std::max<size_t>(column.Text(*constant).size(), 1);
+  if (constant && column.Text(value).size() <= kWidestConstant) {
+    column.constant = column.Text(value);
+    column.table.text_bytes = std::max<size_t>(column.Text(value).size(), 1);
   }
 }
 
