@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/scan/scan_names.h"
 #include "client/job/scan_source.h"
 #include "client/job/scan_values.h"
 #include "client/job/stack_mean.h"
@@ -68,16 +69,16 @@ void AddFiles(const ScanReader& stack, bool with_folders, std::vector<std::strin
 
 }  // namespace
 
-ImageInputs::Reader ImageInputs::OpenStack(const Location& location,
-                                           formats::FrameRange frames) const {
+ImageInputs::Reader ImageInputs::OpenStack(const Location& location, formats::FrameRange frames,
+                                           std::optional<Correction> kind) const {
   formats::ScanRequest request{
       .locations = {location}, .frames = frames, .shape = frames_, .any_image_key = true};
   if (const Content* content = options_.ContentOf(location.file)) return content->scan(request);
-  Reader stack = ScanReader::Open(request);
+  Reader stack = formats::OpenScanFor(request, {.correction = kind});
   if (stack.ok() || options_.scan.channel.empty()) return stack;
   // A stack has the scan's channels, or none.
   request.channel = options_.scan.channel;
-  Reader channel = ScanReader::Open(request);
+  Reader channel = formats::OpenScanFor(request, {.correction = kind});
   return channel.ok() ? std::move(channel) : std::move(stack);
 }
 
@@ -93,7 +94,7 @@ absl::StatusOr<client::Image<float>> ImageInputs::PickImage(const char* role,
   const Location location = Location::Parse(name);
   if (absl::IsOutOfRange(failure) || formats::IsHdf5(location.file)) return failure;
   POWDERD_ASSIGN_OR_RETURN(const auto named, formats::SlicedLocation::Of(location));
-  const Reader opened = OpenStack(named.whole, named.frames);
+  const Reader opened = OpenStack(named.whole, named.frames, std::nullopt);
   if (!opened.ok()) return named.slice.empty() ? failure : opened.status();
   ScanReader& stack = **opened;
   if (stack.frames() > 1) {
@@ -175,7 +176,7 @@ absl::StatusOr<ImageInputs::Measured> ImageInputs::ReadCorrection(Correction kin
       }
       return measured;
     }
-    POWDERD_ASSIGN_OR_RETURN(const auto stack, OpenStack({.file = name}, {}));
+    POWDERD_ASSIGN_OR_RETURN(const auto stack, OpenStack({.file = name}, {}, kind));
     AddFiles(*stack, /*with_folders=*/false, read_.files);
     return Average(kind, name, *stack, /*by_key=*/false);
   }
@@ -194,7 +195,7 @@ absl::StatusOr<ImageInputs::Measured> ImageInputs::ReadCorrection(Correction kin
     one = formats::ReadFlat(found.location, limit_, &read_.files);
     if (!one.ok() && (hdf5 || absl::IsOutOfRange(one.status()))) return one.status();
   }
-  const Reader opened = OpenStack(found.location, named.frames);
+  const Reader opened = OpenStack(found.location, named.frames, kind);
   if (opened.ok() && whole && found.guessed && !HasImageKeys(**opened)) {
     POWDERD_RETURN_IF_ERROR(RefuseOwnFrames(kind, name, **opened));
   }
@@ -206,6 +207,7 @@ absl::StatusOr<ImageInputs::Measured> ImageInputs::ReadCorrection(Correction kin
     return measured;
   }
   if (may_be_one && (!opened.ok() || (*opened)->total_frames() == 1)) return one.status();
+  if (absl::IsFailedPrecondition(opened.status())) return Annotate(opened.status(), NameOf(kind));
   POWDERD_RETURN_IF_ERROR(opened.status());
   AddFiles(**opened, !IsFile(named.whole.file), read_.files);
   return Average(kind, name, **opened, /*by_key=*/whole);
@@ -235,6 +237,10 @@ absl::StatusOr<ImageInputs::Measured> ImageInputs::Average(Correction kind, cons
   const std::string source = stack.locations().size() == 1 && !stack.location().dataset.empty()
                                  ? stack.location().ToString()
                                  : name;
+  for (std::string remark : stack.remarks()) {
+    if (!formats::IsTelling(remark)) continue;
+    read_.remarks.push_back(remark.insert(remark.find(' '), absl::StrCat(" ", NameOf(kind), ":")));
+  }
   read_.remarks.push_back(absl::StrCat(
       "note: the ", NameOf(kind), " is the mean of ", mean->frames,
       mean->frames == 1 ? " frame of " : " frames of ", source, "; pixels with no valid value: ",

@@ -37,7 +37,8 @@ class ImageInputs {
     Exposures exposures{};
   };
 
-  Reader OpenStack(const formats::Location& location, formats::FrameRange frames) const;
+  Reader OpenStack(const formats::Location& location, formats::FrameRange frames,
+                   std::optional<formats::Correction> kind) const;
   absl::Status CheckSize(const char* role, const std::string& name, client::Shape shape) const;
   // For a name that is not of one image, as `failure` says: takes the one that its slice picks.
   absl::StatusOr<client::Image<float>> PickImage(const char* role, const std::string& name,

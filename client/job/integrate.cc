@@ -9,11 +9,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/formats/scan/scan_names.h"
 #include "client/job/background.h"
 #include "client/job/grouping.h"
 #include "client/job/node_news.h"
 #include "client/job/regions.h"
 #include "client/job/row_values.h"
+#include "client/job/scan_source.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -37,10 +39,12 @@ absl::StatusOr<Opened> OpenFiles(const Options& options,
                                  FrameSource& source) {
   POWDERD_ASSIGN_OR_RETURN(Inputs inputs, source.Open(options, registered));
   Opened opened{std::move(inputs)};
-  if (!options.background.locations.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(opened.background,
-                             Background::Open(options, registered, opened.inputs));
-  }
+  if (options.background.locations.empty()) return opened;
+  Options chosen = options;
+  POWDERD_ASSIGN_OR_RETURN(chosen.background, BackgroundRequest(options));
+  auto background = Background::Open(chosen, registered, opened.inputs);
+  if (!background.ok()) return formats::WithRemarks(background.status(), opened.inputs.remarks);
+  opened.background = *std::move(background);
   return opened;
 }
 
@@ -62,7 +66,7 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
   source.Describe(job.options, description);
   PeakFinder find_peaks;
   if (!description.regions.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job));
+    POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job, observer.say));
   }
   if (opened.background) {
     POWDERD_RETURN_IF_ERROR(

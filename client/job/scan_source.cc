@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/formats/image/image_reader.h"
 #include "client/formats/result/job_record.h"
+#include "client/formats/scan/scan_names.h"
 #include "client/job/dark.h"
 #include "client/job/flat_field.h"
 #include "client/job/grouping.h"
@@ -121,6 +122,21 @@ std::vector<std::string> Remarks(const formats::ScanReader& scan, const ScanPixe
   return remarks;
 }
 
+// Of a folder or a pattern, only the files that are taken as the dark or the flat.
+void AddCorrectionFiles(const Options& options, std::vector<formats::Location>& files) {
+  for (const std::string& name : options.masks) files.push_back(formats::Location::Parse(name));
+  if (!options.absorption.empty()) files.push_back(formats::Location::Parse(options.absorption));
+  using enum formats::Correction;
+  for (const auto& [kind, name] : {std::pair(kDark, options.dark), {kFlat, options.flat}}) {
+    const formats::Location location = formats::Location::Parse(name);
+    if (name.empty() || !location.dataset.empty()) continue;
+    const auto found = formats::FindScanFiles({.locations = {location}}, {.correction = kind});
+    if (!found.ok()) continue;  // Reading it will say why.
+    for (const std::string& image : found->images) files.push_back({image});
+    files.insert(files.end(), found->hdf5.begin(), found->hdf5.end());
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& options,
@@ -142,23 +158,30 @@ absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& opt
   } else if (const auto read = ReadDetector(options.ReadPoni().value_or(""), std::nullopt)) {
     request.shape = {read->second.rows.length, read->second.columns.length};
   }
-  std::vector<std::string> others = {options.dark, options.flat, options.absorption};
-  others.insert(others.end(), options.masks.begin(), options.masks.end());
-  request.others = options.background.locations;
-  for (const std::string& name : others) request.others.push_back(formats::Location::Parse(name));
-  // A stack of darks or a background is opened as a scan too.
-  std::erase_if(request.others, [&request](const formats::Location& other) {
-    return other.file.empty() || request.locations == std::vector{other};
-  });
-  return formats::ScanReader::Open(request);
+  AddCorrectionFiles(options, request.others);
+  return formats::OpenScanFor(request, {.beside = options.background.locations});
+}
+
+absl::StatusOr<formats::ScanRequest> BackgroundRequest(const Options& options) {
+  formats::ScanRequest request = options.background;
+  AddCorrectionFiles(options, request.others);
+  const auto found =
+      formats::FindScanFiles(request, {.background = true, .beside = options.scan.locations});
+  if (absl::IsFailedPrecondition(found.status())) return Annotate(found.status(), "background");
+  if (!found.ok()) return request;  // Opening it will say why.
+  for (const std::string& file : found->beside) request.others.push_back({file});
+  return request;
 }
 
 absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries registered) {
-  POWDERD_ASSIGN_OR_RETURN(Inputs inputs, Inspect(options, registered));
-  POWDERD_RETURN_IF_ERROR(Judge(registered, inputs));
-  inputs.remarks = Remarks(*scan_, *pixels_, own_flat_, inputs);
-  POWDERD_RETURN_IF_ERROR(Arrange(options, inputs));
-  return inputs;
+  absl::StatusOr<Inputs> inputs = Inspect(options, registered);
+  absl::Status status = inputs.ok() ? Judge(registered, *inputs) : inputs.status();
+  if (status.ok()) {
+    inputs->remarks = Remarks(*scan_, *pixels_, own_flat_, *inputs);
+    status = Arrange(options, *inputs);
+  }
+  if (status.ok() || scan_ == nullptr) return inputs;
+  return formats::WithRemarks(status, scan_->remarks());
 }
 
 absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {

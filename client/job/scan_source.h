@@ -72,4 +72,7 @@ class ScanSource final : public FrameSource {
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(
     const Options& options, std::span<const client::Geometry> registered);
 
+// The options' background, without the corrections and the sample's series that lie in its folder.
+absl::StatusOr<formats::ScanRequest> BackgroundRequest(const Options& options);
+
 }  // namespace powderd::job

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "client/formats/scan/image_series.h"
 #include "client/job/connection.h"
 #include "client/job/integrate.h"
 #include "client/job/scan_source.h"
@@ -21,13 +21,10 @@
 namespace powderd::cli {
 namespace {
 
-// "dark_0.tif" of "dark_017.tif".
-std::string Unnumbered(std::string name) {
-  std::ranges::replace_if(name, absl::ascii_isdigit, '0');
-  const auto repeats =
-      std::ranges::unique(name, [](char a, char b) { return a == '0' && b == '0'; });
-  name.erase(repeats.begin(), repeats.end());
-  return name;
+// "run_*_dark_*.tif" for "run_2/dark_17.tif".
+std::string SeriesWithFolder(std::string path) {
+  std::ranges::replace(path, '/', '_');
+  return formats::SeriesOf(path);
 }
 
 // The shell expands `--dark dark_*.tif`, and all files but the first would join the scan. If they
@@ -50,7 +47,7 @@ void RefuseExpandedPatterns(const CLI::App& parser) {
     const std::string& value = order[i]->results().at(place);
     size_t alike = 0;
     while (i + alike + 1 < order.size() && order[i + alike + 1] == scan &&
-           Unnumbered(words.at(seen[scan] + alike)) == Unnumbered(value)) {
+           SeriesWithFolder(words.at(seen[scan] + alike)) == SeriesWithFolder(value)) {
       ++alike;
     }
     if (alike == 0 || alike == words.size()) continue;
@@ -102,10 +99,10 @@ Command AddIntegrateCommand(CLI::App& app) {
   parser.get_option("--output")->required();
   parser.callback([&parser] { RefuseExpandedPatterns(parser); });
   parser.footer(
-      "Scans, masks, darks, flats and absorption factors are HDF5, TIFF, CBF, EDF,\n"
-      "NumPy or Fit2D. All but HDF5 may be .gz or .bz2. Name a dataset as\n"
-      "FILE::DATASET, or by a URL of silx's. A dark or a flat may be a stack, a folder\n"
-      "or a quoted pattern.\n"
+      "Scans, masks, darks, flats and absorption factors are HDF5, TIFF, CBF, EDF or\n"
+      "NumPy, and a mask may be Fit2D's. All but HDF5 may be .gz or .bz2. Name a\n"
+      "dataset as FILE::DATASET, or by a URL of silx's. A dark or a flat may be a\n"
+      "stack, a folder or a quoted pattern.\n"
       "Exit codes: 0 all good, 1 failure, 2 usage, 3 some frames failed or are missing.");
   return {&parser, [options] { return Integrate(*options); }};
 }

@@ -4,27 +4,24 @@
 #include <initializer_list>
 #include <limits>
 #include <span>
+#include <string>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/charconv.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "client/formats/image/image_header.h"
+#include "client/formats/units.h"
 
 namespace powderd::formats {
 namespace {
 
 using Header = std::vector<HeaderEntry>;
-using Unit = std::pair<const char*, double>;
+using Key = std::pair<const char*, double>;
 
-constexpr Unit kLengths[] = {{"m", 1},     {"cm", 1e-2}, {"mm", 1e-3},       {"um", 1e-6},
-                             {"nm", 1e-9}, {"A", 1e-10}, {"angstrom", 1e-10}};
-constexpr Unit kTimes[] = {{"s", 1}, {"sec", 1}, {"seconds", 1}, {"ms", 1e-3}, {"us", 1e-6}};
-constexpr Unit kAngles[] = {{"deg", 1}};
-constexpr Unit kCounts[] = {{"counts", 1}};
+constexpr Unit kCounts[] = {{"count", 1}};
 
 // A bare number is multiplied by `bare`, unless that is 0.
 std::optional<double> Quantity(absl::string_view text, std::span<const Unit> units, double bare) {
@@ -35,14 +32,12 @@ std::optional<double> Quantity(absl::string_view text, std::span<const Unit> uni
   if (error != std::errc() || !std::isfinite(number)) return std::nullopt;
   const absl::string_view rest = absl::StripAsciiWhitespace(text.substr(end - &text.front()));
   if (rest.empty() && bare != 0) return number * bare;
-  for (const auto& [name, factor] : units) {
-    if (absl::EqualsIgnoreCase(rest, name)) return number * factor;
-  }
-  return std::nullopt;
+  const std::optional<double> factor = FactorOf(std::string(rest), units);
+  return factor ? std::optional(number * *factor) : std::nullopt;
 }
 
 // Of the first of `names` that has one. Each comes with the factor of a bare number.
-std::optional<double> Find(const Header& header, std::initializer_list<Unit> names,
+std::optional<double> Find(const Header& header, std::initializer_list<Key> names,
                            std::span<const Unit> units = {}) {
   for (const auto& [name, bare] : names) {
     if (const auto value = Quantity(FindEntry(header, name), units, bare)) return value;
@@ -89,20 +84,20 @@ Setup FindSetup(const Header& header) {
                                   {{"Wavelength", 1},
                                    {"source_wavelength", 0},
                                    {"_diffrn_radiation_wavelength.wavelength", 1e-10}},
-                                  kLengths)),
+                                  kLengthUnits)),
       .distance = Positive(
           Find(header, {{"Detector_distance", 0}, {"SampleDistance", 1}, {"xtal_to_detector", 0}},
-               kLengths)),
-      .angle = Find(header, {{"Detector_2theta", 1}, {"start_twotheta", 0}}, kAngles),
-      .pixel1 = Positive(Find(header, {{"PSize_2", 1}, {"pixelsize_y", 0}}, kLengths)),
-      .pixel2 = Positive(Find(header, {{"PSize_1", 1}, {"pixelsize_x", 0}}, kLengths))};
+               kLengthUnits)),
+      .angle = Find(header, {{"Detector_2theta", 1}, {"start_twotheta", 0}}, kAngleUnits),
+      .pixel1 = Positive(Find(header, {{"PSize_2", 1}, {"pixelsize_y", 0}}, kLengthUnits)),
+      .pixel2 = Positive(Find(header, {{"PSize_1", 1}, {"pixelsize_x", 0}}, kLengthUnits))};
   // A bare number that is not in metres could be in angstroms or nanometres.
   if (setup.wavelength > kLongestWavelength) setup.wavelength.reset();
   const std::pair<absl::string_view, absl::string_view> sides =
       absl::StrSplit(FindEntry(header, "Pixel_size"), " x ");
   if (!sides.second.empty()) {
-    setup.pixel2 = Positive(Quantity(sides.first, kLengths, 0));
-    setup.pixel1 = Positive(Quantity(sides.second, kLengths, 0));
+    setup.pixel2 = Positive(Quantity(sides.first, kLengthUnits, 0));
+    setup.pixel1 = Positive(Quantity(sides.second, kLengthUnits, 0));
   }
   return setup;
 }
@@ -128,7 +123,7 @@ std::optional<double> FindExposure(const Header& header) {
                         {"count_time", 1},
                         {"AcquireTime", 1},
                         {"_diffrn_scan_frame.integration_time", 1}},
-                       kTimes));
+                       kTimeUnits));
 }
 
 }  // namespace powderd::formats

@@ -20,6 +20,12 @@ namespace {
 using std::string_view_literals::operator""sv;  // NOLINT(misc-unused-using-decls)
 using Parser = ParsedPage (*)(ByteSource&, uint64_t, const ImageLimit&);
 
+ParsedPage RefuseSmv(ByteSource& /*source*/, uint64_t /*place*/, const ImageLimit& /*limit*/) {
+  return absl::InvalidArgumentError(
+      "it is an ADSC or d*TREK (SMV) image, which is not supported; convert it, as with "
+      "`fabio-convert -F edf`");
+}
+
 // Null for an unknown format.
 Parser ParserFor(const std::string& head) {
   if (head.starts_with("\x93NUMPY")) return ParseNpy;
@@ -29,7 +35,9 @@ Parser ParserFor(const std::string& head) {
   }
   if (absl::StartsWithIgnoreCase(head, "###CBF")) return ParseCbf;
   const absl::string_view text = absl::StripLeadingAsciiWhitespace(head);
-  return absl::StartsWith(text, "{") && absl::StrContains(text, '=') ? ParseEdf : nullptr;
+  if (!absl::StartsWith(text, "{") || !absl::StrContains(text, '=')) return nullptr;
+  const absl::string_view keys = absl::StripLeadingAsciiWhitespace(text.substr(1));
+  return absl::StartsWith(keys, "HEADER_BYTES") ? RefuseSmv : ParseEdf;
 }
 
 template <typename T>

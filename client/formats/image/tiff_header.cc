@@ -1,8 +1,6 @@
 #include "client/formats/image/tiff_header.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -10,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/formats/digits.h"
 #include "client/formats/image/image_header.h"
 #include "client/formats/number_type.h"
 
@@ -19,12 +18,6 @@ namespace {
 constexpr uint32_t kFirstPrivateTag = 32768;
 constexpr uint32_t kFirstAttributeTag = 65010;  // From here on, areaDetector writes "Name:value".
 constexpr uint32_t kMostNumbers = 8;
-
-template <typename T>
-std::string Digits(T value) {
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr};
-}
 
 template <typename T>
 std::string Numbers(const void* stored, uint32_t count) {

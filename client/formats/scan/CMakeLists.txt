@@ -1,6 +1,7 @@
 target_sources(
   powderd_formats
   PRIVATE correction_choice.cc
+          file_choice.cc
           file_fields.cc
           file_sequence.cc
           frame_blocks.cc

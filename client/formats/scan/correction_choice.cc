@@ -21,12 +21,6 @@ bool Mentions(const std::string& path, std::initializer_list<const char*> words)
                              [&](const char* word) { return absl::StrContains(lower, word); });
 }
 
-bool IsNamedFor(Correction kind, const std::string& path) {
-  return IsAuxiliary(path) && !Mentions(LastName(path), {"mask", "err", "sigma", "std", "varia"}) &&
-         (kind == Correction::kDark ? Mentions(path, {"dark", "pedestal"})
-                                    : Mentions(path, {"flat", "white", "bright"}));
-}
-
 bool IsOneImage(const Dimensions& dimensions) {
   return dimensions.size() == 2 || (dimensions.size() == 3 && dimensions[0] == 1);
 }
@@ -65,6 +59,12 @@ absl::StatusOr<Found> Find(const Location& location, Correction kind,
 }
 
 }  // namespace
+
+bool IsNamedFor(Correction kind, const std::string& path) {
+  return IsAuxiliary(path) && !Mentions(LastName(path), {"mask", "err", "sigma", "std", "varia"}) &&
+         (kind == Correction::kDark ? Mentions(path, {"dark", "pedestal"})
+                                    : Mentions(path, {"flat", "white", "bright"}));
+}
 
 absl::StatusOr<CorrectionDataset> FindCorrection(const Location& location, Correction kind,
                                                  std::optional<client::Shape> shape) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "client/formats/location.h"
@@ -14,6 +15,9 @@ namespace powderd::formats {
 enum class Correction : uint8_t { kFlat = 1, kDark = 2 };
 
 inline const char* NameOf(Correction kind) { return kind == Correction::kDark ? "dark" : "flat"; }
+
+// Of a dataset's path, or of a file's name without its ending.
+bool IsNamedFor(Correction kind, const std::string& path);
 
 struct CorrectionDataset {
   Location location{};

@@ -65,7 +65,7 @@ class OpenFile {
 
 class ImageScan final : public ScanReader, public ImageFiles {
  public:
-  ImageScan(Location location, ScanFiles files, ImageSurvey survey, ImageFields fields,
+  ImageScan(Location location, FoundFiles files, ImageSurvey survey, ImageFields fields,
             FrameSelection selection)
       : locations_{std::move(location)},
         files_(std::move(files)),
@@ -116,7 +116,7 @@ class ImageScan final : public ScanReader, public ImageFiles {
                        size_t offset) const;
 
   const std::vector<Location> locations_;
-  const ScanFiles files_;
+  const FoundFiles files_;
   const ImageSurvey survey_;
   const ImageFields fields_;
   const FrameSelection selection_;
@@ -312,7 +312,7 @@ StoredFrame Failed(uint64_t number, const absl::Status& status) {
 }
 
 absl::StatusOr<std::unique_ptr<ScanReader>> OpenImageScan(const ScanRequest& request,
-                                                          ScanFiles files) {
+                                                          FoundFiles files) {
   const Location location{request.locations.size() == 1 ? request.locations[0].file
                                                         : files.images.front()};
   if (!request.channel.empty()) {

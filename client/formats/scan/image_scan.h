@@ -16,6 +16,6 @@ client::PixelType PixelTypeOf(NumberType type);
 StoredFrame Failed(uint64_t number, const absl::Status& status);
 
 absl::StatusOr<std::unique_ptr<ScanReader>> OpenImageScan(const ScanRequest& request,
-                                                          ScanFiles files);
+                                                          FoundFiles files);
 
 }  // namespace powderd::formats

@@ -27,19 +27,6 @@ using Names = std::vector<std::string>;
 constexpr size_t kMostNamed = 5;
 constexpr char kDigits[] = "0123456789";
 
-// "run_*_*.tif" for "a/run_2_17.tif.gz".
-std::string SeriesOf(const std::string& path) {
-  std::string series;
-  for (const char c : LastName(Unpacked(path))) {
-    if (!absl::ascii_isdigit(c)) {
-      series += c;
-    } else if (!series.ends_with('*')) {
-      series += '*';
-    }
-  }
-  return series;
-}
-
 // By how much one number rises from name to name, if all else in them is the same.
 std::optional<uint64_t> StepBetween(const std::string& earlier, const std::string& later) {
   const std::string a = Unpacked(earlier);
@@ -83,6 +70,18 @@ std::string Unpacked(const std::string& path) {
   return packed ? path.substr(0, path.rfind('.')) : path;
 }
 
+std::string SeriesOf(const std::string& path) {
+  std::string series;
+  for (const char c : LastName(Unpacked(path))) {
+    if (!absl::ascii_isdigit(c)) {
+      series += c;
+    } else if (!series.ends_with('*')) {
+      series += '*';
+    }
+  }
+  return series;
+}
+
 void RemarkOn(const Names& files, const std::string& text, Names& remarks) {
   if (files.empty()) return;
   const size_t named = std::min(files.size(), kMostNamed);
@@ -117,35 +116,38 @@ absl::Status DropRepeats(Names& files, Names& remarks) {
   return absl::OkStatus();
 }
 
-void NoteSeries(const std::string& folder, const Names& files, Names& remarks) {
+Names ListSeries(const Names& files) {
   std::map<std::string, uint64_t> counts;
   for (const std::string& file : files) ++counts[SeriesOf(file)];
-  if (counts.size() < 2) return;
   Names series;
   for (const auto& [name, count] : counts) series.push_back(absl::StrCat(name, " (", count, ")"));
-  RemarkOn(series,
-           absl::StrCat("warning: ", folder, " holds several series, which are all taken, in the ",
-                        "order of their names; a pattern takes one"),
-           remarks);
+  return series;
 }
 
-void WarnOfOrder(const Names& files, Names& remarks) {
-  Names again;
+Names AfterGaps(const Names& files) {
   uint64_t least = UINT64_MAX;
   uint64_t stride = 0;
   for (size_t i = 1; i < files.size(); ++i) {
-    if (Unpacked(files[i - 1]) == Unpacked(files[i])) again.push_back(files[i]);
     const std::optional<uint64_t> step = StepBetween(files[i - 1], files[i]);
     least = std::min(least, step.value_or(least));
     stride = std::gcd(stride, step.value_or(0));
   }
-  RemarkOn(again, "warning: named again, and so counted again", remarks);
   // Numbers with no steady stride are times, temperatures or the user's choice.
   Names gaps;
   for (size_t i = 1; i < files.size() && stride == least; ++i) {
     if (StepBetween(files[i - 1], files[i]) > stride) gaps.push_back(files[i]);
   }
-  RemarkOn(gaps, "warning: the numbering has a gap, which gets no row, before", remarks);
+  return gaps;
+}
+
+void WarnOfOrder(const Names& files, Names& remarks) {
+  Names again;
+  for (size_t i = 1; i < files.size(); ++i) {
+    if (Unpacked(files[i - 1]) == Unpacked(files[i])) again.push_back(files[i]);
+  }
+  RemarkOn(again, "warning: named again, and so counted again", remarks);
+  RemarkOn(AfterGaps(files), "warning: the numbering has a gap, which gets no row, before",
+           remarks);
 }
 
 }  // namespace powderd::formats

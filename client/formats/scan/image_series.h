@@ -11,6 +11,12 @@ namespace powderd::formats {
 // Without ".gz" or ".bz2".
 std::string Unpacked(const std::string& path);
 
+// "run_*_*.tif" for "a/run_2_17.tif.gz".
+std::string SeriesOf(const std::string& path);
+
+// Those that follow a gap in the numbering.
+std::vector<std::string> AfterGaps(const std::vector<std::string>& files);
+
 // Adds `text` and the first few of `files`, if there are any.
 void RemarkOn(const std::vector<std::string>& files, const std::string& text,
               std::vector<std::string>& remarks);
@@ -19,9 +25,8 @@ void RemarkOn(const std::vector<std::string>& files, const std::string& text,
 // formats, of which either could be the processed one.
 absl::Status DropRepeats(std::vector<std::string>& files, std::vector<std::string>& remarks);
 
-// Says so if names differ in more than their numbers.
-void NoteSeries(const std::string& folder, const std::vector<std::string>& files,
-                std::vector<std::string>& remarks);
+// Each series among them, with its number of files.
+std::vector<std::string> ListSeries(const std::vector<std::string>& files);
 
 // Of gaps in the numbering, and of an image that is there twice.
 void WarnOfOrder(const std::vector<std::string>& files, std::vector<std::string>& remarks);

@@ -3,47 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <span>
-#include <string_view>
-#include <utility>
 
-#include "absl/strings/ascii.h"
 #include "client/formats/hdf5/dataspace.h"
 #include "client/formats/hdf5/small_values.h"
+#include "client/formats/units.h"
 
 namespace powderd::formats {
 namespace {
 
-using Unit = std::pair<std::string_view, double>;
-
-// The two capital angstroms are different characters.
-constexpr Unit kLengths[] = {{"m", 1},
-                             {"meter", 1},
-                             {"metre", 1},
-                             {"cm", 1e-2},
-                             {"mm", 1e-3},
-                             {"millimeter", 1e-3},
-                             {"millimetre", 1e-3},
-                             {"um", 1e-6},
-                             {"\u00b5m", 1e-6},
-                             {"\u03bcm", 1e-6},
-                             {"micron", 1e-6},
-                             {"micrometer", 1e-6},
-                             {"micrometre", 1e-6},
-                             {"nm", 1e-9},
-                             {"nanometer", 1e-9},
-                             {"nanometre", 1e-9},
-                             {"a", 1e-10},
-                             {"ang", 1e-10},
-                             {"angstrom", 1e-10},
-                             {"angstroem", 1e-10},
-                             {"\u00c5", 1e-10},
-                             {"\u212b", 1e-10},
-                             {"pm", 1e-12}};
-constexpr Unit kEnergies[] = {{"ev", 1}, {"kev", 1e3}};
-constexpr Unit kAngles[] = {
-    {"deg", 1}, {"degree", 1}, {"rad", 180 / std::numbers::pi}, {"radian", 180 / std::numbers::pi}};
 constexpr double kElectronVoltMetres = 1.2398419843320026e-6;  // hc.
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
@@ -53,14 +21,12 @@ Readings Read(const Object& group, const std::string& name, FileSet* files,
   if (!group.Has(name)) return {};
   const absl::StatusOr<Object> field = Follow(group, name, files);
   if (!field.ok() || !field->is_dataset()) return {};
-  const std::string unit = absl::AsciiStrToLower(ReadText(*field, "@units", files));
-  const auto known = std::ranges::find_if(units, [&unit](const Unit& candidate) {
-    return unit == candidate.first || unit == std::string(candidate.first) + "s";
-  });
-  if (!unit.empty() && known == units.end()) return {};
+  const std::string unit = ReadText(*field, "@units", files);
+  const std::optional<double> factor = FactorOf(unit, units);
+  if (!unit.empty() && !factor) return {};
   Readings readings{{group.location.file, group.location.dataset + "/" + name},
                     ReadNumbers(group, name, files, kMaxReadings)};
-  for (double& value : readings.values) value *= unit.empty() ? usual(value) : known->second;
+  for (double& value : readings.values) value *= factor ? *factor : usual(value);
   return readings;
 }
 
@@ -85,9 +51,9 @@ Readings OnlyPositive(Readings readings) {
 }  // namespace
 
 Readings ReadWavelengths(const Object& group, const std::string& prefix, FileSet* files) {
-  Readings wavelengths = OnlyPositive(Read(group, prefix + "wavelength", files, kLengths,
+  Readings wavelengths = OnlyPositive(Read(group, prefix + "wavelength", files, kLengthUnits,
                                            [](double value) { return value < 1e-6 ? 1 : 1e-10; }));
-  Readings energies = OnlyPositive(Read(group, prefix + "energy", files, kEnergies,
+  Readings energies = OnlyPositive(Read(group, prefix + "energy", files, kEnergyUnits,
                                         [](double value) { return value < 500 ? 1e3 : 1; }));
   // A scan of the energy may record the wavelength only once, at its start.
   if (wavelengths.values.size() >= energies.values.size()) return wavelengths;
@@ -96,19 +62,19 @@ Readings ReadWavelengths(const Object& group, const std::string& prefix, FileSet
 }
 
 Readings ReadLengths(const Object& group, const std::string& name, FileSet* files) {
-  return OnlyPositive(ReadList(group, name, files, kLengths));
+  return OnlyPositive(ReadList(group, name, files, kLengthUnits));
 }
 
 Readings ReadAngles(const Object& group, const std::string& name, FileSet* files) {
-  return ReadList(group, name, files, kAngles);
+  return ReadList(group, name, files, kAngleUnits);
 }
 
 Readings ReadPositions(const Object& group, const std::string& name, FileSet* files) {
-  return ReadList(group, name, files, kLengths);
+  return ReadList(group, name, files, kLengthUnits);
 }
 
 std::optional<double> ReadPixelSize(const Object& group, const std::string& name, FileSet* files) {
-  const Readings sizes = OnlyPositive(Read(group, name, files, kLengths, [](double value) {
+  const Readings sizes = OnlyPositive(Read(group, name, files, kLengthUnits, [](double value) {
     return value < 2e-3 ? 1 : value < 2 ? 1e-3 : 1e-6;
   }));
   if (sizes.values.size() != 1) return std::nullopt;

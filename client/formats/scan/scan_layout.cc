@@ -57,7 +57,7 @@ absl::StatusOr<Channels> ChooseChannel(const Array& array, const std::string& wa
     return Refuse(array, absl::StrCat(wanted.empty() ? "with several channels" : "with no channel ",
                                       wanted, "; give --channel ", absl::StrJoin(names, ", "),
                                       names.empty() ? "" : ", ", "a number from 0 to ",
-                                      channels.count - 1, ", or all"));
+                                      channels.count - 1, ", or all, as for the points of a mesh"));
   }
   return channels;
 }

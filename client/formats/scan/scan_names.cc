@@ -7,7 +7,6 @@
 #include <filesystem>
 #include <iterator>
 #include <memory>
-#include <optional>
 #include <set>
 #include <span>
 #include <string_view>
@@ -15,14 +14,15 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/hdf5/file_driver.h"
 #include "client/formats/hdf5/small_values.h"
 #include "client/formats/image/image_file.h"
+#include "client/formats/printable.h"
+#include "client/formats/result/output_format.h"
+#include "client/formats/scan/file_choice.h"
 #include "client/formats/scan/image_series.h"
-#include "client/formats/scan/scan_choice.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -31,19 +31,14 @@ namespace {
 namespace fs = std::filesystem;
 
 using Names = std::vector<std::string>;
-using Identities = std::set<std::pair<dev_t, ino_t>>;
 
 // Endings say what a damaged file was meant to be, and spare a look into each of many files.
 constexpr char kImageEndings[] = ".cbf .edf .mccd .npy .tif .tiff";
 constexpr char kHdf5Endings[] = ".cxi .h5 .hdf .hdf5 .nx .nxs";
 constexpr char kOtherEndings[] =
-    ".bak .chi .csv .dat .fxye .json .log .mask .metadata .msk .part .partial .pdi .poni .tmp .txt "
-    ".xy .xye";
+    ".bak .json .log .mask .metadata .msk .part .partial .pdi .poni .tmp .txt";
 
 enum class Kind : uint8_t { kImage, kHdf5, kOther };
-
-// Of the files that one name stands for, only those with the first of these are frames.
-enum class Role : uint8_t { kFrame, kNamedAsCorrection, kNamedAsMask, kGivenAsOther };
 
 bool IsAmong(absl::string_view word, const char* words) {
   const auto all = absl::StrSplit(words, ' ');
@@ -52,6 +47,10 @@ bool IsAmong(absl::string_view word, const char* words) {
 
 std::string Ending(const std::string& path) {
   return absl::AsciiStrToLower(fs::path(Unpacked(path)).extension().string());
+}
+
+bool EndsAsNoFrame(const std::string& path) {
+  return IsAmong(Ending(path), kOtherEndings) || FindTextFormat(Unpacked(path)) != nullptr;
 }
 
 bool Exists(const std::string& path) {
@@ -94,7 +93,7 @@ bool IsResult(const std::string& path) {
 Kind KindOfFound(const std::string& path) {
   const std::string ending = Ending(path);
   if (IsAmong(ending, kImageEndings)) return Kind::kImage;
-  if (IsAmong(ending, kOtherEndings) || path.ends_with('~')) return Kind::kOther;
+  if (EndsAsNoFrame(path) || path.ends_with('~')) return Kind::kOther;
   Kind kind = KindByContent(path);
   if (kind == Kind::kOther && IsAmong(ending, kHdf5Endings)) kind = Kind::kHdf5;
   return kind == Kind::kHdf5 && IsResult(path) ? Kind::kOther : kind;
@@ -134,31 +133,27 @@ absl::StatusOr<Names> Expand(const std::string& name) {
   return files;
 }
 
-std::optional<Identities::value_type> Identity(const std::string& path) {
-  struct stat info = {};
-  if (stat(path.c_str(), &info) != 0) return std::nullopt;
-  return std::pair(info.st_dev, info.st_ino);
-}
-
-Identities IdentitiesOf(const std::vector<Location>& others) {
-  Identities identities;
-  for (const auto& [name, dataset] : others) {
+FileIdentities IdentitiesOf(const std::vector<Location>& locations) {
+  FileIdentities identities;
+  for (const auto& [name, dataset] : locations) {
     // A dataset may lie in a file of frames.
     if (!dataset.empty()) continue;
     const bool many = IsFolder(name) || IsPattern(name);
     for (const std::string& file : many ? Expand(name).value_or(Names()) : Names{name}) {
-      if (const auto identity = Identity(file)) identities.insert(*identity);
+      identities.Add(file);
     }
   }
   return identities;
 }
 
-Role RoleByName(const std::string& path) {
-  const std::string name = fs::path(Unpacked(path)).stem();
-  const std::string lower = absl::AsciiStrToLower(name);
-  const auto has = [&lower](const char* word) { return absl::StrContains(lower, word); };
-  if (!(has("mask") || has("dark") || has("flat")) || !IsAuxiliary(name)) return Role::kFrame;
-  return has("mask") ? Role::kNamedAsMask : Role::kNamedAsCorrection;
+// Of a file in a list. If that has images, its endings are trusted.
+Kind KindOfListed(const std::string& file, bool among_images) {
+  const bool ends_as_image = IsAmong(Ending(file), kImageEndings) && Exists(file);
+  if (among_images && ends_as_image) return Kind::kImage;
+  if (among_images && EndsAsNoFrame(file)) return Kind::kOther;
+  const Kind kind = KindByContent(file);
+  if (among_images && kind == Kind::kHdf5 && IsResult(file)) return Kind::kOther;
+  return kind == Kind::kOther && ends_as_image ? Kind::kImage : kind;
 }
 
 // A master has the frames of its data files.
@@ -177,7 +172,9 @@ void DropDataFiles(Names& files) {
 
 class Finder {
  public:
-  explicit Finder(const ScanRequest& request) : others_(IdentitiesOf(request.others)) {}
+  Finder(const ScanRequest& request, const ScanPurpose& purpose, FoundFiles& found)
+      : choice_(purpose, IdentitiesOf(request.others), IdentitiesOf(purpose.beside), found),
+        found_(found) {}
 
   absl::Status AddFound(const Location& location) {
     POWDERD_ASSIGN_OR_RETURN(Names files, Expand(location.file));
@@ -194,55 +191,55 @@ class Finder {
           location.dataset.empty() ? "TIFF, CBF or EDF image and no " : "", "HDF5 scan"));
     }
     DropDataFiles(files);
-    KeepFrames(files);
-    for (const std::string& file : files) {
-      if (hdf5.contains(file)) found_.hdf5.push_back({file, location.dataset});
-    }
-    std::erase_if(files, [&hdf5](const std::string& file) { return hdf5.contains(file); });
+    const bool folder = IsFolder(location.file);
+    POWDERD_RETURN_IF_ERROR(choice_.AmongFound(location.file, folder, files));
+    Names scans;
+    std::erase_if(files, [&](const std::string& file) {
+      if (hdf5.contains(file)) scans.push_back(file);
+      return hdf5.contains(file);
+    });
+    for (const std::string& file : scans) found_.hdf5.push_back({file, location.dataset});
     POWDERD_RETURN_IF_ERROR(DropRepeats(files, found_.remarks));
-    if (IsFolder(location.file)) NoteSeries(location.file, files, found_.remarks);
+    if (folder) {
+      const bool images = !files.empty();
+      POWDERD_RETURN_IF_ERROR(choice_.CheckSeries(location.file, images ? files : scans, images));
+    }
     AddImages(std::move(files));
     return absl::OkStatus();
   }
 
   // A shell may have made the list of a pattern, so it too can hold sidecars and masks.
-  absl::Status AddListed(const std::vector<const Location*>& listed) {
-    Names images;
+  absl::Status AddListed(const std::vector<Location>& listed) {
+    const bool among_images =
+        listed.size() > 1 && std::ranges::any_of(listed, [](const Location& location) {
+          return IsAmong(Ending(location.file), kImageEndings) && Exists(location.file);
+        });
+    Names files;
+    std::set<std::string> hdf5;
     std::vector<Location> unknown;
-    const auto ends_as_image = [](const Location* location) {
-      return IsAmong(Ending(location->file), kImageEndings) && Exists(location->file);
-    };
-    const bool of_images = std::ranges::any_of(listed, ends_as_image);
-    for (const Location* location : listed) {
-      const std::string& file = location->file;
-      const bool plainly_image = ends_as_image(location);
-      Kind kind = plainly_image && listed.size() > 1 ? Kind::kImage : KindByContent(file);
-      if (kind == Kind::kOther && plainly_image) kind = Kind::kImage;
-      if (of_images && IsAmong(Ending(file), kOtherEndings)) kind = Kind::kOther;
-      if (kind == Kind::kImage && !location->dataset.empty()) {
+    for (const auto& [file, dataset] : listed) {
+      const Kind kind = KindOfListed(file, among_images);
+      if (kind == Kind::kImage && !dataset.empty()) {
         return absl::InvalidArgumentError(
-            absl::StrCat(file, " is not HDF5, so it has no dataset ", location->dataset));
+            absl::StrCat(file, " is not HDF5, so it has no dataset ", dataset));
       }
-      if (kind == Kind::kImage) images.push_back(file);
-      if (kind == Kind::kHdf5) found_.hdf5.push_back(*location);
-      if (kind == Kind::kOther) unknown.push_back(*location);
+      if (kind == Kind::kHdf5) hdf5.insert(file);
+      if (kind == Kind::kOther) unknown.push_back({file, dataset});
+      if (kind != Kind::kOther) files.push_back(file);
     }
-    if (images.empty() && found_.images.empty()) {
-      std::ranges::move(unknown, std::back_inserter(found_.hdf5));
-      return absl::OkStatus();
-    }
-    Names passed;
-    for (const Location& location : unknown) {
-      POWDERD_RETURN_IF_ERROR(ReadFile(location.file, 0).status());
-      (IsAmong(Ending(location.file), kOtherEndings) ? passed : images).push_back(location.file);
-    }
-    RemarkOn(passed, "note: passed over, being no image", found_.remarks);
-    KeepFrames(images);
-    AddImages(std::move(images));
-    return absl::OkStatus();
+    choice_.AmongListed(files, hdf5);
+    std::set<std::string> scans;
+    std::erase_if(files, [&](const std::string& file) {
+      if (hdf5.contains(file)) scans.insert(file);
+      return hdf5.contains(file);
+    });
+    std::ranges::copy_if(listed, std::back_inserter(found_.hdf5),
+                         [&scans](const Location& each) { return scans.contains(each.file); });
+    AddImages(std::move(files));
+    return AddUnknown(unknown);
   }
 
-  absl::StatusOr<ScanFiles> Finish() && {
+  absl::Status Finish() {
     if (!found_.images.empty() && !found_.hdf5.empty()) {
       return absl::InvalidArgumentError(
           absl::StrCat(found_.images.front(), " is an image and ", found_.hdf5.front().file,
@@ -253,7 +250,7 @@ class Finder {
       std::ranges::sort(found_.images, NaturallyBefore);
     }
     WarnOfOrder(found_.images, found_.remarks);
-    return std::move(found_);
+    return absl::OkStatus();
   }
 
  private:
@@ -262,55 +259,57 @@ class Finder {
     std::ranges::move(files, std::back_inserter(found_.images));
   }
 
-  // A folder of nothing but darks is a scan of darks.
-  void KeepFrames(Names& files) {
-    if (files.empty()) return;
-    std::vector<Role> roles;
-    size_t given_frames = 0;
-    for (const std::string& file : files) {
-      const Role role = RoleByName(file);
-      const auto identity = others_.empty() ? std::nullopt : Identity(file);
-      const bool is_given = identity && others_.contains(*identity);
-      given_frames += is_given && role == Role::kFrame ? 1 : 0;
-      roles.push_back(is_given ? Role::kGivenAsOther : role);
+  // One that is named as the images are is a damaged one.
+  absl::Status AddUnknown(const std::vector<Location>& unknown) {
+    if (unknown.empty() || found_.images.empty()) {
+      found_.hdf5.insert(found_.hdf5.end(), unknown.begin(), unknown.end());
+      return absl::OkStatus();
     }
-    // The whole series is given, as when some of its frames are the background.
-    if (given_frames > 1 && std::ranges::min(roles) != Role::kFrame) {
-      std::ranges::transform(files, roles.begin(), RoleByName);
+    std::set<std::string> series;
+    for (const std::string& image : found_.images) series.insert(SeriesOf(image));
+    Names passed;
+    for (const Location& location : unknown) {
+      POWDERD_RETURN_IF_ERROR(ReadFile(location.file, 0).status());
+      (series.contains(SeriesOf(location.file)) ? found_.images : passed).push_back(location.file);
     }
-    const Role best = std::ranges::min(roles);
-    Names given;
-    Names named;
-    for (size_t i = 0; i < files.size(); ++i) {
-      if (roles[i] == best) continue;
-      (roles[i] == Role::kGivenAsOther ? given : named).push_back(std::exchange(files[i], ""));
-    }
-    std::erase(files, "");
-    RemarkOn(given, "note: passed over, being given as another input", found_.remarks);
-    RemarkOn(named,
-             "warning: passed over, being named like a mask, dark or flat (a pattern that matches "
-             "only such files takes them)",
-             found_.remarks);
+    RemarkOn(passed, "note: passed over, being no image", found_.remarks);
+    return absl::OkStatus();
   }
 
-  const Identities others_;
-  ScanFiles found_;
+  FileChoice choice_;
+  FoundFiles& found_;
 };
 
 }  // namespace
 
-absl::StatusOr<ScanFiles> FindScanFiles(const ScanRequest& request) {
-  Finder finder(request);
-  std::vector<const Location*> listed;
+absl::StatusOr<FoundFiles> FindScanFiles(const ScanRequest& request, const ScanPurpose& purpose) {
+  FoundFiles found;
+  Finder finder(request, purpose, found);
+  absl::Status status;
+  std::vector<Location> listed;
   for (const Location& location : request.locations) {
-    if (IsFolder(location.file) || IsPattern(location.file)) {
-      POWDERD_RETURN_IF_ERROR(finder.AddFound(location));
-    } else {
-      listed.push_back(&location);
+    if (!IsFolder(location.file) && !IsPattern(location.file)) {
+      listed.push_back(location);
+    } else if (status.ok()) {
+      status = finder.AddFound(location);
     }
   }
-  POWDERD_RETURN_IF_ERROR(finder.AddListed(listed));
-  return std::move(finder).Finish();
+  if (status.ok()) status = finder.AddListed(listed);
+  if (status.ok()) status = finder.Finish();
+  if (!status.ok()) return WithRemarks(status, found.remarks);
+  return found;
+}
+
+bool IsTelling(const std::string& remark) {
+  return remark.starts_with("warning: ") || remark.starts_with("note: passed over");
+}
+
+absl::Status WithRemarks(const absl::Status& error, const Names& remarks) {
+  Names lines = absl::StrSplit(LinesOf(error), '\n', absl::SkipEmpty());
+  for (const std::string& remark : remarks) {
+    if (IsTelling(remark) && std::ranges::count(lines, remark) == 0) lines.push_back(remark);
+  }
+  return lines.empty() ? error : WithLines(error, lines);
 }
 
 }  // namespace powderd::formats

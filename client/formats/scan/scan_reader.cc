@@ -218,11 +218,8 @@ class Hdf5ScanReader final : public ScanReader {
   const BufferPool<client::Buffer> pool_{};
 };
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& request) {
-  POWDERD_ASSIGN_OR_RETURN(ScanFiles files, FindScanFiles(request));
-  if (!files.images.empty()) return OpenImageScan(request, std::move(files));
+absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& request,
+                                                         FoundFiles files) {
   ScanRequest found = request;
   found.locations = std::move(files.hdf5);
   auto catalog = std::make_unique<Catalog>(Catalog::kFrames);
@@ -242,6 +239,22 @@ absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& 
   }
   return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection,
                                           tail_frames);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<ScanReader>> OpenScanFor(const ScanRequest& request,
+                                                        const ScanPurpose& purpose) {
+  POWDERD_ASSIGN_OR_RETURN(FoundFiles files, FindScanFiles(request, purpose));
+  const std::vector<std::string> remarks = files.remarks;
+  const auto open = files.images.empty() ? OpenHdf5Scan : OpenImageScan;
+  absl::StatusOr<std::unique_ptr<ScanReader>> scan = open(request, std::move(files));
+  if (!scan.ok()) return WithRemarks(scan.status(), remarks);
+  return scan;
+}
+
+absl::StatusOr<std::unique_ptr<ScanReader>> ScanReader::Open(const ScanRequest& request) {
+  return OpenScanFor(request, {});
 }
 
 }  // namespace powderd::formats

@@ -49,7 +49,6 @@ def test_masks_and_darks_are_no_frames(pixel_job, run):
         (run / name).write_bytes(edf(FRAMES[0]))
     said = pixel_job.expect(FRAMES, scan="run")
     assert "run/FlatField.edf.gz, run/dark_1.tif, run/dark_2.tif, run/mask.edf" in said
-    pixel_job.expect(FRAMES, *sorted(run.iterdir())[1:], scan=min(run.iterdir()))
     pixel_job.expect(FRAMES[[0, 0]], scan="run/dark*")
     (run / "zz_dark_subtracted.tif").write_bytes(tiff(FRAMES[3]))
     assert "several series" in pixel_job.expect(FRAMES[[*range(12), 3]], scan="run")
