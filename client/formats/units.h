@@ -55,6 +55,8 @@ inline constexpr Unit kAngleUnits[] = {
     {"deg", 1}, {"degree", 1}, {"rad", 180 / std::numbers::pi}, {"radian", 180 / std::numbers::pi}};
 inline constexpr Unit kEnergyUnits[] = {{"ev", 1}, {"kev", 1e3}};
 
+inline constexpr double kEpicsEpoch = 631'152'000;  // The start of 1990, in seconds since 1970.
+
 // Takes any letter case, and a plural.
 inline std::optional<double> FactorOf(const std::string& name, std::span<const Unit> units) {
   const std::string lower = absl::AsciiStrToLower(name);

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/formats/scan/scan_names.h"
+#include "client/job/background_inputs.h"
 #include "client/job/scan_source.h"
 #include "client/job/scan_values.h"
 #include "client/job/stack_mean.h"
@@ -31,12 +32,6 @@ client::Image<uint8_t> AsMask(const client::Image<float>& image) {
 bool IsFile(const std::string& name) {
   std::error_code error;
   return std::filesystem::is_regular_file(name, error);
-}
-
-std::string RealPath(const std::string& file) {
-  std::error_code error;
-  const std::string path = std::filesystem::canonical(file, error);
-  return error ? file : path;
 }
 
 // The same for the same frames, by whatever name their file was given.

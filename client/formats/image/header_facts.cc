@@ -103,7 +103,6 @@ Setup FindSetup(const Header& header) {
 }
 
 std::optional<double> FindTime(const Header& header) {
-  constexpr double kEpicsEpoch = 631152000;  // The start of 1990.
   const std::optional<double> seconds = Positive(Find(header, {{"tag_65002", 1}}));
   const std::optional<double> fraction = Find(header, {{"tag_65003", 1e-9}});
   if (seconds && fraction) return kEpicsEpoch + *seconds + *fraction;
