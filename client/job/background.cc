@@ -12,7 +12,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/formats/result/job_record.h"
+#include "client/formats/scan/scan_names.h"
 #include "client/job/background_inputs.h"
+#include "client/job/reworded.h"
 #include "client/job/scan_source.h"
 #include "kernels/base/status_macros.h"
 
@@ -91,6 +93,9 @@ class ScanBackground final : public Background {
     POWDERD_ASSIGN_OR_RETURN(const auto sample, OpenScan(options, registered));
     POWDERD_ASSIGN_OR_RETURN(auto opened, OpenFrames(options, own_, *sample, registered));
     const ScanReader& scan = *opened;
+    for (std::string remark : scan.remarks()) {
+      remarks_.push_back(remark.insert(remark.find(' '), " background:"));
+    }
     POWDERD_RETURN_IF_ERROR(CheckSetUp(options, *sample, scan));
     POWDERD_ASSIGN_OR_RETURN(Inputs inputs,
                              source_.emplace(std::move(opened)).Inspect(own_, registered));
@@ -112,14 +117,13 @@ class ScanBackground final : public Background {
     if (!own_.poni.empty()) inputs.geometry.maps = {.mask = std::move(mask)};
     own_.poni.clear();
     inputs_ = std::move(inputs);
-    for (std::string remark : scan.remarks()) {
-      sample_inputs.remarks.push_back(remark.insert(remark.find(' '), " background:"));
-    }
+    sample_inputs.remarks.insert(sample_inputs.remarks.end(), remarks_.begin(), remarks_.end());
     return absl::OkStatus();
   }
 
-  absl::Status Measure(const client::Client& client, const client::ServerInfo& /*info*/,
-                       const Job& job, const Say& say,
+  const std::vector<std::string>& remarks() const { return remarks_; }
+
+  absl::Status Measure(const client::Client& client, const Job& job, const Say& say,
                        formats::ResultDescription& description) override {
     POWDERD_ASSIGN_OR_RETURN(const client::Results mean, Integrate(client, job));
     const uint64_t good = mean.rows[0].good_frames;
@@ -216,6 +220,7 @@ class ScanBackground final : public Background {
   std::optional<ScanSource> source_;
   std::optional<Inputs> inputs_;
   Picks picks_;
+  std::vector<std::string> remarks_;
   std::vector<formats::BackgroundPattern> patterns_;  // By geometry.
 };
 
@@ -228,7 +233,8 @@ absl::StatusOr<std::unique_ptr<Background>> Background::Open(const Options& opti
     return UsageError("--background is for a scan, and excludes a choice of outputs");
   }
   auto background = std::make_unique<ScanBackground>(options);
-  POWDERD_RETURN_IF_ERROR(OfBackground(background->Open(options, registered, sample)));
+  const absl::Status status = OfBackground(background->Open(options, registered, sample));
+  if (!status.ok()) return formats::WithRemarks(status, background->remarks());
   return background;
 }
 

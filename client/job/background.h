@@ -19,8 +19,7 @@ class Background {
   virtual ~Background() = default;
 
   // Integrates it with the sample's geometries, and adds it to the sample's `description`.
-  virtual absl::Status Measure(const client::Client& client, const client::ServerInfo& info,
-                               const Job& job, const Say& say,
+  virtual absl::Status Measure(const client::Client& client, const Job& job, const Say& say,
                                formats::ResultDescription& description) = 0;
   // `rows` have what Job::RowOptions() asks for.
   virtual void Subtract(client::Results& rows) const = 0;

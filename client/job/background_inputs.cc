@@ -10,9 +10,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/scan/image_series.h"
 #include "client/formats/values/value_catalog.h"
 #include "client/formats/values/value_table.h"
 #include "client/job/dark.h"
+#include "client/job/reworded.h"
 #include "client/job/scan_checks.h"
 #include "client/job/scan_values.h"
 #include "kernels/base/status_macros.h"
@@ -25,12 +27,6 @@ using formats::ScanReader;
 
 constexpr double kDrift = 2e-3;  // Of a wavelength or a distance, as along one scan.
 constexpr char kDigits[] = "0123456789";
-
-fs::path RealPath(const std::string& file) {
-  std::error_code error;
-  const fs::path path = fs::weakly_canonical(fs::absolute(file, error), error);
-  return error ? fs::path(file) : path;
-}
 
 // Those that the user has named, and not those behind their links.
 std::vector<std::string> NamedFiles(const ScanReader& scan) {
@@ -47,17 +43,17 @@ bool IsSameScan(const ScanReader& a, const ScanReader& b) {
 }
 
 bool ShareAFile(const ScanReader& a, const ScanReader& b) {
-  std::set<fs::path> files;
+  std::set<std::string> files;
   for (const formats::Location& location : a.locations()) files.insert(RealPath(location.file));
   return std::ranges::any_of(b.locations(), [&files](const formats::Location& location) {
     return files.contains(RealPath(location.file));
   });
 }
 
-// The path without the last number in its name.
-std::string SeriesOf(const std::string& file) {
+// The path without the last number in its name. Unlike SeriesOf(), it tells run1_7 from run2_7.
+std::string RunOf(const std::string& file) {
   const fs::path path = RealPath(file);
-  std::string stem = path.stem();
+  std::string stem = fs::path(formats::Unpacked(path)).stem();
   if (const size_t last = stem.find_last_of(kDigits); last != std::string::npos) {
     const size_t first = stem.find_last_not_of(kDigits, last) + 1;
     stem.erase(first, last + 1 - first);
@@ -73,7 +69,7 @@ bool HasOwnRows(const std::string& path, const ScanReader& sample, const ScanRea
   if (background.images() == nullptr && ShareAFile(sample, background)) return false;
   const bool by_name = (*table)->key() == Key::kName;
   const auto key = [by_name](const std::string& file) -> std::string {
-    return by_name ? fs::path(file).stem().string() : SeriesOf(file);
+    return by_name ? fs::path(file).stem().string() : RunOf(file);
   };
   std::map<std::string, std::string> samples;
   for (const std::string& file : NamedFiles(sample)) samples.emplace(key(file), file);
@@ -102,9 +98,9 @@ std::set<std::string> CommonNames(const ScanReader& sample, const ScanReader& ba
   return common;
 }
 
-// The sample's monitors, as they are to be looked up in the background's files.
-absl::StatusOr<std::vector<std::string>> Inherit(const Options& options, const ScanReader& sample,
-                                                 const ScanReader& background) {
+// A monitor of the sample's, as it is to be looked up in the background's files.
+absl::StatusOr<std::string> Inherit(const Options& options, const std::string& monitor,
+                                    const ScanReader& sample, const ScanReader& background) {
   const bool one_file = background.images() == nullptr && ShareAFile(sample, background);
   const std::set<std::string> common =
       one_file ? CommonNames(sample, background) : std::set<std::string>();
@@ -126,13 +122,9 @@ absl::StatusOr<std::vector<std::string>> Inherit(const Options& options, const S
     POWDERD_RETURN_IF_ERROR(check(operand, one_file || dataset.empty() || !HasFile(sample, file)));
     return dataset.starts_with('/') ? dataset : "/" + dataset;
   };
-  std::vector<std::string> monitors;
-  for (const std::string& monitor : options.monitors) {
-    // What looks like arithmetic may be one name.
-    POWDERD_RETURN_IF_ERROR(check(monitor, /*foreign=*/false));
-    POWDERD_ASSIGN_OR_RETURN(monitors.emplace_back(), RewriteValue(options, monitor, move_over));
-  }
-  return monitors;
+  // What looks like arithmetic may be one name.
+  POWDERD_RETURN_IF_ERROR(check(monitor, /*foreign=*/false));
+  return RewriteValue(options, monitor, move_over);
 }
 
 std::optional<double> Distance(const ScanReader& scan) {
@@ -191,12 +183,10 @@ std::vector<double> ByPlace(const std::vector<double>& monitor, const ScanReader
 
 }  // namespace
 
-absl::Status Reworded(const absl::Status& error, const std::string& message) {
-  absl::Status status(error.code(), message);
-  error.ForEachPayload([&status](absl::string_view name, const absl::Cord& value) {
-    status.SetPayload(name, value);
-  });
-  return status;
+std::string RealPath(const std::string& file) {
+  std::error_code error;
+  const std::string path = fs::weakly_canonical(fs::absolute(file, error), error);
+  return error ? file : path;
 }
 
 bool HasFile(const ScanReader& scan, const std::string& file) {
@@ -239,10 +229,17 @@ absl::StatusOr<std::vector<double>> ReadBackgroundMonitor(const Options& options
       absl::StrAppend(&advice, "; the table ", table, " has no rows that are surely its own");
     }
   }
-  if (inherits) advice += "; give --background-monitor, which replaces every --monitor for it";
+  if (inherits) advice += "; give a --background-monitor in place of each --monitor";
   const auto read = [&]() -> absl::StatusOr<std::vector<double>> {
-    if (inherits && !same) {
-      POWDERD_ASSIGN_OR_RETURN(own.monitors, Inherit(options, sample, background));
+    POWDERD_ASSIGN_OR_RETURN(const auto expanded, ExpandNames(options, sample, own.monitors));
+    for (size_t i = 0; i < expanded.size(); ++i) {
+      // What the user's names stand for was written for the sample.
+      if (same || (!inherits && expanded[i] == own.monitors[i])) {
+        own.monitors[i] = expanded[i];
+      } else {
+        POWDERD_ASSIGN_OR_RETURN(own.monitors[i],
+                                 Inherit(options, expanded[i], sample, background));
+      }
     }
     return ReadMonitor(own, background, files);
   };

@@ -10,8 +10,8 @@
 
 namespace powderd::job {
 
-// With the code and the payloads of `error`.
-absl::Status Reworded(const absl::Status& error, const std::string& message);
+// The same for all paths of a file, but for hard links.
+std::string RealPath(const std::string& file);
 
 // Whether `file` is one that the scan was named by, under whatever path.
 bool HasFile(const formats::ScanReader& scan, const std::string& file);

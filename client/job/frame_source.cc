@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "client/job/reworded.h"
+
 namespace powderd::job {
 
 absl::Status AsInputError(const absl::Status& status) {
   if (status.ok()) return status;
-  absl::Status error = absl::InvalidArgumentError(status.message());
-  status.ForEachPayload(
-      [&error](absl::string_view name, const absl::Cord& value) { error.SetPayload(name, value); });
-  return error;
+  return Reworded(status, status.message(), absl::StatusCode::kInvalidArgument);
 }
 
 absl::Status JudgeFrames(uint64_t frames, FrameReader read,

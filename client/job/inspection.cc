@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/printable.h"
+#include "client/formats/scan/scan_names.h"
 #include "client/formats/values/unasked.h"
 #include "client/job/scan_source.h"
 #include "client/job/worker_settings.h"
@@ -154,7 +155,8 @@ absl::StatusOr<Inspection> Inspect(const Options& given) {
                    .remarks = scan.remarks()};
   for (const formats::Location& location : scan.locations())
     found.scans.push_back(location.ToString());
-  POWDERD_RETURN_IF_ERROR(AsInputError(AddValues(options, scan, found)));
+  POWDERD_RETURN_IF_ERROR(
+      formats::WithRemarks(AsInputError(AddValues(options, scan, found)), scan.remarks()));
 
   absl::StatusOr<Inputs> inputs = source.Inspect(options, {});
   const absl::Status status = inputs.ok() ? source.Judge({}, *inputs) : inputs.status();

@@ -69,8 +69,7 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
     POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job, observer.say));
   }
   if (opened.background) {
-    POWDERD_RETURN_IF_ERROR(
-        opened.background->Measure(client, info, job, observer.say, description));
+    POWDERD_RETURN_IF_ERROR(opened.background->Measure(client, job, observer.say, description));
   }
   Tally tally{.total = description.frames};
   POWDERD_ASSIGN_OR_RETURN(tally.resumed, sink.Open(description));

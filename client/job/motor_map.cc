@@ -8,6 +8,8 @@
 #include <tuple>
 #include <utility>
 
+#include "client/job/row_values.h"
+
 namespace powderd::job {
 namespace {
 
@@ -23,22 +25,6 @@ constexpr double kMostScatter = 0.2;
 constexpr double kChance = 1e-6;
 // With a counter for the columns, the slow motor is the only witness.
 constexpr double kMostLoneScatter = 0.02;
-
-// That of equal values is that very value, and that of none is NaN. It passes over NaN.
-class Mean {
- public:
-  void Add(double value) {
-    if (!std::isfinite(value)) return;
-    if (count_++ == 0) first_ = value;
-    offsets_ += value - first_;
-  }
-  double value() const { return count_ > 1 ? first_ + offsets_ / count_ : first_; }
-
- private:
-  double first_ = NAN;
-  double offsets_ = 0;
-  double count_ = 0;
-};
 
 enum class Role : uint8_t { kRows, kColumns, kSnakeColumns };
 
@@ -203,7 +189,8 @@ class GridFinder {
         const std::optional<Fit> fit = FitMotor(fast.values, columns, role);
         const Slow* slow = fit ? SlowMotor(columns) : nullptr;
         if (slow == nullptr) continue;
-        if (doubtful && (slow->counter || slow->fit.scatter > kMostLoneScatter)) continue;
+        const bool only_count = slow->counter && !(fast.field.asked && slow->motor->field.asked);
+        if (doubtful && (only_count || slow->fit.scatter > kMostLoneScatter)) continue;
         const std::pair faults(fit->strays + slow->fit.strays, fast.values.size() % columns != 0);
         if (best && faults >= least_faults) continue;
         least_faults = faults;

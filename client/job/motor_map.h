@@ -16,8 +16,8 @@
 namespace powderd::job {
 
 // The grid on which the motors agree, with its axes. Its last row may be short. Unless the user has
-// `named` them, it must be one that neither chance, nor a clock, nor counters would make. The time
-// that it takes is linear in the values.
+// `named` them, it must be one that neither chance, nor a clock, nor counters that nobody has asked
+// for would make. The time that it takes is linear in the values.
 std::optional<formats::MapShape> FindGrid(std::span<const formats::FrameValues> all, bool named);
 
 // The map of one row, if `moving` runs one way while `still` only jitters.

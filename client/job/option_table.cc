@@ -34,7 +34,8 @@ List ScanOptions(Options& o) {
 
 List ValueOptions(Options& o) {
   return {
-      Unrecorded({"keep", Texts(o.keep, "VALUE"), "Store it for each row. NAME=VALUE renames it"}),
+      Unrecorded({"keep", Texts(o.keep, "VALUE"),
+                  "Store it for each row. NAME=VALUE or 'NAME (UNIT)=VALUE' names it"}),
       Unrecorded({"monitor", Texts(o.monitors, "VALUE"), "Divides each frame. Several multiply"}),
       Unrecorded({"group_by", Texts(o.group_by, "VALUE"),
                   "Make one pattern of the frames that share it", nullptr, "merge"}),
@@ -113,7 +114,7 @@ List AnalysisOptions(Options& o) {
       Unrecorded({"background_frames", Slice(o.background.frames), "Only these of its frames",
                   "background"}),
       Unrecorded({"background_monitor", Texts(o.background_monitors, "VALUE"),
-                  "Divides its frames, in place of every --monitor", "background"}),
+                  "Divides its frames. Give one in place of each --monitor", "background"}),
       {"background_scale", Factor(o.background_scale), "Multiplies its pattern", "background"},
       Unrecorded({"roi", Regions(o.regions),
                   "Store the area, centroid and width of the peak there, in the radial unit"}),
@@ -131,7 +132,8 @@ List OutputOptions(Options& o) {
       {"resume", Switch(o.resume), "Finish the output if a run was interrupted"},
       {"map", Mesh(o.map, o.map_motors),
        "Shape a mesh scan as a cube: give two motors, or two counts"},
-      {"snake", Snake(o.map), "Every second row of the map was scanned backwards", "map"},
+      {"snake", Snake(o.map), "Every second row of the map was scanned backwards", "map",
+       "group_by"},
   };
 }
 
@@ -231,6 +233,12 @@ absl::Status CheckCombination(const Options& options) {
     if (option.excludes != nullptr && options.given.contains(flag(option.excludes))) {
       return UsageError(absl::StrCat(option.Flag(), " excludes ", flag(option.excludes)));
     }
+  }
+  const size_t factors = options.monitors.size();
+  if (const size_t own = options.background_monitors.size();
+      factors > 1 && own > 0 && own != factors) {
+    return UsageError(absl::StrCat("--background-monitor: give one in place of each of the ",
+                                   factors, " --monitor, even where it is the same"));
   }
   for (const formats::Location& location : options.scan.locations) {
     if (options.dataset.empty() || location.dataset.empty()) continue;

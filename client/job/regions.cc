@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/result/result_writer.h"
 #include "client/job/report.h"
 #include "kernels/base/status_macros.h"
 
@@ -235,7 +236,8 @@ formats::Peak Measure(const Window& window, const Rows& rows, size_t offset,
 
 }  // namespace
 
-absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job) {
+absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job,
+                                       const Say& say) {
   const auto geometry = std::ranges::find_if(
       job.geometries, [](const client::Geometry& each) { return !each.azimuthal; });
   if (geometry == job.geometries.end()) {
@@ -244,6 +246,12 @@ absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& 
                      job.options.poni.empty() ? "a 1-D --geometry as well" : "--with-pattern"));
   }
   if (!job.options.stream.outputs.empty()) return UsageError("--roi excludes a choice of outputs");
+  // A text format has chosen the unit, and said so.
+  const bool is_said = !job.options.poni.empty() &&
+                       formats::FormatOf(job.options.output) != formats::OutputFormat::kNexus;
+  if (say && !is_said && !job.options.given.contains("--unit")) {
+    say(absl::StrCat("note: the unit is ", geometry->radial.unit, ", and so is that of --roi"));
+  }
   POWDERD_ASSIGN_OR_RETURN(const client::Patterns ones, IntegrateOnes(client, job, *geometry));
   std::vector<Window> windows;
   for (const formats::Region& region : job.options.regions) {

@@ -17,6 +17,7 @@ using PeakFinder = std::function<std::vector<std::vector<formats::Peak>>(const c
 
 // Refuses regions that do not fit the job's first 1-D geometry. It integrates one frame of its
 // own, to learn how far bins share their pixels.
-absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job);
+absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job,
+                                       const Say& say);
 
 }  // namespace powderd::job

@@ -10,9 +10,7 @@ double RowValue(const formats::FrameValues& kept, const formats::ResultDescripti
   const uint64_t start = description.Start(row);
   const uint64_t end = description.Start(row + 1);
   if (failed.size() == end - start) failed = {};
-  double first = NAN;
-  double offsets = 0;  // From the first, so that the mean of equal values is that very value.
-  double count = 0;
+  Mean mean;
   for (uint64_t k = start; k < end; ++k) {
     const uint64_t id = description.FrameId(k);
     if (!failed.empty() && failed.front().frame_id == id) {
@@ -20,12 +18,10 @@ double RowValue(const formats::FrameValues& kept, const formats::ResultDescripti
       continue;
     }
     const double value = kept[description.PlaceOf(id)];
-    if (!std::isfinite(value)) continue;
-    if (!kept.field.texts.empty()) return value;
-    if (count++ == 0) first = value;
-    offsets += value - first;
+    if (!kept.field.texts.empty() && std::isfinite(value)) return value;
+    mean.Add(value);
   }
-  return count > 1 ? first + offsets / count : first;
+  return mean.value();
 }
 
 std::vector<std::vector<double>> RowValues(std::span<const formats::FrameValues> kept,

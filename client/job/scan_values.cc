@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
-#include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <system_error>
@@ -13,10 +13,17 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/result/job_record.h"
+#include "client/formats/units.h"
+#include "client/formats/values/text_values.h"
 #include "client/formats/values/unasked.h"
+#include "client/job/motor_map.h"
 #include "client/job/report.h"
+#include "client/job/reworded.h"
+#include "client/job/row_values.h"
+#include "client/job/value_names.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -24,8 +31,8 @@ namespace {
 
 using formats::NamedValues;
 
-constexpr std::string_view kMotorUnits[] = {"m",  "cm",  "mm",     "um",      "\u00b5m", "micron",
-                                            "nm", "deg", "degree", "degrees", "rad",     "mrad"};
+constexpr size_t kMostMotors = 256;
+constexpr size_t kMostFactors = 4;
 constexpr std::string_view kMotorWords[] = {"row",   "column",   "col",   "theta", "th",
                                             "omega", "phi",      "chi",   "rot",   "rotation",
                                             "pos",   "position", "motor", "mot"};
@@ -41,10 +48,16 @@ formats::ValueCatalog CatalogOf(const Options& options, const formats::ScanReade
   return {scan, files, options.tables, arrays};
 }
 
+const std::string& NameOf(const NamedValues& named) { return named.values.field.name; }
+
 // Such as x, samy, sample_z or anything in millimetres.
 bool MayBeMotor(const formats::MetadataField& field) {
-  if (std::ranges::count(kMotorUnits, field.units) > 0) return true;
-  if (!field.units.empty()) return false;
+  if (const std::string& units = field.units; !units.empty()) {
+    // With capitals, they are amperes or millimoles.
+    return units == absl::AsciiStrToLower(units) &&
+           (units == "mrad" || formats::FactorOf(units, formats::kLengthUnits) ||
+            formats::FactorOf(units, formats::kAngleUnits));
+  }
   const std::vector<std::string> words = absl::StrSplit(
       absl::AsciiStrToLower(field.name), absl::ByAnyChar("_ .-0123456789"), absl::SkipEmpty());
   return std::ranges::any_of(words, [](const std::string& word) {
@@ -54,75 +67,146 @@ bool MayBeMotor(const formats::MetadataField& field) {
   });
 }
 
-// Those that the files call motors, or else those that look it.
-std::vector<size_t> MovingMotors(std::span<const NamedValues> all) {
-  std::vector<size_t> named;
-  std::vector<size_t> likely;
+bool Moves(const formats::MetadataField& field) {
+  // BLISS has its clocks among the positioners.
+  return !field.constant && field.texts.empty() && field.units != "s" && field.name != "epoch" &&
+         !absl::StrContains(absl::AsciiStrToLower(field.name), "time");
+}
+
+// Those that the files call motors, or else those that look it. For a map, also what is asked for.
+std::vector<size_t> MovingMotors(std::span<const NamedValues> all, bool for_map) {
+  const auto is_motor = [](const NamedValues& each) { return each.role == formats::Offer::kMotor; };
+  const bool are_named = std::ranges::any_of(
+      all, [&](const NamedValues& each) { return is_motor(each) && Moves(each.values.field); });
+  std::vector<size_t> motors;
   for (size_t i = 0; i < all.size(); ++i) {
     const formats::MetadataField& field = all[i].values.field;
-    // BLISS has its clocks among the positioners.
-    if (field.constant || !field.texts.empty() || field.units == "s" || field.name == "epoch" ||
-        absl::StrContains(absl::AsciiStrToLower(field.name), "time")) {
-      continue;
-    }
-    if (all[i].role == formats::Offer::kMotor) named.push_back(i);
-    if (MayBeMotor(field)) likely.push_back(i);
+    const bool counts =
+        (are_named ? is_motor(all[i]) : MayBeMotor(field)) || (for_map && field.asked);
+    if (counts && Moves(field)) motors.push_back(i);
   }
-  return named.empty() ? likely : named;
+  return motors;
 }
 
-// The name is empty unless the word is NAME=VALUE.
-std::pair<std::string, std::string> SplitName(const std::string& word) {
-  const size_t at = word.find_first_of("=<>!?:{[(/");
-  if (at == 0 || at == std::string::npos || word[at] != '=' || word[at + 1] == '=')
-    return {"", word};
-  return {std::string(absl::StripAsciiWhitespace(word.substr(0, at))),
-          std::string(absl::StripAsciiWhitespace(word.substr(at + 1)))};
+// Those of headers and sidecars that move, which are otherwise not read unasked.
+void AddImageMotors(formats::ValueCatalog& catalog, std::vector<NamedValues>& all) {
+  std::vector<formats::ValueRequest> requests;
+  for (const formats::Offer& offer : catalog.offers()) {
+    const bool may_be = offer.role == formats::Offer::kMotor || offer.origin == "sidecar" ||
+                        (offer.origin == "header" && MayBeMotor({.name = offer.names[0]}));
+    if (may_be && !offer.unasked && requests.size() < kMostMotors) requests.push_back({offer});
+  }
+  formats::ValueAnswers answers = catalog.Read(requests, catalog.scan().selection());
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (!answers[i].ok()) continue;
+    NamedValues motor{*std::move(answers[i]), requests[i].offer.role};
+    formats::MetadataField& field = motor.values.field;
+    field.name = formats::StoredName(requests[i].offer.names[0]);
+    formats::Collapse(motor.values);
+    if (Moves(field) && (motor.role == formats::Offer::kMotor || MayBeMotor(field)) &&
+        std::ranges::count(all, field.name, NameOf) == 0) {
+      all.push_back(std::move(motor));
+    }
+  }
 }
 
-// Returns the place in `asked` of each word. One that is the NAME of another stands for it.
-absl::StatusOr<std::vector<size_t>> ReadAsked(formats::ValueCatalog& catalog,
-                                              std::span<const std::string> words,
-                                              std::vector<NamedValues>& asked) {
-  std::vector<std::string> names;
+absl::Status GiveName(const std::string& word, const Definition& definition,
+                      formats::MetadataField& field) {
+  if (!definition.name.empty()) field.name = formats::StoredName(definition.name);
+  if (definition.units.empty()) return absl::OkStatus();
+  if (!field.units.empty() && field.units != definition.units) {
+    return UsageError(absl::StrCat(word, ": the value is in ", field.units,
+                                   "; convert it with arithmetic, if only with *1"));
+  }
+  field.units = definition.units;
+  return absl::OkStatus();
+}
+
+struct Asked {
+  std::vector<NamedValues> all{};  // No two have one name.
+  std::vector<size_t> places{};    // Of each of AskedWords().
+  std::string grid{};              // A monitor that has rows and columns of its own.
+};
+
+// It reads the monitors too, where there may be something to say about them.
+absl::StatusOr<Asked> ReadAsked(const Options& options, formats::ValueCatalog& catalog) {
+  const std::vector<std::string> words = AskedWords(options);
+  ValueNames names(options, catalog);
+  std::vector<Definition> definitions;
   std::vector<std::string> values;
-  std::map<std::string, std::string> defined;
   for (const std::string& word : words) {
-    auto [name, value] = SplitName(word);
-    if (name.empty() && defined.contains(value)) name = std::exchange(value, defined[value]);
-    if (!name.empty()) defined[name] = value;
-    if (value.empty()) return UsageError(word + ": the value is missing");
-    names.push_back(std::move(name));
-    values.push_back(std::move(value));
+    POWDERD_ASSIGN_OR_RETURN(definitions.emplace_back(), names.Resolve(word));
+    values.push_back(definitions.back().value);
+  }
+  if (options.map || catalog.scan().images() != nullptr) {
+    POWDERD_ASSIGN_OR_RETURN(const auto monitors, names.Expand(options.monitors));
+    values.insert(values.end(), monitors.begin(), monitors.end());
   }
   POWDERD_ASSIGN_OR_RETURN(std::vector<NamedValues> read, catalog.Evaluate(values));
-  std::vector<size_t> places;
-  for (size_t i = 0; i < read.size(); ++i) {
+  Asked asked;
+  for (size_t i = words.size(); i < read.size(); ++i) {
+    if (read[i].is_grid) asked.grid = options.monitors[i - words.size()];
+  }
+  for (size_t i = 0; i < words.size(); ++i) {
     formats::MetadataField& field = read[i].values.field;
-    if (!names[i].empty()) field.name = formats::StoredName(names[i]);
+    POWDERD_RETURN_IF_ERROR(GiveName(words[i], definitions[i], field));
     field.asked = true;
     formats::Collapse(read[i].values);
-    const auto same = std::ranges::find(
-        asked, field.name, [](const NamedValues& other) { return other.values.field.name; });
+    const auto same = std::ranges::find(asked.all, field.name, NameOf);
     const bool taken =
-        same != asked.end()
+        same != asked.all.end()
             ? !formats::AreSame(same->values, read[i].values, catalog.scan().frames())
             : field.name == formats::kFileField && values[i] != formats::kFileField;
     if (taken) {
       return UsageError(absl::StrCat(words[i], ": another value has the name ", field.name,
                                      "; give it its own, as in 'other=", values[i], "'"));
     }
-    places.push_back(same - asked.begin());
-    if (same == asked.end()) asked.push_back(std::move(read[i]));
+    asked.places.push_back(same - asked.all.begin());
+    if (same == asked.all.end()) asked.all.push_back(std::move(read[i]));
   }
-  return places;
+  return asked;
+}
+
+// In a snake, a list with rows and columns may go by position, or by the order of the frames. Only
+// the motors that show the snake are sure. Others are refused, or not kept if nobody has asked.
+absl::Status CheckGrids(const Options& options, uint64_t frames, std::span<const size_t> motors,
+                        Asked& asked) {
+  if (!options.map || !options.group_by.empty()) return absl::OkStatus();
+  if (asked.grid.empty() && std::ranges::none_of(asked.all, &NamedValues::is_grid)) {
+    return absl::OkStatus();
+  }
+  const formats::ResultDescription rows{.frames = frames, .merge = options.stream.merge};
+  std::vector<formats::FrameValues> points;
+  for (const size_t motor : motors) {
+    const formats::FrameValues& values = asked.all[motor].values;
+    points.push_back({values.field});
+    for (uint64_t row = 0; row < rows.rows(); ++row) {
+      points.back().values.push_back(RowValue(values, rows, row));
+    }
+  }
+  const std::optional<formats::MapShape> grid = FindGrid(points, !options.map_motors.empty());
+  if (!options.map->snake && !(grid && grid->snake)) return absl::OkStatus();
+  const auto is_in_doubt = [&grid](const NamedValues& each) {
+    return each.is_grid && !each.values.field.constant &&
+           !(grid && std::ranges::count(grid->axes, NameOf(each), &formats::MapAxis::name) > 0);
+  };
+  for (const NamedValues& each : asked.all) {
+    if (each.values.field.asked && is_in_doubt(each)) asked.grid = NameOf(each);
+  }
+  std::erase_if(asked.all, is_in_doubt);
+  if (asked.grid.empty()) return absl::OkStatus();
+  return UsageError(absl::StrCat(
+      asked.grid,
+      " has rows and columns, so in a snake it may be stored by position or in the order of the "
+      "frames; for the latter write [:] after the dataset's name, and for the former reverse every "
+      "second row first"));
 }
 
 absl::Status CheckMonitor(const std::string& word, const formats::FrameValues& monitor) {
   const formats::MetadataField& field = monitor.field;
   if (!field.texts.empty()) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the monitor ", word, " is text, such as '", field.texts[0], "'"));
+        absl::StrCat("the monitor ", word, " is text, such as '", formats::SomeWord(field), "'"));
   }
   const double value = field.constant.value_or(1);
   if (value > 0 && std::isfinite(value)) return absl::OkStatus();
@@ -130,14 +214,39 @@ absl::Status CheckMonitor(const std::string& word, const formats::FrameValues& m
                                  " for every frame, but must be positive and finite"));
 }
 
+// An array of a few numbers may have been meant as several monitors.
+absl::Status AdviseOnFactors(const Options& options, uint64_t frames, const absl::Status& error) {
+  for (const std::string& monitor : options.monitors) {
+    const Content* content = options.ContentOf(monitor);
+    const size_t count = content != nullptr ? content->values.values.size() : 0;
+    if (count < 2 || count > kMostFactors || count == frames) continue;
+    return Reworded(error,
+                    absl::StrCat(error.message(), ". Numbers to multiply are written as one: ",
+                                 absl::StrJoin(content->values.values, "*")));
+  }
+  return error;
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> ExpandNames(const Options& options,
+                                                     const formats::ScanReader& scan,
+                                                     const std::vector<std::string>& values) {
+  std::vector<std::string> files;
+  formats::ValueCatalog catalog = CatalogOf(options, scan, files);
+  return ValueNames(options, catalog).Expand(values);
+}
 
 absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
                                                 const formats::ScanReader& scan,
                                                 std::vector<std::string>& files) {
   if (options.monitors.empty()) return std::vector<double>();
-  POWDERD_ASSIGN_OR_RETURN(const std::vector<NamedValues> factors,
-                           CatalogOf(options, scan, files).Evaluate(options.monitors));
+  formats::ValueCatalog catalog = CatalogOf(options, scan, files);
+  POWDERD_ASSIGN_OR_RETURN(const auto values,
+                           ValueNames(options, catalog).Expand(options.monitors));
+  const absl::StatusOr<std::vector<NamedValues>> read = catalog.Evaluate(values);
+  if (!read.ok()) return AdviseOnFactors(options, scan.total_frames(), read.status());
+  const std::vector<NamedValues>& factors = *read;
   for (size_t i = 0; i < factors.size(); ++i) {
     POWDERD_RETURN_IF_ERROR(CheckMonitor(options.monitors[i], factors[i].values));
   }
@@ -153,18 +262,15 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
 
 absl::StatusOr<Metadata> ReadMetadata(const Options& options, const formats::ScanReader& scan,
                                       std::vector<std::string>& files) {
-  std::vector<std::string> words = options.keep;
-  words.insert(words.end(), options.group_by.begin(), options.group_by.end());
-  words.insert(words.end(), options.map_motors.begin(), options.map_motors.end());
   formats::ValueCatalog catalog = CatalogOf(options, scan, files);
   POWDERD_RETURN_IF_ERROR(catalog.Load());
-  if (!options.tables.empty() && words.empty() && options.monitors.empty() &&
+  if (!options.tables.empty() && AskedWords(options).empty() && options.monitors.empty() &&
       options.background_monitors.empty()) {
     return UsageError("--table: name its columns with --keep, --monitor, --group-by or --map");
   }
-  std::vector<NamedValues> all;
-  POWDERD_ASSIGN_OR_RETURN(const std::vector<size_t> places, ReadAsked(catalog, words, all));
-  const std::span<const size_t> rest = std::span(places).subspan(options.keep.size());
+  POWDERD_ASSIGN_OR_RETURN(Asked asked, ReadAsked(options, catalog));
+  std::vector<NamedValues>& all = asked.all;
+  const std::span<const size_t> rest = std::span(asked.places).subspan(options.keep.size());
   const auto motors = rest.begin() + std::ssize(options.group_by);
   Metadata metadata{.group_by = {rest.begin(), motors},
                     .map_motors = {motors, rest.end()},
@@ -179,7 +285,11 @@ absl::StatusOr<Metadata> ReadMetadata(const Options& options, const formats::Sca
   for (formats::UnaskedValues& unasked : formats::ReadUnasked(catalog, all, metadata.remarks)) {
     all.push_back(std::move(unasked.named));
   }
-  metadata.motors = MovingMotors(all);
+  const bool has_counts = options.map && options.map_motors.empty();
+  if (has_counts && scan.images() != nullptr) AddImageMotors(catalog, all);
+  POWDERD_RETURN_IF_ERROR(CheckGrids(
+      options, scan.frames(), has_counts ? MovingMotors(all, true) : metadata.map_motors, asked));
+  metadata.motors = MovingMotors(all, has_counts);
   for (NamedValues& named : all) metadata.kept.push_back(std::move(named.values));
   return metadata;
 }
@@ -215,11 +325,14 @@ absl::StatusOr<std::string> RewriteValue(const Options& options, const std::stri
     return operand(value);
   }
   std::vector<std::string> terms;
+  bool differs = false;
   for (const std::string& term : formula->terms()) {
-    POWDERD_ASSIGN_OR_RETURN(terms.emplace_back(), operand(term));
+    POWDERD_ASSIGN_OR_RETURN(const std::string rewritten, operand(term));
+    differs |= rewritten != term;
+    terms.push_back(absl::StrCat("{", rewritten, "}"));
   }
   // As it stands, it may also be one name.
-  return terms == formula->terms() ? value : formula->With(terms);
+  return differs ? formula->With(terms) : value;
 }
 
 void RecordValues(const Options& options,

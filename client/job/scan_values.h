@@ -20,6 +20,11 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
                                                 const formats::ScanReader& scan,
                                                 std::vector<std::string>& files);
 
+// `values` without the names that the options define.
+absl::StatusOr<std::vector<std::string>> ExpandNames(const Options& options,
+                                                     const formats::ScanReader& scan,
+                                                     const std::vector<std::string>& values);
+
 struct Metadata {
   // By place in the scan's selection. No two have one name.
   std::vector<formats::FrameValues> kept{};

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/formats/hdf5/dataspace.h"
+#include "client/formats/scan/image_series.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -86,6 +87,19 @@ absl::StatusOr<Slice::View> Slice::Of(const ListShape& shape) const {
   return view;
 }
 
+Gap Gap::Of(const ScanReader& scan) {
+  const ImageFiles* const images = scan.images();
+  if (images == nullptr) return {};
+  const std::vector<std::string> after = AfterGaps(scan.files());
+  if (after.empty()) return {};
+  const size_t file = std::ranges::find(scan.files(), after[0]) - scan.files().begin();
+  uint64_t frame = 0;
+  while (frame < scan.total_frames() && images->Source(frame).first < file) ++frame;
+  return {frame, absl::StrCat("the files' numbers have a gap before ", LastName(after[0]),
+                              ", past which the values may be those of other images; give a "
+                              "--table with the files' names or numbers in a column called file")};
+}
+
 Scope Scope::Whole(const ScanReader& scan) {
   Scope scope(scan);
   scope.frames_ = scope.images_ = scan.total_frames();
@@ -134,7 +148,7 @@ std::optional<Scope::Rule> Scope::ExactRule(const ListShape& shape) const {
   const uint64_t length = Volume(axes);
   if (axes.size() > 1 && file_.empty()) {
     // An aborted mesh has fewer frames than points.
-    const std::vector<uint64_t>& mesh = scan_->structure().mesh;
+    const std::vector<uint64_t>& mesh = this->mesh();
     if (std::ranges::equal(axes, mesh) && length >= frames_) return Rule::kByNumber;
     if (axes.size() == mesh.size() && length == Volume(Squeezed(mesh))) return std::nullopt;
   }
@@ -158,17 +172,60 @@ uint64_t Scope::Index(Rule rule, uint64_t frame) const {
   return rule == Rule::kByImage ? image : image * channels_ + origin->channel;
 }
 
-absl::Status Scope::Refuse(const std::string& name, const ListShape& shape) const {
+bool Scope::IsGrid(const ListShape& shape) const {
+  return channels_ == 1 && Squeezed(shape).size() > 1;
+}
+
+std::vector<size_t> Scope::AxesLike(const ListShape& shape) const {
+  const std::vector<uint64_t>& mesh = this->mesh();
+  std::vector<size_t> axes;
+  if (!all_channels_ || shape.size() != 1 || Volume(Squeezed(mesh)) != stored_frames()) return axes;
+  for (size_t axis = 0; axis < mesh.size(); ++axis) {
+    if (mesh[axis] == shape[0]) axes.push_back(axis);
+  }
+  return axes;
+}
+
+absl::StatusOr<std::vector<uint64_t>> Scope::AlongAxis(const std::string& name,
+                                                       const Slice::View& view,
+                                                       const FrameSelection& frames) const {
+  const std::vector<uint64_t>& mesh = this->mesh();
+  std::vector<size_t> axes = AxesLike(view.shape);
+  if (axes.size() > 1 && images_ == mesh[0]) {
+    std::erase_if(axes, [&view](size_t axis) { return axis != view.along; });
+  }
+  if (axes.size() != 1) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        name, " has ", view.shape[0], " values, which fit several axes of the mesh of ",
+        Describe(mesh), "; say which in its group's attribute axes, as NXdata does, or give it ",
+        "the mesh's shape"));
+  }
+  uint64_t stride = 1;
+  for (size_t axis = axes[0] + 1; axis < mesh.size(); ++axis) stride *= mesh[axis];
+  std::vector<uint64_t> places(frames.count);
+  for (uint64_t k = 0; k < frames.count; ++k) {
+    places[k] = view.At(frames[k] / stride % view.shape[0]);
+  }
+  return places;
+}
+
+absl::Status Scope::Refuse(const std::string& name, const ListShape& shape,
+                           const FrameSelection& selected) const {
   const uint64_t frames = frames_.value_or(stored_frames());
   const Dimensions axes = Squeezed(shape);
   const uint64_t length = Volume(axes);
   std::string held = absl::StrCat(frames, frames == 1 ? " frame" : " frames");
-  if (const auto& mesh = scan_->structure().mesh; !mesh.empty() && axes.size() > 1) {
+  if (const auto& mesh = this->mesh(); !mesh.empty() && axes.size() > 1) {
     absl::StrAppend(&held, " in a mesh of ", Describe(mesh));
   }
   std::string way;
   if (axes.size() > 1 || (length > frames && shape[0] == 1)) {
     way = absl::StrCat("say which values are meant, as in ", name, "[:, 0] or ", name, "[0]");
+  } else if (length == selected.count && selected[length - 1] - first_ >= length) {
+    way = absl::StrCat("values count from frame 0 of the ", file_.empty() ? "scan" : "file",
+                       ", selected or not, so give one for each of its frames");
+  } else if (Gap gap = Gap::Of(*scan_); length > gap.frame) {
+    way = std::move(gap.advice);
   } else if (length > frames) {
     way = absl::StrCat("say which values are meant: ", name, "[:", frames, "] for the first, ",
                        name, "[", length - frames, ":] for the last");
@@ -195,8 +252,9 @@ absl::StatusOr<std::vector<uint64_t>> Scope::Places(const std::string& name,
                                                     bool partial) const {
   const Dimensions axes = Squeezed(view.shape);
   const uint64_t length = Volume(axes);
+  if (!AxesLike(view.shape).empty()) return AlongAxis(name, view, frames);
   std::optional<Rule> rule = ExactRule(view.shape);
-  if (!rule && axes.size() > 1) return Refuse(name, view.shape);
+  if (!rule && axes.size() > 1) return Refuse(name, view.shape, frames);
   if (!rule && !partial && files_ > 1 && length == files_) {
     if (frames[frames.count - 1] < length) {
       return absl::InvalidArgumentError(absl::StrCat(
@@ -206,7 +264,9 @@ absl::StatusOr<std::vector<uint64_t>> Scope::Places(const std::string& name,
     rule = Rule::kByFile;
   }
   const bool is_short = !rule && !partial;
-  if (is_short && length > stored_frames()) return Refuse(name, view.shape);
+  if (is_short && (length > stored_frames() || frames[frames.count - 1] >= Gap::Of(*scan_).frame)) {
+    return Refuse(name, view.shape, frames);
+  }
   const Rule by = rule.value_or(all_channels_ ? Rule::kByStoredFrame : Rule::kByImage);
   std::vector<uint64_t> places(frames.count, kNoValue);
   for (uint64_t k = 0; k < frames.count; ++k) {
@@ -214,7 +274,7 @@ absl::StatusOr<std::vector<uint64_t>> Scope::Places(const std::string& name,
     if (index == kNoValue) continue;
     // After a dropped frame, nothing says whether a short list lacks that one too.
     if (is_short && (index >= length || (frames_ && index != frames[k] - first_))) {
-      return Refuse(name, view.shape);
+      return Refuse(name, view.shape, frames);
     }
     if (index < length) places[k] = view.At(index);
   }

@@ -27,6 +27,7 @@ class Slice {
     ListShape whole{};
     std::vector<FrameSelection> axes{};
     ListShape shape{};
+    std::optional<size_t> along{};  // The axis of the frames' dataset that NXdata gives it.
 
     // The place in the array of the view's value `index`. Both are in C order.
     uint64_t At(uint64_t index) const;
@@ -43,6 +44,14 @@ class Slice {
   std::vector<Axis> axes_;
 };
 
+// The first image that the numbers of a scan's files skip.
+struct Gap {
+  uint64_t frame = UINT64_MAX;  // The first after it.
+  std::string advice{};         // For a list that may have a value for it.
+
+  static Gap Of(const ScanReader& scan);
+};
+
 // The frames that a list is for: those of the whole scan, or of one of its locations.
 class Scope {
  public:
@@ -51,8 +60,16 @@ class Scope {
   static Scope Whole(const ScanReader& scan);
   static std::vector<Scope> OfLocations(const ScanReader& scan);
 
-  // Whether a list of this shape has a value for each frame or image, selected or not.
-  bool Fits(const ListShape& shape) const { return ExactRule(shape).has_value(); }
+  // Whether a list of this shape has a value for each frame or image, selected or not, or for
+  // each step along an axis of a mesh.
+  bool Fits(const ListShape& shape) const {
+    return ExactRule(shape).has_value() || !AxesLike(shape).empty();
+  }
+  const std::vector<uint64_t>& mesh() const { return scan_->structure().mesh; }
+  // Those of a mesh in the frames' dataset that are as long as a flat list.
+  std::vector<size_t> AxesLike(const ListShape& shape) const;
+  // Whether it has rows and columns that the frames' dataset has not.
+  bool IsGrid(const ListShape& shape) const;
   uint64_t stored_frames() const { return images_ * (all_channels_ ? channels_ : 1); }
 
   // For each of `frames`, the place of its value in the array of `view`, or kNoValue. A list of
@@ -68,7 +85,10 @@ class Scope {
 
   std::optional<Rule> ExactRule(const ListShape& shape) const;
   uint64_t Index(Rule rule, uint64_t frame) const;
-  absl::Status Refuse(const std::string& name, const ListShape& shape) const;
+  absl::StatusOr<std::vector<uint64_t>> AlongAxis(const std::string& name, const Slice::View& view,
+                                                  const FrameSelection& frames) const;
+  absl::Status Refuse(const std::string& name, const ListShape& shape,
+                      const FrameSelection& selected) const;
 
   const ScanReader* scan_;
   std::string file_;  // Empty for the whole scan.

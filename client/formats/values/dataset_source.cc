@@ -5,12 +5,12 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "client/formats/hdf5/small_values.h"
+#include "client/formats/image/image_header.h"
+#include "client/formats/units.h"
 #include "client/formats/values/entry_survey.h"
-#include "client/formats/values/text_values.h"
 #include "client/formats/values/value_list.h"
 #include "client/formats/values/value_source.h"
 #include "kernels/base/status_macros.h"
@@ -19,46 +19,27 @@ namespace powderd::formats {
 namespace {
 
 constexpr std::string_view kEpicsSeconds = "NDArrayEpicsTSSec";
-constexpr double kEpicsEpoch = 631'152'000;  // 1990.
 constexpr double kLatestTime = 1e11;
 
-// How many of each make a second.
-constexpr std::pair<std::string_view, double> kTimeUnits[] = {{"", 1},
-                                                              {"s", 1},
-                                                              {"sec", 1},
-                                                              {"second", 1},
-                                                              {"ms", 1e3},
-                                                              {"msec", 1e3},
-                                                              {"millisecond", 1e3},
-                                                              {"us", 1e6},
-                                                              {"\u00b5s", 1e6},
-                                                              {"\u03bcs", 1e6},
-                                                              {"microsecond", 1e6},
-                                                              {"ns", 1e9},
-                                                              {"nanosecond", 1e9},
-                                                              {"min", 1. / 60},
-                                                              {"minute", 1. / 60},
-                                                              {"h", 1. / 3600},
-                                                              {"hour", 1. / 3600}};
+// Beside kTimeUnits.
+constexpr Unit kClockUnits[] = {{"", 1},        {"msec", 1e-3}, {"min", 60},
+                                {"minute", 60}, {"h", 3600},    {"hour", 3600}};
 
 absl::Status ToSeconds(const std::string& name, FrameValues& read) {
   MetadataField& field = read.field;
-  const std::string units = absl::AsciiStrToLower(field.units);
-  const auto* const unit = std::ranges::find_if(kTimeUnits, [&units](const auto& known) {
-    return units == known.first ||
-           (known.first.size() > 2 && units == std::string(known.first) + "s");
-  });
-  if (unit == std::end(kTimeUnits)) {
+  const double factor =
+      FactorOf(field.units, kTimeUnits).value_or(FactorOf(field.units, kClockUnits).value_or(0));
+  if (factor == 0) {
     return absl::InvalidArgumentError(absl::StrCat(name, " is in ", field.units, ", not a time"));
   }
   std::vector<double> numbers;
   for (const std::string& text : std::exchange(field.texts, {})) {
     double number = 0;
-    numbers.push_back(absl::SimpleAtod(text, &number) ? number : SecondsSince1970(text));
+    numbers.push_back(absl::SimpleAtod(text, &number) ? number : ParseDate(text).value_or(NAN));
   }
   for (double& value : field.constant ? std::span(&*field.constant, 1) : std::span(read.values)) {
     if (!numbers.empty() && !std::isnan(value)) value = numbers[static_cast<size_t>(value)];
-    value /= unit->second;
+    value = factor < 1 ? value / std::round(1 / factor) : value * factor;  // Rounded only once.
     if (value > kLatestTime) return absl::InvalidArgumentError(name + " is not in seconds");
   }
   field.units = "s";
@@ -276,8 +257,8 @@ class Datasets final : public ValueSource {
     offer.key.erase(offer.key.rfind(kFrameTime));
     POWDERD_ASSIGN_OR_RETURN(const Object detector, around.Open(offer, nullptr));
     if (!IsOneBurst(detector)) return absl::NotFoundError("the detector was triggered repeatedly");
-    double start = SecondsSince1970(ReadText(detector, "detectorSpecific/data_collection_date"));
-    if (std::isnan(start) && scan_.locations().size() == 1) start = 0;
+    const double start = ParseDate(ReadText(detector, "detectorSpecific/data_collection_date"))
+                             .value_or(scan_.locations().size() == 1 ? 0 : NAN);
     FrameValues time{.field = {.units = "s"}};
     for (uint64_t k = 0; k < frames.count; ++k) {
       const std::optional<FrameOrigin> origin = scan_.Origin(frames[k]);

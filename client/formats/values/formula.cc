@@ -152,7 +152,7 @@ absl::StatusOr<Formula> Formula::Parse(const std::string& text) {
 std::string Formula::With(std::span<const std::string> terms) const {
   std::vector<std::pair<std::string, std::string>> names;
   for (const std::string& term : terms) {
-    names.emplace_back(absl::StrCat(" v", names.size(), " "), absl::StrCat("{", term, "}"));
+    names.emplace_back(absl::StrCat(" v", names.size(), " "), term);
   }
   return absl::StrReplaceAll(expression_, names);
 }

@@ -20,7 +20,7 @@ class Formula {
   const std::vector<std::string>& terms() const { return terms_; }
   // Whether it is one term and nothing else.
   bool is_plain() const { return expression_ == " v0 "; }
-  // Its text, with these terms in place of its own.
+  // Its text, with these terms in place of its own. Each is a number, or in braces or brackets.
   std::string With(std::span<const std::string> terms) const;
 
   // `terms` are numbers, for `count` frames. Where one of them is NaN, so is the result. It is

@@ -39,6 +39,11 @@ double Standard(const std::string& field, std::span<const HeaderEntry> sidecar) 
 
 bool IsKnown(double value) { return !std::isnan(value); }
 
+struct Sidecars {
+  std::set<std::string> read;
+  std::map<std::string, std::string> damaged;  // With the cause.
+};
+
 class Images final : public ValueSource {
  public:
   Images(const ScanReader& scan, std::vector<std::string>& files)
@@ -101,11 +106,27 @@ class Images final : public ValueSource {
   }
 
   std::vector<std::string> remarks() const override {
-    if (problem_.ok()) return {};
-    return {absl::StrCat("warning: a sidecar cannot be read: ", problem_.message())};
+    std::vector<std::string> all;
+    if (!sidecars_.damaged.empty()) {
+      all.push_back(
+          absl::StrCat("warning: a sidecar cannot be read, so its values are NaN", Damage()));
+    }
+    for (const auto& [name, warning] : odd_) all.push_back(warning);
+    return all;
+  }
+
+  absl::Status failure() const override {
+    if (sidecars_.damaged.empty() || !sidecars_.read.empty()) return absl::OkStatus();
+    return absl::InvalidArgumentError("no sidecar can be read" + Damage());
   }
 
  private:
+  std::string Damage() const {
+    const size_t count = sidecars_.damaged.size();
+    return absl::StrCat(count > 1 ? absl::StrCat(" (the first of ", count, ")") : "", ": ",
+                        sidecars_.damaged.begin()->second);
+  }
+
   // The frames whose values the request's slice gives to `frames`. One value is that of all.
   absl::StatusOr<FrameSelection> Shift(const ValueRequest& request, FrameSelection frames) const {
     const std::string& name = request.offer.names[0];
@@ -121,17 +142,13 @@ class Images final : public ValueSource {
     return FrameSelection{taken[frames.start], taken.step * frames.step, frames.count};
   }
 
-  // Returns the sidecars that it has read, or why the first that is damaged cannot be.
-  absl::StatusOr<std::vector<std::string>> Visit(const std::string& origin,
-                                                 const FrameSelection& frames,
-                                                 ImageFiles::Visitor visit) const {
-    std::vector<std::string> read;
+  void Visit(const std::string& origin, const FrameSelection& frames, ImageFiles::Visitor visit) {
     if (origin == kHeader) {
       images_.VisitHeaders(frames, visit);
-      return read;
+      return;
     }
     const uint64_t count = std::min(1 + frames.count / kSidecarsForAThread, kMostThreads);
-    std::vector<absl::StatusOr<std::vector<std::string>>> parts(count);
+    std::vector<Sidecars> parts(count);
     {
       std::vector<std::jthread> threads;
       for (uint64_t i = 0; i < count; ++i) {
@@ -141,17 +158,19 @@ class Images final : public ValueSource {
         threads.emplace_back([&, i, part] { parts[i] = VisitSidecars(part, visit); });
       }
     }
-    for (const auto& part : parts) {
-      POWDERD_RETURN_IF_ERROR(part.status());
-      read.insert(read.end(), part->begin(), part->end());
+    for (Sidecars& part : parts) {
+      // Each is listed once, when it is first met.
+      for (const std::string& path : part.read) {
+        if (sidecars_.read.insert(path).second) files_.push_back(path);
+      }
+      for (const auto& damaged : part.damaged) {
+        if (sidecars_.damaged.insert(damaged).second) files_.push_back(damaged.first);
+      }
     }
-    return read;
   }
 
-  absl::StatusOr<std::vector<std::string>> VisitSidecars(const FrameSelection& frames,
-                                                         ImageFiles::Visitor visit) const {
-    absl::Status status;
-    std::vector<std::string> read;
+  Sidecars VisitSidecars(const FrameSelection& frames, ImageFiles::Visitor visit) const {
+    Sidecars met;
     std::vector<HeaderEntry> entries;
     for (uint64_t place = 0, last = UINT64_MAX; place < frames.count; ++place) {
       const size_t file = images_.Source(frames[place]).first;
@@ -159,15 +178,17 @@ class Images final : public ValueSource {
         entries.clear();
         for (std::string& path : SidecarsOf(scan_.files()[file])) {
           const absl::StatusOr<std::vector<HeaderEntry>> more = ReadSidecar(path);
-          status.Update(more.status());
-          if (more.ok()) entries.insert(entries.end(), more->begin(), more->end());
-          read.push_back(std::move(path));
+          if (more.ok()) {
+            entries.insert(entries.end(), more->begin(), more->end());
+            met.read.insert(std::move(path));
+          } else {
+            met.damaged.emplace(std::move(path), more.status().message());
+          }
         }
       }
       visit(frames[place], entries);
     }
-    if (!status.ok()) return status;
-    return read;
+    return met;
   }
 
   std::vector<std::string> NamesIn(const std::string& origin, const FrameSelection& frames) {
@@ -175,14 +196,12 @@ class Images final : public ValueSource {
       Mutex mutex;
       std::set<std::string> names ABSL_GUARDED_BY(mutex);
     } found;
-    const auto read =
-        Visit(origin, frames, [&found](uint64_t /*frame*/, std::span<const HeaderEntry> entries) {
-          const Lock lock(found.mutex);
-          for (const HeaderEntry& entry : entries) {
-            if (found.names.size() < kMostNames) found.names.insert(entry.name);
-          }
-        });
-    problem_.Update(read.status());
+    Visit(origin, frames, [&found](uint64_t /*frame*/, std::span<const HeaderEntry> entries) {
+      const Lock lock(found.mutex);
+      for (const HeaderEntry& entry : entries) {
+        if (found.names.size() < kMostNames) found.names.insert(entry.name);
+      }
+    });
     const Lock lock(found.mutex);
     return {found.names.begin(), found.names.end()};
   }
@@ -195,22 +214,25 @@ class Images final : public ValueSource {
       if (columns.try_emplace(key, gathered.size()).second)
         gathered.emplace_back(key, frames.count);
     }
-    const auto read =
-        Visit(origin, frames, [&](uint64_t frame, std::span<const HeaderEntry> entries) {
-          std::vector<bool> added(gathered.size());
-          for (const HeaderEntry& entry : entries) {
-            const auto column = columns.find(entry.name);
-            if (column == columns.end() || added[column->second]) continue;
-            added[column->second] = true;
-            gathered[column->second].Add((frame - frames.start) / frames.step, entry.text);
-          }
-        });
-    ValueAnswers answers(keys.size(), read.ok() ? absl::UnknownError("") : read.status());
-    if (!read.ok()) return answers;
-    files_.insert(files_.end(), read->begin(), read->end());
+    Visit(origin, frames, [&](uint64_t frame, std::span<const HeaderEntry> entries) {
+      std::vector<bool> added(gathered.size());
+      for (const HeaderEntry& entry : entries) {
+        const auto column = columns.find(entry.name);
+        if (column == columns.end() || added[column->second]) continue;
+        added[column->second] = true;
+        gathered[column->second].Add((frame - frames.start) / frames.step, entry.text);
+      }
+    });
+    ValueAnswers answers(keys.size());
     for (size_t i = 0; i < keys.size(); ++i) {
       const size_t first = std::ranges::find(keys, keys[i]) - keys.begin();
-      answers[i] = first < i ? answers[first] : std::move(gathered[columns[keys[i]]]).Finish();
+      std::vector<uint64_t> odd;
+      answers[i] = first < i ? answers[first] : std::move(gathered[columns[keys[i]]]).Finish(&odd);
+      if (!odd.empty()) {
+        odd_[keys[i]] = absl::StrCat("warning: ", keys[i], " is no number for ", odd.size(),
+                                     " of the frames, and so NaN, first in the ", origin, " of ",
+                                     scan_.files()[images_.Source(frames[odd[0]]).first]);
+      }
       if (!answers[i].ok() || !answers[i]->field.constant) continue;
       answers[i]->values.assign(frames.count, *std::exchange(answers[i]->field.constant, {}));
     }
@@ -226,15 +248,15 @@ class Images final : public ValueSource {
     return values;
   }
 
-  std::vector<double> OfSidecars(const std::string& field, const FrameSelection& frames) const {
+  std::vector<double> OfSidecars(const std::string& field, const FrameSelection& frames) {
     std::vector<double> values(frames.count, NAN);
     Visit(kSidecar, frames, [&](uint64_t frame, std::span<const HeaderEntry> entries) {
       values[(frame - frames.start) / frames.step] = Standard(field, entries);
-    }).IgnoreError();
+    });
     return values;
   }
 
-  FrameValues ReadStandard(const Offer& offer, const FrameSelection& frames) const {
+  FrameValues ReadStandard(const Offer& offer, const FrameSelection& frames) {
     if (offer.rank == Offer::kStandard) {
       return {
           {.units = "s"},
@@ -252,7 +274,8 @@ class Images final : public ValueSource {
   const ScanReader& scan_;
   const ImageFiles& images_;
   std::vector<std::string>& files_;
-  absl::Status problem_;
+  Sidecars sidecars_;
+  std::map<std::string, std::string> odd_;  // Warnings, by the name of the value.
 };
 
 }  // namespace

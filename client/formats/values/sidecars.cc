@@ -15,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "client/formats/location.h"
 #include "client/formats/printable.h"
+#include "client/formats/scan/image_series.h"
 #include "client/formats/values/text_values.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/base/text.h"
@@ -111,12 +112,10 @@ void ReadIni(absl::string_view text, Entries& entries) {
 std::vector<std::string> SidecarsOf(const std::string& image) {
   // The name, then without ".gz", then without the image's ending.
   std::vector<std::string> bases = {image};
-  absl::string_view base = image;
-  if (absl::ConsumeSuffix(&base, ".gz") || absl::ConsumeSuffix(&base, ".bz2")) {
-    bases.emplace_back(base);
-  }
+  const std::string base = Unpacked(image);
+  if (base != image) bases.push_back(base);
   const size_t dot = base.find_last_of("./");
-  if (dot != absl::string_view::npos && base[dot] == '.' && dot + 1 < base.size() &&
+  if (dot != std::string::npos && base[dot] == '.' && dot + 1 < base.size() &&
       absl::ascii_isalpha(base[dot + 1])) {
     bases.emplace_back(base.substr(0, dot));
   }

@@ -30,24 +30,6 @@ std::string UnitsOf(absl::string_view cell) {
   return IsPlaceholder(cell) && cell != "nA" ? "" : Printable(cell.substr(0, kMaxNameBytes));
 }
 
-// "T (K)", "T [K]" and "T/K" have units. "I(q)", "I/I0" and "counts/s" are names.
-TableColumn SplitUnits(const std::string& heading) {
-  const absl::string_view text = heading;
-  const size_t cut = text.find_last_of(text.back() == ')' || text.back() == ']' ? "([" : "/");
-  if (cut == 0 || cut == absl::string_view::npos) return {.name = heading};
-  const std::string name(absl::StripAsciiWhitespace(text.substr(0, cut)));
-  if (text[cut] == '/') {
-    const std::string units(absl::StripAsciiWhitespace(text.substr(cut + 1)));
-    const bool is_time = name == "t" || absl::StrContains(absl::AsciiStrToLower(name), "time");
-    const bool is_rate = !is_time && (units == "s" || units == "sec" || units == "min");
-    if (IsCommonUnit(units) && !is_rate) return {.name = name, .units = units};
-  } else if (IsBracketed(text.substr(cut))) {
-    const std::string units = UnitsOf(text.substr(cut));
-    if (text[cut - 1] == ' ' || IsCommonUnit(units)) return {.name = name, .units = units};
-  }
-  return {.name = heading};
-}
-
 class Search {
  public:
   Search(const TextCells& cells, const Row& typical)
@@ -180,6 +162,23 @@ const Row* TypicalRow(const TextCells& cells) {
 }
 
 }  // namespace
+
+TableColumn SplitUnits(const std::string& heading) {
+  const absl::string_view text = heading;
+  const size_t cut = text.find_last_of(text.back() == ')' || text.back() == ']' ? "([" : "/");
+  if (cut == 0 || cut == absl::string_view::npos) return {.name = heading};
+  const std::string name(absl::StripAsciiWhitespace(text.substr(0, cut)));
+  if (text[cut] == '/') {
+    const std::string units(absl::StripAsciiWhitespace(text.substr(cut + 1)));
+    const bool is_time = name == "t" || absl::StrContains(absl::AsciiStrToLower(name), "time");
+    const bool is_rate = !is_time && (units == "s" || units == "sec" || units == "min");
+    if (IsCommonUnit(units) && !is_rate) return {.name = name, .units = units};
+  } else if (IsBracketed(text.substr(cut))) {
+    const std::string units = UnitsOf(text.substr(cut));
+    if (text[cut - 1] == ' ' || IsCommonUnit(units)) return {.name = name, .units = units};
+  }
+  return {.name = heading};
+}
 
 absl::StatusOr<TableHeading> FindHeading(const TextCells& cells) {
   const Row* const typical = TypicalRow(cells);

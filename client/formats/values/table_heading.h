@@ -24,6 +24,9 @@ struct TableHeading {
   std::vector<TableColumn> columns{};
 };
 
+// "T (K)", "T [K]" and "T/K" have units. "I(q)", "I/I0" and "counts/s" are names. It is not empty.
+TableColumn SplitUnits(const std::string& heading);
+
 // Fails with kNotFound if the text does not seem to have the cells' separator at all.
 absl::StatusOr<TableHeading> FindHeading(const TextCells& cells);
 

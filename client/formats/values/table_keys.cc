@@ -13,6 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "client/formats/scan/image_series.h"
 #include "client/formats/values/text_values.h"
 
 namespace powderd::formats {
@@ -21,23 +22,21 @@ namespace {
 constexpr size_t kMaxDepth = 4;  // A name and three folders.
 constexpr size_t kMaxNumbersInName = 8;
 
-absl::string_view WithoutEndings(absl::string_view name) {
-  const auto strip = [&](std::initializer_list<absl::string_view> endings) {
-    const auto* const found = std::ranges::find_if(
-        endings, [&](absl::string_view ending) { return absl::EndsWithIgnoreCase(name, ending); });
-    if (found != endings.end()) name.remove_suffix(found->size());
-  };
-  strip({".gz", ".bz2"});
-  strip({".tif", ".tiff", ".cbf", ".edf", ".mccd", ".marccd", ".img", ".raw", "_master.h5", ".h5",
-         ".hdf5", ".hdf", ".nxs", ".nx"});
+std::string WithoutEndings(absl::string_view packed) {
+  const std::string name = Unpacked(std::string(packed));
+  for (const absl::string_view ending :
+       {".tif", ".tiff", ".cbf", ".edf", ".mccd", ".marccd", ".img", ".raw", "_master.h5", ".h5",
+        ".hdf5", ".hdf", ".nxs", ".nx"}) {
+    if (absl::EndsWithIgnoreCase(name, ending)) return name.substr(0, name.size() - ending.size());
+  }
   return name;
 }
 
 // A path with "/" between its parts, each as StemOf has it.
 std::string Normal(absl::string_view path) {
-  path = absl::StripSuffix(WithoutEndings(path), "_master");
+  const std::string bare = WithoutEndings(path);
   std::string normal;
-  for (const char c : path) {
+  for (const char c : absl::StripSuffix(bare, "_master")) {
     const size_t size = normal.size();
     const bool after_zero =
         size > 0 && normal.back() == '0' && (size == 1 || !absl::ascii_isdigit(normal[size - 2]));

@@ -67,6 +67,9 @@ class Matcher {
     if (counters_.empty()) return ByOrder();
     const Counter& key = counters_[0];
     POWDERD_RETURN_IF_ERROR(CheckRivals(key));
+    if (key.kind == KeyKind::kFrame && !HasStacks() && Least(key.numbers) == 0U) {
+      return ByEitherNumber(key);
+    }
     if (key.kind == KeyKind::kFile || !HasStacks()) return ByFileNumber(key);
     const auto scan = std::ranges::find(counters_, KeyKind::kScan, &Counter::kind);
     if (scan != counters_.end() && (key.kind == KeyKind::kScan || HasRepeats(key))) {
@@ -187,6 +190,18 @@ class Matcher {
                    ", or leave that column out if the rows are in the scan's order");
   }
 
+  // For frames that count from 0, in files that may count otherwise.
+  absl::StatusOr<RowMatch> ByEitherNumber(const Counter& key) const {
+    absl::StatusOr<RowMatch> by_file = ByFileNumber(key);
+    absl::StatusOr<RowMatch> by_frame = ByFrameNumber(key);
+    if (!by_file.ok() && std::ranges::max(key.numbers) < scan_.frames) return by_frame;
+    if (!by_file.ok() || !by_frame.ok() || by_file->rows == by_frame->rows) return by_file;
+    return Refusal("the column ", key.column->name,
+                   " may count the frames from 0, or have the numbers in names such as ", Name(0),
+                   "; for the former give it just the rows 0 to ", scan_.frames - 1,
+                   ", and for the latter call it file");
+  }
+
   static bool IsPermutation(Numbers a, Numbers b) {
     std::ranges::sort(a);
     std::ranges::sort(b);
@@ -260,9 +275,14 @@ class Matcher {
     const bool by_file = HasStacks() && table_.rows() == scan_.files.size();
     const bool covers =
         selection.start == 0 && selection.step == 1 && selection.count == table_.rows();
-    if (!by_file && !covers && table_.rows() != scan_.frames) {
-      return Refusal(Counts(), "; give it a row for each, or a column called file with the files' ",
-                     "names or numbers, or one called frame with the frames' numbers from 0");
+    if (!by_file && table_.rows() != scan_.frames) {
+      if (table_.rows() > scan_.gap.frame) return Refusal(Counts(), "; ", scan_.gap.advice);
+      if (!covers) {
+        return Refusal(
+            Counts(),
+            "; give it a row for each, or a column called file with the files' names or numbers",
+            HasStacks() ? ", or one called frame with the frames' numbers from 0" : "");
+      }
     }
     POWDERD_RETURN_IF_ERROR(CheckOrder());
     RowMatch match{.how = by_file ? "in order, one for each file" : "in order, one for each frame"};

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/formats/frame_range.h"
+#include "client/formats/values/alignment.h"
 #include "client/formats/values/text_table.h"
 #include "client/formats/values/value_table.h"
 
@@ -20,6 +21,7 @@ struct ScanFiles {
   std::vector<std::string> files{};  // At least one, with their folders.
   uint64_t frames = 0;
   FrameSelection selection{};
+  Gap gap{};
   // A frame's place in `files`, and among that file's frames. Empty for one that is in no file.
   std::function<std::optional<std::pair<size_t, uint64_t>>(uint64_t frame)> source{};
 };

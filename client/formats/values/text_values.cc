@@ -14,7 +14,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "absl/time/time.h"
 #include "client/formats/printable.h"
 #include "kernels/base/mutex.h"
 #include "kernels/base/status_macros.h"
@@ -97,9 +96,10 @@ class Texts {
 };
 
 // Fills in `out`, unless the texts are not numbers of one unit.
-absl::StatusOr<bool> ReadNumbers(const Texts& texts, FrameValues& out) {
+absl::StatusOr<bool> ReadNumbers(const Texts& texts, FrameValues& out, std::vector<uint64_t>* odd) {
   std::optional<absl::string_view> units;
-  absl::string_view odd;
+  std::vector<uint64_t> others;
+  uint64_t numbers = 0;
   bool has_word = false;
   for (uint64_t i = 0; i < texts.size(); ++i) {
     const absl::string_view text = texts[i];
@@ -107,18 +107,22 @@ absl::StatusOr<bool> ReadNumbers(const Texts& texts, FrameValues& out) {
       if (units && *units != quantity->units) return false;
       units = quantity->units;
       out.values[i] = quantity->value;
+      ++numbers;
     } else if (IsPlaceholder(text)) {
       has_word |= !text.empty() && !absl::EqualsIgnoreCase(text, "nan");
-    } else if (!IsNearlyNumber(text)) {
-      return false;
-    } else if (odd.empty()) {
-      odd = text;
+    } else {
+      others.push_back(i);
     }
   }
-  if (!units) return odd.empty() && !has_word;
-  if (!odd.empty()) {
+  if (!units) return others.empty() && !has_word;
+  if (odd != nullptr && others.size() < numbers) {
+    *odd = std::move(others);
+  } else if (!others.empty()) {
+    if (!std::ranges::all_of(others, [&](uint64_t i) { return IsNearlyNumber(texts[i]); })) {
+      return false;
+    }
     return absl::InvalidArgumentError(
-        absl::StrCat(out.field.name, " has \"", odd,
+        absl::StrCat(out.field.name, " has \"", texts[others[0]],
                      "\" among its numbers; write a number such as -1234.5 there, or nothing"));
   }
   out.field.units = std::string(*units);
@@ -177,15 +181,10 @@ std::string FitToKeep(absl::string_view text) {
   return Printable(text.substr(0, kMaxTextBytes)) + (text.size() > kMaxTextBytes ? "..." : "");
 }
 
-double SecondsSince1970(std::string_view text) {
-  for (const char* format : {"%Y-%m-%dT%H:%M:%E*S%Ez", "%Y-%m-%dT%H:%M:%E*S",
-                             "%Y-%m-%d %H:%M:%E*S%Ez", "%Y-%m-%d %H:%M:%E*S"}) {
-    absl::Time time;
-    if (!absl::ParseTime(format, std::string(text), &time, nullptr)) continue;
-    const double seconds = absl::ToDoubleSeconds(time - absl::UnixEpoch());
-    if (std::isfinite(seconds)) return seconds;
-  }
-  return kNone;
+const std::string& SomeWord(const MetadataField& field) {
+  const auto word = std::ranges::find_if(
+      field.texts, [](const std::string& text) { return !ReadQuantity(text); });
+  return word != field.texts.end() ? *word : field.texts[0];
 }
 
 struct TextValues::State {
@@ -208,11 +207,11 @@ void TextValues::Add(uint64_t index, std::string_view text) {
   state_->texts.Set(index, fit);
 }
 
-absl::StatusOr<FrameValues> TextValues::Finish() && {
+absl::StatusOr<FrameValues> TextValues::Finish(std::vector<uint64_t>* odd) && {
   const Lock lock(state_->mutex);
   FrameValues out{.field = {.name = state_->name},
                   .values = std::vector<double>(state_->texts.size(), kNone)};
-  POWDERD_ASSIGN_OR_RETURN(const bool are_numbers, ReadNumbers(state_->texts, out));
+  POWDERD_ASSIGN_OR_RETURN(const bool are_numbers, ReadNumbers(state_->texts, out, odd));
   if (!are_numbers) ReadTexts(state_->texts, out);
   return out;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -24,8 +25,8 @@ std::optional<Quantity> ReadQuantity(absl::string_view text);
 bool IsCommonUnit(absl::string_view text);
 // Whether it stands for a number that is not there, as "", "n/a" and "#DIV/0!" do.
 bool IsPlaceholder(absl::string_view text);
-// Of an ISO 8601 time, which is in UTC unless it has a zone. NaN for any other text.
-double SecondsSince1970(std::string_view text);
+// For a message: one of the field's texts, and if possible one that is no number.
+const std::string& SomeWord(const MetadataField& field);
 // Printable(), and cut short, since each row of a result has room for the longest text.
 std::string FitToKeep(absl::string_view text);
 
@@ -39,8 +40,9 @@ class TextValues {
   // Each index at most once, in any order. One that is left out has no value.
   void Add(uint64_t index, std::string_view text);
   // Numbers with their units, if that is what the texts are, and else texts. Numbers in different
-  // units stay texts. Fails, naming the value, for a misspelt number among numbers.
-  absl::StatusOr<FrameValues> Finish() &&;
+  // units stay texts. Fails, naming the value, for a misspelt number among numbers. With `odd`, any
+  // texts among mostly numbers are NaN instead, and it gets their indices.
+  absl::StatusOr<FrameValues> Finish(std::vector<uint64_t>* odd = nullptr) &&;
 
  private:
   struct State;

@@ -1,13 +1,13 @@
 #include "client/formats/values/unasked.h"
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "client/formats/scan/image_series.h"
 
 namespace powderd::formats {
 namespace {
@@ -17,13 +17,6 @@ constexpr uint64_t kFewestFields = 6;
 constexpr uint64_t kMostOpens = 1 << 14;  // Of datasets, in all files together.
 constexpr uint64_t kMostCost = 1 << 25;
 constexpr int64_t kAllowance = 1 << 26;
-constexpr size_t kMostListed = 5;
-
-std::string Listed(std::span<const std::string> names) {
-  return absl::StrCat(
-      absl::StrJoin(names.first(std::min(names.size(), kMostListed)), ", "),
-      names.size() > kMostListed ? absl::StrCat(" and ", names.size() - kMostListed, " more") : "");
-}
 
 // The most useful come first. Those beyond the bounds go to `left_out`.
 std::vector<const Offer*> Choose(const ValueCatalog& catalog, std::vector<std::string>& left_out) {
@@ -88,7 +81,11 @@ std::vector<UnaskedValues> ReadUnasked(ValueCatalog& catalog, std::span<const Na
   const std::vector<const Offer*> chosen = Choose(catalog, left_out);
   int64_t allowance = kAllowance;
   std::vector<ValueRequest> requests;
-  for (const Offer* offer : chosen) requests.push_back({.offer = *offer, .allowance = &allowance});
+  std::deque<bool> grids;
+  for (const Offer* offer : chosen) {
+    requests.push_back(
+        {.offer = *offer, .allowance = &allowance, .is_grid = &grids.emplace_back()});
+  }
   ValueAnswers answers = catalog.Read(requests, catalog.scan().selection());
 
   std::vector<UnaskedValues> read;
@@ -97,7 +94,7 @@ std::vector<UnaskedValues> ReadUnasked(ValueCatalog& catalog, std::span<const Na
       left_out.push_back(catalog.NameOf(*chosen[i]));
     if (!answers[i].ok() || HasNoValue(*answers[i])) continue;
     Collapse(*answers[i]);
-    read.push_back({{*std::move(answers[i]), chosen[i]->role}, chosen[i]});
+    read.push_back({{*std::move(answers[i]), chosen[i]->role, grids[i]}, chosen[i]});
   }
   std::vector<std::string> names;
   for (const UnaskedValues& each : read) {
@@ -113,16 +110,11 @@ std::vector<UnaskedValues> ReadUnasked(ValueCatalog& catalog, std::span<const Na
     if (read[i].offer->partial) partial.push_back(names[i]);
     kept.emplace_back(std::move(read[i])).named.values.field.name = std::move(names[i]);
   }
-  if (!partial.empty()) {
-    remarks.push_back(
-        "note: these have more or fewer values than there are frames, and are kept "
-        "with value i for frame i as far as they go: " +
-        Listed(partial));
-  }
-  if (!left_out.empty()) {
-    remarks.push_back("note: to save time and memory, these are kept only with --keep: " +
-                      Listed(left_out));
-  }
+  RemarkOn(partial,
+           "note: these have more or fewer values than there are frames, and are kept with value i "
+           "for frame i as far as they go",
+           remarks);
+  RemarkOn(left_out, "note: to save time and memory, these are kept only with --keep", remarks);
   return kept;
 }
 

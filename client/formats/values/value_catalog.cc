@@ -5,7 +5,6 @@
 #include <cmath>
 #include <filesystem>
 #include <iterator>
-#include <numeric>
 #include <set>
 #include <system_error>
 
@@ -17,7 +16,9 @@
 #include "absl/strings/str_replace.h"
 #include "client/formats/printable.h"
 #include "client/formats/values/entry_survey.h"
+#include "client/formats/values/text_values.h"
 #include "client/formats/values/value_list.h"
+#include "kernels/base/edit_distance.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {
@@ -25,34 +26,27 @@ namespace {
 
 constexpr size_t kMostSuggested = 6;
 constexpr size_t kLongestToCompare = 100;
-
-bool Exists(const std::string& path) {
-  std::error_code ignored;
-  return std::filesystem::exists(path, ignored);
-}
+constexpr size_t kBytesOfText = 4096;
 
 bool HasOperator(const std::string& text) {
   return text.find_first_of("*+(^") != std::string::npos;
 }
 
-// The fewest insertions, deletions and replacements that make `b` of `a`.
-size_t Distance(const std::string& a, const std::string& b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
+// What to do instead, if a list was sought in a file of text.
+absl::Status PointToTable(const Location& list, absl::Status error) {
+  const absl::StatusOr<std::string> start = ReadFile(list.file, kBytesOfText);
+  if (!start.ok() || start->empty() || absl::StrContains(*start, '\0')) return error;
+  return absl::InvalidArgumentError(
+      absl::StrCat(list.file, " is text, and no HDF5 file; give --table ", list.file,
+                   ", and then name ", list.dataset.empty() ? "a column" : LastName(list.dataset)));
 }
 
 }  // namespace
 
 std::optional<std::pair<Location, Slice>> ListLocation(std::string word) {
-  absl::StatusOr<Slice> slice = Exists(word) ? Slice() : Slice::Take(word);
+  std::error_code ignored;
+  absl::StatusOr<Slice> slice =
+      std::filesystem::exists(word, ignored) ? Slice() : Slice::Take(word);
   Location location = Location::Parse(word);
   if (slice.ok() && slice->text().empty()) slice = Slice::Take(location.dataset);
   // Slices and conditions have colons and question marks too.
@@ -60,7 +54,8 @@ std::optional<std::pair<Location, Slice>> ListLocation(std::string word) {
       !location.dataset.empty() && location.file.find_first_of("[{") == std::string::npos &&
       std::ranges::any_of(std::array{"::", "://", "?/", "?path="},
                           [&word](const char* mark) { return absl::StrContains(word, mark); });
-  if (!slice.ok() || !(is_spelled_out || Exists(location.file))) return std::nullopt;
+  if (!slice.ok() || !(is_spelled_out || std::filesystem::exists(location.file, ignored)))
+    return std::nullopt;
   return std::pair(std::move(location), *std::move(slice));
 }
 
@@ -184,11 +179,17 @@ absl::StatusOr<FrameValues> ValueCatalog::FromArray(const std::string& name,
 }
 
 absl::Status ValueCatalog::Unknown(const std::string& name) const {
+  for (const std::unique_ptr<ValueSource>& source : sources_) {
+    if (const absl::Status failure = source->failure(); !failure.ok()) {
+      return absl::UnknownError(
+          absl::StrCat("no value ", name, " is found, and ", failure.message()));
+    }
+  }
   const std::string lower = absl::AsciiStrToLower(name).substr(0, kLongestToCompare);
   std::set<std::pair<size_t, std::string>> ranked;
   for (const Offer& offer : offers_) {
     const std::string other = absl::AsciiStrToLower(offer.names[0]).substr(0, kLongestToCompare);
-    const size_t distance = Distance(lower, other);
+    const size_t distance = EditDistance(lower, other);
     if (distance <= std::max<size_t>(1, (lower.size() + 1) / 3) ||
         (lower.size() > 2 && absl::StrContains(other, lower))) {
       ranked.emplace(distance, offer.names[0]);
@@ -230,11 +231,12 @@ absl::StatusOr<ValueCatalog::Term> ValueCatalog::Resolve(const std::string& text
     if (!term.requests.empty()) return term;
     if (!list) return Unknown(name);
   }
-  absl::StatusOr<FrameValues> read = ReadListAt(list->first, list->second, scan_, files_);
+  absl::StatusOr<FrameValues> read =
+      ReadListAt(list->first, {.slice = list->second, .is_grid = &term.is_grid}, scan_, files_);
   if (absl::IsNotFound(read.status()) && HasOperator(list->first.dataset)) {
     return Annotate(read.status(), "in arithmetic, FILE::DATASET goes in braces");
   }
-  POWDERD_RETURN_IF_ERROR(read.status());
+  if (!read.ok()) return PointToTable(list->first, read.status());
   term.values = *std::move(read);
   term.values->field.name = ShortName(term.values->field.name);
   return term;
@@ -305,7 +307,10 @@ absl::StatusOr<std::vector<NamedValues>> ValueCatalog::Evaluate(
     }
     if (absl::IsUnknown(word.status())) return absl::InvalidArgumentError(word.status().message());
     POWDERD_ASSIGN_OR_RETURN(words.emplace_back(), std::move(word));
-    for (const Term& term : words.back().terms) {
+  }
+  for (Word& word : words) {
+    for (Term& term : word.terms) {
+      for (ValueRequest& request : term.requests) request.is_grid = &term.is_grid;
       requests.insert(requests.end(), term.requests.begin(), term.requests.end());
     }
   }
@@ -321,7 +326,7 @@ absl::StatusOr<std::vector<NamedValues>> ValueCatalog::Evaluate(
       rest = rest.subspan(term.requests.size());
       if (word.formula && !terms.back().field.texts.empty()) {
         return absl::InvalidArgumentError(absl::StrCat(text, ": ", term.text, " is text, such as '",
-                                                       terms.back().field.texts[0], "'"));
+                                                       SomeWord(terms.back().field), "'"));
       }
     }
     NamedValues& named = all.emplace_back();
@@ -329,6 +334,7 @@ absl::StatusOr<std::vector<NamedValues>> ValueCatalog::Evaluate(
         word.formula ? word.formula->Evaluate(terms, scan_.frames()) : std::move(terms[0]);
     if (!word.formula && !word.terms[0].requests.empty())
       named.role = word.terms[0].requests[0].offer.role;
+    named.is_grid = std::ranges::any_of(word.terms, &Term::is_grid);
     std::string& name = named.values.field.name;
     name = StoredName(name.empty() ? text : name);
   }

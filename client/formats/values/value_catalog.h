@@ -19,6 +19,7 @@ namespace powderd::formats {
 struct NamedValues {
   FrameValues values{};  // By place in the scan's selection.
   Offer::Role role = Offer::kOther;
+  bool is_grid = false;  // As in ValueRequest.
 };
 
 // FILE::DATASET, a URL or a file that is there, and the slice after it. Empty for any other word.
@@ -48,6 +49,9 @@ class ValueCatalog {
   // and is `constant` only if it comes of nothing that was stored for each frame.
   absl::StatusOr<std::vector<NamedValues>> Evaluate(std::span<const std::string> words);
 
+  // Unknown unless the text is one name, path or list.
+  absl::Status Lookup(const std::string& text) { return Resolve(text, /*surely=*/false).status(); }
+
   // Opens the tables, and lists the offers. `thorough` is as for ValueSource.
   absl::Status Load(bool thorough = false);
   // Once loaded.
@@ -63,6 +67,7 @@ class ValueCatalog {
     std::string text{};
     std::optional<FrameValues> values{};
     std::vector<ValueRequest> requests{};
+    bool is_grid = false;
   };
   struct Word {
     std::optional<Formula> formula{};  // Empty for a single term.

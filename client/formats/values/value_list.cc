@@ -8,6 +8,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "client/formats/hdf5/catalog.h"
 #include "client/formats/hdf5/dataset_search.h"
 #include "client/formats/hdf5/small_values.h"
@@ -71,6 +73,19 @@ std::optional<double> ResultConstant(const Object& dataset) {
       H5Pfill_value_defined(creation.id(), &fill) >= 0 && fill == H5D_FILL_VALUE_USER_DEFINED &&
       H5Pget_fill_value(creation.id(), H5T_NATIVE_DOUBLE, &value) >= 0;
   return is_constant ? std::optional(value) : std::nullopt;
+}
+
+// Which of the `rank` axes of a mesh the list's NXdata gives it.
+std::optional<size_t> AxisOf(const Object& list, size_t rank) {
+  const auto& [file, path] = list.location;
+  const std::string name = LastName(path);
+  const absl::StatusOr<Object> group = OpenObject({file, path.substr(0, path.rfind('/'))});
+  if (!group.ok()) return std::nullopt;
+  if (const auto index = ReadWhole(*group, "@" + name + "_indices")) return *index;
+  const std::vector<std::string> axes =
+      absl::StrSplit(absl::StrJoin(ReadTexts(*group, "@axes"), ":"), absl::ByAnyChar(":,"));
+  if (axes.size() != rank && axes.size() != rank + 2) return std::nullopt;
+  return std::ranges::find(axes, name) - axes.begin();
 }
 
 // Reads whole steps along the first axis, which are rows here.
@@ -238,7 +253,7 @@ absl::StatusOr<FrameValues> ReadList(const Object& dataset, const std::string& n
                                       " is no dataset of numbers or texts");
   }
   const Dimensions dimensions = DimensionsOf(dataset.id());
-  const absl::StatusOr<Slice::View> view = request.slice.Of({dimensions.begin(), dimensions.end()});
+  absl::StatusOr<Slice::View> view = request.slice.Of({dimensions.begin(), dimensions.end()});
   POWDERD_RETURN_IF_ERROR(Annotate(view.status(), name));
   // Some writers give every field room to grow.
   const bool is_single =
@@ -248,6 +263,10 @@ absl::StatusOr<FrameValues> ReadList(const Object& dataset, const std::string& n
   if (is_single) {
     places = {view->At(0)};
   } else {
+    if (scope.AxesLike(view->shape).size() > 1) view->along = AxisOf(dataset, scope.mesh().size());
+    if (request.is_grid != nullptr && request.slice.text().empty() && scope.IsGrid(view->shape)) {
+      *request.is_grid = true;
+    }
     POWDERD_ASSIGN_OR_RETURN(places, scope.Places(name + request.slice.text(), *view, frames,
                                                   request.offer.partial && request.allowance));
   }
@@ -258,11 +277,12 @@ absl::StatusOr<FrameValues> ReadList(const Object& dataset, const std::string& n
   return read;
 }
 
-absl::StatusOr<FrameValues> ReadListAt(const Location& location, const Slice& slice,
+absl::StatusOr<FrameValues> ReadListAt(const Location& location, const ValueRequest& request,
                                        const ScanReader& scan, std::vector<std::string>& files) {
   const Scope scope = Scope::Whole(scan);
   const auto fits = [&](const Dimensions& dimensions) {
-    const absl::StatusOr<Slice::View> view = slice.Of({dimensions.begin(), dimensions.end()});
+    const absl::StatusOr<Slice::View> view =
+        request.slice.Of({dimensions.begin(), dimensions.end()});
     if (!view.ok() || view->shape.size() > 2) return 0;
     // Any other list is taken only to say why it does not fit, or if it covers the selection.
     if (!scope.Fits(view->shape)) return view->shape.size() == 1 ? 1 : 0;
@@ -278,8 +298,8 @@ absl::StatusOr<FrameValues> ReadListAt(const Location& location, const Slice& sl
         location.file, " has no ", wanted.noun, ": ", found.location.ToString(), " is ",
         ToString(DimensionsOf(found.object.id())), "; name it if it is meant"));
   }
-  absl::StatusOr<FrameValues> read = ReadList(found.object, found.location.ToString(),
-                                              {.slice = slice}, scope, scan.selection(), opened);
+  absl::StatusOr<FrameValues> read =
+      ReadList(found.object, found.location.ToString(), request, scope, scan.selection(), opened);
   files.insert(files.end(), opened.begin(), opened.end());
   if (read.ok()) read->field.name = found.location.dataset;
   return read;

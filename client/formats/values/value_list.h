@@ -39,7 +39,7 @@ absl::StatusOr<FrameValues> ReadList(const Object& dataset, const std::string& n
 
 // The same for a list in a file of its own. If `location` names no dataset, it is the only one that
 // fits the scan.
-absl::StatusOr<FrameValues> ReadListAt(const Location& location, const Slice& slice,
+absl::StatusOr<FrameValues> ReadListAt(const Location& location, const ValueRequest& request,
                                        const ScanReader& scan, std::vector<std::string>& files);
 
 }  // namespace powderd::formats

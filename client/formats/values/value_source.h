@@ -45,6 +45,7 @@ struct ValueRequest {
   Slice slice{};
   // Only for what comes unasked. Bytes and failed reads draw on it, and ResourceExhausted ends it.
   int64_t* allowance = nullptr;
+  bool* is_grid = nullptr;  // Is set if Scope::IsGrid(), unless a slice says how the list runs.
 };
 
 using ValueAnswers = std::vector<absl::StatusOr<FrameValues>>;
@@ -65,6 +66,8 @@ class ValueSource {
   virtual ValueAnswers Read(std::span<const ValueRequest> requests,
                             const FrameSelection& frames) = 0;
   virtual std::vector<std::string> remarks() const { return {}; }
+  // Why a whole kind of value is not among the offers.
+  virtual absl::Status failure() const { return absl::OkStatus(); }
 };
 
 std::unique_ptr<ValueSource> DatasetSource(const ScanReader& scan, std::vector<std::string>& files);

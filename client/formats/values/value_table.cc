@@ -17,7 +17,8 @@ namespace powderd::formats {
 namespace {
 
 ScanFiles FilesOf(const ScanReader& scan) {
-  ScanFiles files{.frames = scan.total_frames(), .selection = scan.selection()};
+  ScanFiles files{
+      .frames = scan.total_frames(), .selection = scan.selection(), .gap = Gap::Of(scan)};
   std::error_code ignored;
   const std::filesystem::path here = std::filesystem::current_path(ignored);
   const auto add = [&](const std::string& file) {

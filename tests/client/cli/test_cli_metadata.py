@@ -52,7 +52,7 @@ def test_names_never_collide_silently(job):
     assert said.endswith("give one of these:\n  a/t\n  b/t\n")
     for flags in ["a/t", "--keep", "b/t"], ["file=x"]:
         assert "another value has the name" in job.refusal("--keep", *flags, check=2)
-    job.run("--keep", "u", "--keep", "x=b/t", "--keep", "..=x")
+    job.run("--keep", "u", "--keep", "x=b/t", "--keep", "..=/entry/x")
     found = kept(job)
     assert found.pop("file")
     assert found == {"a_t": [1, 2], "b_t": [3, 4], "u": [5, 6], "x": [3, 4]} | {

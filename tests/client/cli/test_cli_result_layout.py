@@ -94,7 +94,8 @@ def test_each_entry_of_a_map_is_whole_and_valid(job, mesh, flags, entries):
 
 def test_texts_and_constants_are_read_by_all_and_survive_a_copy(job, mesh):
     job.run(*mesh)
-    expected = {"data": SAMPLES, "I": NOTES, "file": ["scan.h5"] * 6}
+    notes = [note.replace("é" * 5000, "é" * 512 + "...") for note in NOTES]  # Cut at 1024 bytes.
+    expected = {"data": SAMPLES, "I": notes, "file": ["scan.h5"] * 6}
     expected = {name: [texts[i] for i in SNAKE] for name, texts in expected.items()}
     with h5py.File(job.out) as file, h5py.File(job.folder / "copy.h5", "w") as copy:
         file.copy("entry", copy)
@@ -122,7 +123,7 @@ ALL = [
     *("--keep", "i0.h5::/heat", "--keep", "i0.h5::/note", "--roi", "peak", 10, 20),
     *("--background", "scan.h5", "--background-frames", "4:8"),
 ]
-GROUPS = [*ALL, "--group-by", "i0.h5::/delay", "--map", 6, 10, "--snake"]
+GROUPS = [*ALL, "--group-by", "i0.h5::/delay", "--map", 6, 10]
 CAKES = [*ALL, "--azimuth-bins", 3, "--with-pattern", "--map", "i0.h5::/y", "i0.h5::/x"]
 
 

@@ -148,10 +148,10 @@ def test_a_fifo_or_a_huge_file_is_refused(job):
     (images / "s_0.edf.pdi").write_text("i0=1\n")
     odd = images / "s_1.edf.pdi"
     os.mkfifo(odd)
-    assert "not a regular file" in job.refusal("--keep", "i0", scan=images)
+    assert "not a regular file" in job.run("--keep", "i0", scan=images).stderr
     assert "not a regular file" in job.refusal("--table", odd, "--keep", "T", scan=images)
     odd.unlink()
     with open(odd, "wb") as file:
         file.truncate(1 << 33)
-    assert "larger than 4 MiB" in job.refusal("--keep", "i0", scan=images)
+    assert "larger than 4 MiB" in job.run("--keep", "i0", scan=images).stderr
     assert "64 MiB" in job.refusal("--table", odd, "--keep", "T", scan=images)
