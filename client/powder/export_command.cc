@@ -65,7 +65,7 @@ absl::StatusOr<job::ExitCode> Export(ExportFlags& flags) {
     POWDERD_RETURN_IF_ERROR(AsUsage(unit.status()));
     output.unit = *unit;
   }
-  output.inputs = {flags.result};
+  output.inputs = result.inputs();
   POWDERD_ASSIGN_OR_RETURN(const std::unique_ptr<formats::ResultWriter> writer,
                            formats::ResultWriter::Open(output, description));
   POWDERD_ASSIGN_OR_RETURN(const uint64_t good, Copy(result, *writer));

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <map>
 #include <utility>
@@ -16,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
+#include "client/formats/digits.h"
 #include "client/formats/result/stored_outputs.h"
 
 namespace powderd::formats {
@@ -32,10 +32,7 @@ constexpr size_t kMaxShownDifferences = 5;
 std::string Text(bool value) { return value ? "true" : "false"; }
 std::string Text(int64_t value) { return absl::StrCat(value); }
 std::string Text(const std::string& value) { return value; }
-std::string Text(double value) {
-  char digits[32];
-  return {digits, std::to_chars(digits, digits + sizeof(digits), value).ptr};
-}
+std::string Text(double value) { return Digits(value); }
 template <typename T>
 std::string Text(const std::vector<T>& values) {
   return absl::StrJoin(values, ", ",

@@ -32,6 +32,14 @@ bool NamesATemperature(const std::string& name) {
          (name[at] == 'T' && absl::ascii_islower(name[at - 1]));
 }
 
+// What makes kelvin of a value in these units.
+std::optional<double> KelvinOffset(const std::string& units) {
+  const std::string lower = absl::AsciiStrToLower(units);
+  if (lower == "k" || lower == "kelvin") return 0;
+  if (lower == "c" || lower == "°c" || lower == "degc" || lower == "celsius") return kZeroCelsius;
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string CsvCell(const std::string& text) {
@@ -62,6 +70,16 @@ KeptValues::KeptValues(const ResultDescription& description)
 
 bool KeptValues::any_asked() const {
   return std::ranges::any_of(description_.metadata, &MetadataField::asked);
+}
+
+const MetadataField* KeptValues::TemperatureWithoutUnits() const {
+  const MetadataField* first = nullptr;
+  for (const MetadataField& field : description_.metadata) {
+    if (!field.asked || !field.texts.empty() || !NamesATemperature(field.name)) continue;
+    if (KelvinOffset(field.units)) return nullptr;
+    if (first == nullptr && field.units.empty()) first = &field;
+  }
+  return first;
 }
 
 KeptValue KeptValues::Find(const RowView& row, size_t field) const {
@@ -120,20 +138,10 @@ std::string KeptValues::Line(const RowView& row, const std::string& name) const 
 }
 
 std::optional<double> TemperatureOf(const std::vector<KeptValue>& values) {
-  static constexpr std::pair<const char*, double> kOffsets[] = {{"", 0},
-                                                                {"k", 0},
-                                                                {"kelvin", 0},
-                                                                {"c", kZeroCelsius},
-                                                                {"°c", kZeroCelsius},
-                                                                {"degc", kZeroCelsius},
-                                                                {"celsius", kZeroCelsius}};
   for (const auto& [field, number, text] : values) {
     if (!field->asked || !number || !NamesATemperature(field->name)) continue;
-    for (const auto& [units, offset] : kOffsets) {
-      if (absl::EqualsIgnoreCase(field->units, units) && *number + offset > 0) {
-        return *number + offset;
-      }
-    }
+    const std::optional<double> offset = KelvinOffset(field->units);
+    if (offset && *number + *offset > 0) return *number + *offset;
   }
   return std::nullopt;
 }

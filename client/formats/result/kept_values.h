@@ -1,22 +1,15 @@
 // The metadata and peaks of rows, as text results show them.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "client/formats/digits.h"
 #include "client/formats/result/result_file.h"
 
 namespace powderd::formats {
-
-// With the fewest digits that give the same number back.
-template <typename T>
-std::string Digits(T value) {
-  char digits[32];
-  return {digits, std::to_chars(digits, digits + sizeof(digits), value).ptr};
-}
 
 // One cell of a CSV file, on one line, that no spreadsheet takes for a formula.
 std::string CsvCell(const std::string& text);
@@ -39,6 +32,9 @@ class KeptValues {
   // Those that the row has.
   std::vector<KeptValue> Of(const RowView& row) const;
 
+  // A temperature that lacks only its units for TemperatureOf(), if no other will do. Or null.
+  const MetadataField* TemperatureWithoutUnits() const;
+
   // A table with a line for each row goes with the patterns if values or regions were asked for.
   bool has_table() const { return any_asked() || !regions_.empty(); }
   static constexpr char kFirstHeadings[] = "result_file,frame,status";
@@ -54,8 +50,8 @@ class KeptValues {
   std::vector<size_t> regions_;
 };
 
-// In kelvin: the first number that the user asked for by a temperature's name, unless its unit is
-// none of a temperature. Without a unit it is taken to be in kelvin.
+// In kelvin: the first number that the user asked for by a temperature's name, and that has a
+// temperature's unit.
 std::optional<double> TemperatureOf(const std::vector<KeptValue>& values);
 
 }  // namespace powderd::formats

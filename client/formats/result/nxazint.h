@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -23,6 +24,12 @@ inline constexpr char kJobAttribute[] = "powderd_job";
 inline constexpr char kUnfinishedAttribute[] = "powderd_unfinished";
 // NXazint allows no other.
 inline constexpr char kIntensityUnits[] = "arbitrary units";
+// The tables of a region.
+inline constexpr std::pair<const char*, double Peak::*> kPeakParts[] = {
+    {"area", &Peak::area},
+    {"area_errors", &Peak::area_error},
+    {"centroid", &Peak::centroid},
+    {"width", &Peak::width}};
 
 // A table of a result file, and what goes into it.
 struct Column {

@@ -51,12 +51,7 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
 }
 
 void AddRegion(const ResultDescription& description, size_t item, std::vector<Column>& columns) {
-  static constexpr std::pair<const char*, double Peak::*> kParts[] = {
-      {"area", &Peak::area},
-      {"area_errors", &Peak::area_error},
-      {"centroid", &Peak::centroid},
-      {"width", &Peak::width}};
-  for (const auto& [name, part] : kParts) {
+  for (const auto& [name, part] : kPeakParts) {
     Column& column =
         Add(columns, absl::StrCat("/entry/regions/", description.regions[item].name, "/", name),
             kFloat64, Content::kPeak, item);

@@ -90,7 +90,14 @@ absl::Status CheckReplaceable(const std::string& path, bool overwrite) {
   std::error_code ignored;
   if (!fs::path(path).has_filename() ||
       (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored))) {
-    return absl::InvalidArgumentError("the output '" + path + "' is not a regular file");
+    std::string message = "the output '" + path + "' is not a regular file";
+    if (path.ends_with('/') ||
+        (fs::is_directory(path, ignored) && !fs::path(path).has_extension())) {
+      const std::string folder = fs::path(path) / "";
+      absl::StrAppend(&message, "; name one with an ending, such as ", folder, "result.h5, or ",
+                      folder, ".xye for a file of each pattern");
+    }
+    return absl::InvalidArgumentError(message);
   }
   if (Exists(path)) {
     if (!overwrite) return absl::AlreadyExistsError(path + " exists; --force replaces it");
@@ -98,7 +105,10 @@ absl::Status CheckReplaceable(const std::string& path, bool overwrite) {
     return FileError("cannot create " + path);
   }
   if (access(fs::absolute(path, ignored).parent_path().c_str(), F_OK) != 0) {
-    return FileError("cannot create " + path);
+    if (errno != ENOENT) return FileError("cannot create " + path);
+    return absl::NotFoundError(absl::StrCat("the output's folder ",
+                                            fs::path(path).parent_path().string(),
+                                            " does not exist; make it first"));
   }
   return absl::OkStatus();
 }

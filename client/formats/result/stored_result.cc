@@ -24,10 +24,7 @@ constexpr int kNewestFormat = 1;
 constexpr uint64_t kBlockRows = 1024;
 constexpr uint64_t kBlockValues = 1 << 18;
 constexpr uint64_t kMaxBins = 1 << 26;
-constexpr std::pair<const char*, double Peak::*> kPeakParts[] = {{"area", &Peak::area},
-                                                                 {"area_errors", &Peak::area_error},
-                                                                 {"centroid", &Peak::centroid},
-                                                                 {"width", &Peak::width}};
+constexpr uint64_t kMaxSettingBytes = 1 << 24;
 
 bool IsCount(double value, double most) {
   return value >= 0 && value <= most && value == std::floor(value);
@@ -36,6 +33,10 @@ bool IsCount(double value, double most) {
 absl::Status CheckRoot(const Object& root, const std::string& path) {
   const std::optional<double> version = ReadNumber(root, "@powderd_format_version");
   if (!version) {
+    if (ReadText(root, "sasentry/definition") == "NXcanSAS") {
+      return absl::InvalidArgumentError(
+          path + " is an NXcanSAS file, for SasView; export a NeXus result, as -o NAME.h5 makes");
+    }
     return absl::InvalidArgumentError(
         path + " is not a result file of powderd; `powder integrate` makes one of a scan");
   }
@@ -76,6 +77,26 @@ absl::StatusOr<Object> ChooseEntry(const Object& top, const std::string& path,
 absl::StatusOr<std::vector<Link>> MembersOf(const Object& from, const std::string& path) {
   const std::optional<Object> group = GroupAt(from, path);
   return group ? ListLinks(*group) : std::vector<Link>();
+}
+
+// Every setting that names a file does so by its absolute path.
+absl::StatusOr<std::vector<std::string>> RecordedFiles(const Object& entry) {
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<Link> links, MembersOf(entry, "reduction/input"));
+  std::vector<std::string> files;
+  for (const Link& link : links) {
+    const std::string path = "reduction/input/" + link.name;
+    std::vector<std::string> texts = ReadTexts(entry, path);
+    // A list may be longer than that takes.
+    if (const auto list = StoredColumn::Open(entry, path);
+        texts.empty() && list.ok() && list->is_text() &&
+        Volume({Volume(list->shape()), list->value_bytes()}) <= kMaxSettingBytes) {
+      texts = ReadTextsIn(list->object(), Box::All(list->shape())).value_or(texts);
+    }
+    for (const std::string& text : texts) {
+      if (text.starts_with('/')) files.push_back(text.substr(0, text.find("::")));
+    }
+  }
+  return files;
 }
 
 absl::StatusOr<std::vector<double>> ReadPlaces(const StoredColumn& column, MetadataField& field) {
@@ -132,6 +153,8 @@ absl::Status StoredResult::Describe(const Object& top, const Object& entry) {
     description_.background.emplace_back();
     description_.background_scale = *scale;
   }
+  POWDERD_ASSIGN_OR_RETURN(inputs_, RecordedFiles(entry));
+  inputs_.push_back(path_);
   of_images_ = ReadNumber(entry, "reduction/input/image_files").value_or(0) != 0;
   if (entry.Has("map")) std::ranges::sort(rows_, {}, &Row::frame);
   return absl::OkStatus();

@@ -25,6 +25,8 @@ class StoredResult {
 
   // What the writer of text needs, and no more. The rows of a map are in the order of the scan.
   const ResultDescription& description() const { return description_; }
+  // The result's own file, and those that it says it was made of.
+  const std::vector<std::string>& inputs() const { return inputs_; }
   // The next rows, or none after the last.
   absl::StatusOr<RowBatch> Next();
 
@@ -53,6 +55,7 @@ class StoredResult {
 
   std::string path_;
   ResultDescription description_;
+  std::vector<std::string> inputs_;
   std::vector<Row> rows_;
   size_t next_ = 0;
   bool of_images_ = false;

@@ -22,6 +22,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "client/formats/location.h"
 #include "client/formats/result/earlier_files.h"
 #include "client/formats/result/job_record.h"
@@ -113,11 +114,9 @@ class TextFiles final : public ResultFile {
   }
 
   std::string warning() const override {
-    if (pattern_.refused_bins() == 0) return neighbours_;
-    return absl::StrCat(pattern_.refused_bins(),
-                        " bins are left out because they are not positive, which GSAS-II cannot "
-                        "read; a .fxye, .xy, .dat, .csv or .h5 file keeps them",
-                        neighbours_.empty() ? "" : ". Also, ", neighbours_);
+    std::vector<std::string> warnings = pattern_.warnings();
+    if (!neighbours_.empty()) warnings.push_back(neighbours_);
+    return absl::StrJoin(warnings, ". Also, ");
   }
 
   absl::Status Write(std::span<RowView> rows) override {
@@ -145,14 +144,28 @@ class TextFiles final : public ResultFile {
           absl::StrCat("it has only ", rows_.size(), " of its ", description_.rows(), " rows"));
     }
     if (IsLink(folder_)) return InTheWay(folder_);
-    if (owes_table()) POWDERD_RETURN_IF_ERROR(StageTable());
-    if (output_.overwrite) POWDERD_RETURN_IF_ERROR(MakeWay());
+    EarlierFiles earlier;
+    if (output_.overwrite) {
+      POWDERD_ASSIGN_OR_RETURN(earlier, FindEarlier());
+    }
+    const EarlierTable table = TableToJoin(earlier);
+    POWDERD_ASSIGN_OR_RETURN(const std::string lasting,
+                             LastingLines(table, names_, description_, earlier.stale));
+    const bool with_table = has_table() || !lasting.empty();
+    if (with_table) {
+      earlier.stale.erase(TablePath());
+      const std::string headings = has_table() ? pattern_.kept().Headings() : table.headings;
+      POWDERD_RETURN_IF_ERROR(StageTable(absl::StrCat(headings, "\n", lasting)));
+    }
+    if (output_.overwrite) POWDERD_RETURN_IF_ERROR(MakeWay(std::move(earlier), with_table));
     for (uint64_t row = 0; row < rows_.size(); ++row) {
       if (rows_[row] != State::kStaged) continue;
       POWDERD_RETURN_IF_ERROR(Rename(StagedPath(row), PathOf(row), output_.overwrite));
     }
-    if (owes_table())
-      POWDERD_RETURN_IF_ERROR(Rename(StagedTable(), TablePath(), output_.overwrite));
+    if (with_table) {
+      const bool replace = output_.overwrite || !table.headings.empty();
+      POWDERD_RETURN_IF_ERROR(Rename(StagedTable(), TablePath(), replace));
+    }
     Remove();
     return absl::OkStatus();
   }
@@ -171,11 +184,20 @@ class TextFiles final : public ResultFile {
   std::string PathOf(uint64_t row) const { return names_.folder() + names_.Of(row); }
   std::string TablePath() const { return names_.folder() + names_.table(); }
   bool has_table() const { return pattern_.kept().has_table(); }
-  bool owes_table() const { return has_table() && !table_moved_; }
 
-  absl::Status StageTable() const {
+  // An earlier table with this run's headings. A run without a table only takes lines out of one.
+  EarlierTable TableToJoin(const EarlierFiles& earlier) const {
+    if (!has_table() && !earlier.stale.contains(TablePath())) return {};
+    EarlierTable table = ReadEarlierTable(names_);
+    if (has_table() && table.headings != pattern_.kept().Headings()) return {};
+    return table;
+  }
+
+  // This run's lines follow `start`.
+  absl::Status StageTable(const std::string& start) const {
     unlinkat(held_folder_.get(), kTable, 0);
-    POWDERD_RETURN_IF_ERROR(WriteFile(StagedTable(), pattern_.kept().Headings() + "\n"));
+    POWDERD_RETURN_IF_ERROR(WriteFile(StagedTable(), start));
+    if (!has_table()) return absl::OkStatus();
     std::ofstream table(StagedTable(), std::ios::app);
     std::ifstream journal(JournalPath(folder_));
     bool in_record = true;
@@ -187,12 +209,11 @@ class TextFiles final : public ResultFile {
   }
 
   // Removes what would pass for files of this run, once its own have taken over their access.
-  absl::Status MakeWay() {
-    POWDERD_ASSIGN_OR_RETURN(EarlierFiles earlier, FindEarlier());
+  absl::Status MakeWay(EarlierFiles earlier, bool with_table) {
     // A file that replaces none gets the access of those that it joins.
     std::string model = earlier.stale.empty() ? output_.path : *earlier.stale.begin();
     if (!rows_.empty() && Exists(PathOf(0))) model = PathOf(0);
-    if (owes_table()) POWDERD_RETURN_IF_ERROR(CopyAccess(model, StagedTable()));
+    if (with_table) POWDERD_RETURN_IF_ERROR(CopyAccess(model, StagedTable()));
     for (uint64_t row = 0; row < rows_.size(); ++row) {
       const std::string path = PathOf(row);
       earlier.others.erase(path);
@@ -200,7 +221,6 @@ class TextFiles final : public ResultFile {
       if (rows_[row] != State::kStaged) continue;
       POWDERD_RETURN_IF_ERROR(CopyAccess(Exists(path) ? path : model, StagedPath(row)));
     }
-    if (owes_table()) POWDERD_RETURN_IF_ERROR(CopyAccess(TablePath(), StagedTable()));
     for (const std::string& path : earlier.stale) {
       if (unlink(path.c_str()) != 0 && errno != ENOENT) return FileError("cannot remove " + path);
     }
@@ -226,7 +246,6 @@ class TextFiles final : public ResultFile {
     journal_bytes_ = record_end + 2;
     const uint64_t lines = RowsOfJournal(text) - 1;
     const bool moving = lines == description_.rows();
-    uint64_t table_bytes = pattern_.kept().Headings().size() + 1;
     std::error_code ignored;
     while (rows_.size() < std::min(lines, description_.rows())) {
       const size_t end = text.find('\n', journal_bytes_);
@@ -248,12 +267,8 @@ class TextFiles final : public ResultFile {
       resumed_.good += counts.good;
       resumed_.missing += counts.missing;
       resumed_.failed += counts.failed;
-      if (has_table()) table_bytes += end - text.find('\t', journal_bytes_);
       journal_bytes_ = end + 1;
     }
-    table_moved_ = !output_.overwrite && rows_.size() == description_.rows() &&
-                   std::ranges::count(rows_, State::kStaged) == 0 &&
-                   fs::file_size(TablePath(), ignored) == table_bytes;
     return absl::OkStatus();
   }
 
@@ -266,9 +281,10 @@ class TextFiles final : public ResultFile {
       POWDERD_RETURN_IF_ERROR(inputs.Refuse(path));
       POWDERD_RETURN_IF_ERROR(CheckReplaceable(path, output_.overwrite));
     }
-    if (owes_table()) {
+    if (has_table()) {
       POWDERD_RETURN_IF_ERROR(inputs.Refuse(TablePath()));
-      POWDERD_RETURN_IF_ERROR(CheckReplaceable(TablePath(), output_.overwrite));
+      const bool joins = !TableToJoin({}).headings.empty();
+      POWDERD_RETURN_IF_ERROR(CheckReplaceable(TablePath(), output_.overwrite || joins));
     }
     POWDERD_ASSIGN_OR_RETURN(const EarlierFiles earlier, FindEarlier());
     if (output_.overwrite) return absl::OkStatus();
@@ -286,14 +302,14 @@ class TextFiles final : public ResultFile {
     return absl::OkStatus();
   }
 
-  // But for those that this run has put there already.
+  // But for those that this run has put there already, and a table whose place its own takes.
   absl::StatusOr<EarlierFiles> FindEarlier() const {
     POWDERD_ASSIGN_OR_RETURN(EarlierFiles earlier,
                              FindEarlierFiles(names_, InputFiles(output_.inputs)));
     for (uint64_t row = 0; row < rows_.size(); ++row) {
       if (rows_[row] == State::kMoved) earlier.stale.erase(PathOf(row));
     }
-    if (table_moved_) earlier.stale.erase(TablePath());
+    if (has_table()) earlier.stale.erase(TablePath());
     return earlier;
   }
 
@@ -320,7 +336,6 @@ class TextFiles final : public ResultFile {
   const LockedFile journal_;
   uint64_t journal_bytes_ = 0;
   std::vector<State> rows_;
-  bool table_moved_ = false;
   FrameCounts resumed_;
   std::string neighbours_;  // A warning.
 };

@@ -6,11 +6,11 @@
 #include <unordered_map>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/formats/printable.h"
 #include "client/formats/result/output_format.h"
+#include "client/formats/scan/image_series.h"
 
 namespace powderd::formats {
 namespace {
@@ -20,10 +20,8 @@ constexpr size_t kMinDigits = 5;
 bool AllDigits(std::string_view text) { return std::ranges::all_of(text, absl::ascii_isdigit); }
 
 // "a.1" of "a.1.tif.gz". An ending of digits numbers the file, and stays.
-std::string WithoutEndings(std::string name) {
-  if (absl::EndsWithIgnoreCase(name, ".gz") || absl::EndsWithIgnoreCase(name, ".bz2")) {
-    name.erase(name.rfind('.'));
-  }
+std::string WithoutEndings(const std::string& file) {
+  std::string name = Unpacked(file);
   const size_t dot = name.rfind('.');
   if (dot != std::string::npos && !AllDigits(name.substr(dot + 1))) name.erase(dot);
   return name;
@@ -95,9 +93,11 @@ std::string TextNames::Of(uint64_t row) const {
 }
 
 bool TextNames::IsOfAFrame(std::string_view name) const {
-  const size_t fixed = prefix_.size() + ending_.size();
-  return name.size() >= fixed + kMinDigits && IsOfAnImage(name) &&
-         AllDigits(name.substr(prefix_.size(), name.size() - fixed));
+  if (!IsOfAnImage(name)) return false;
+  // A longer number is more likely a date.
+  const size_t digits = name.size() - prefix_.size() - ending_.size();
+  return (digits == kMinDigits || digits == kMinDigits + 1 || digits == digits_) &&
+         AllDigits(name.substr(prefix_.size(), digits));
 }
 
 bool TextNames::IsOfAnImage(std::string_view name) const {

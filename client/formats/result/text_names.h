@@ -29,7 +29,7 @@ class TextNames {
   // These are without the folder.
   std::string Of(uint64_t row) const;
   std::string table() const { return prefix_ + "rows.csv"; }
-  // Whether a run with this output gives some frame that name, or some image.
+  // Whether a run with this output is likely to give some frame that name, or some image.
   bool IsOfAFrame(std::string_view name) const;
   bool IsOfAnImage(std::string_view name) const;
 

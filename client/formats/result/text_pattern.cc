@@ -86,6 +86,25 @@ uint64_t TextPattern::bytes() const {
   return axis_.bins.size() * (format_.header == Header::kGsas ? kGsasRecordBytes : kLineBytes);
 }
 
+std::vector<std::string> TextPattern::warnings() const {
+  std::vector<std::string> warnings;
+  if (refused_bins_ > 0) {
+    warnings.push_back(
+        absl::StrCat(refused_bins_,
+                     " bins are left out because they are not positive, which GSAS-II cannot "
+                     "read; a .fxye, .xy, .dat, .csv or .h5 file keeps them"));
+  }
+  const bool has_temperature = format_.format != OutputFormat::kXy &&
+                               format_.format != OutputFormat::kChi &&
+                               format_.format != OutputFormat::kCsv;
+  if (const MetadataField* field = kept_.TemperatureWithoutUnits(); field && has_temperature) {
+    warnings.push_back(absl::StrCat(
+        field->name, " has no units, so GSAS-II and SasView are given no temperature; name them, ",
+        "as in --keep 'T (K)=NAME' or 'T (degC)=NAME'"));
+  }
+  return warnings;
+}
+
 absl::StatusOr<Points> TextPattern::PointsOf(const RowView& row, std::vector<size_t>& places) {
   const client::Patterns& patterns = row.results->patterns[0];
   const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);

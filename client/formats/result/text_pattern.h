@@ -24,8 +24,8 @@ class TextPattern {
   // About how large that is.
   uint64_t bytes() const;
   const KeptValues& kept() const { return kept_; }
-  // The measured bins that it has left out so far, because they were not positive.
-  uint64_t refused_bins() const { return refused_bins_; }
+  // Of what the files so far could not hold.
+  std::vector<std::string> warnings() const;
 
  private:
   TextPattern(const TextFormat& format, const ResultDescription& description, TextAxis axis);
@@ -46,7 +46,7 @@ class TextPattern {
   TextAxis axis_;
   std::vector<std::string> axis_digits_;
   bool with_sigma_;
-  uint64_t refused_bins_ = 0;
+  uint64_t refused_bins_ = 0;  // Measured, but left out because they were not positive.
 };
 
 }  // namespace powderd::formats

@@ -145,6 +145,7 @@ void BindOptions(nb::module_& module) {
     const formats::Location location = formats::Location::Parse(text);
     return std::pair(location.file, location.dataset);
   });
+  module.def("naturally_before", &formats::NaturallyBefore);
   BindTable(module);
   BindGeometryInputs(module);
   nb::class_<Options>(module, "Options")

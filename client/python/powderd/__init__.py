@@ -32,6 +32,7 @@ from ._integrate import integrate
 from ._integrator import Integrator
 from ._load import StoredResult, load
 from ._options import StreamOptions
+from ._order import natural_order
 from ._result import Background, FrameError, FrameStatus, MapAxis, Region, Result
 from ._watch import Watch
 
@@ -76,4 +77,5 @@ __all__ = [
     "inspect",
     "integrate",
     "load",
+    "natural_order",
 ]

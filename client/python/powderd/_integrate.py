@@ -74,7 +74,8 @@ def integrate(
     `monitor`, `keep`, `group_by` and the two motors of `map` take values: a number, a name that
     `powderd.inspect` lists, a dataset, arithmetic on those, or an array with one value a frame. A
     list has several, and monitors multiply; but a list of numbers is an array. A dict names them:
-    `keep={"T": "TEMP + 273.15", "sample": names}`.
+    `keep={"T (K)": "TEMP + 273.15", "sample": names}`. With an array, a list of files must be
+    sorted by `powderd.natural_order`.
 
     With `output`, rows go straight to that file, in bounded memory. A NeXus file is then loaded and
     returned, which needs h5py; for text files the result is None.

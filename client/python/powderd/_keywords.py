@@ -4,6 +4,7 @@ import difflib
 import numbers
 import operator
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from . import _core
 from ._checks import check_name, image, number, shape_text
 from ._errors import InvalidInputError
+from ._order import is_in_order
 from ._stand_ins import Stack, Values
 
 # All but a text stand in for a file. Those of a geometry can be pickled, and own their arrays.
@@ -23,6 +25,8 @@ TABLE = {option.name: option for option in _core.option_table()}
 _MONITORS = ("monitor", "background_monitor")
 _NAMED = ("keep", "group_by", "map")
 _NEVER_IN_NAMES = "=<>!?:{[(/"  # With one of these, NAME=VALUE is taken for arithmetic.
+_UNITS = re.compile(r"(?<=\S)\s*\([^()=]+\)\Z")  # As in "T (K)".
+_BY_FRAME = {"scan": ("monitor", *_NAMED), "background": ("background_monitor",)}
 _OF_PYFAI = {
     "npt": "bins",
     "npt_azim": "azimuth_bins",
@@ -126,7 +130,8 @@ def _named_values(role: str, given: Any) -> list[Word]:
         raise InvalidInputError(f"map must be (ROWS, COLUMNS) or two motors, not {given!r}")
     for name, _ in pairs:
         if name is not None:
-            check_name(role, name, _NEVER_IN_NAMES)
+            check_name(role, name, never="")
+            check_name(role, _UNITS.sub("", name), _NEVER_IN_NAMES)
     return [_value(role, each, name or "") for name, each in pairs]
 
 
@@ -181,7 +186,23 @@ def words(keywords: Mapping[str, Any], allowed: Collection[str] = TABLE) -> Word
         elif value is not None and (values := _words_of(TABLE[name], value)):
             found[name] = values
     _check_mesh(found)
+    _check_order(found)
     return found
+
+
+def _check_order(given: Words) -> None:
+    """The files of a list are sorted, and an array that goes with them would not be."""
+    for scan, roles in _BY_FRAME.items():
+        paths = [each for each in given.get(scan, ()) if isinstance(each, str)]
+        arrays = [
+            role for role in roles for each in given.get(role, ()) if isinstance(each, Values)
+        ]
+        if arrays and len(paths) > 1 and not is_in_order(paths):
+            raise InvalidInputError(
+                f"the {scan} takes its files in natural order, with a_2 before a_10, and the list "
+                f"has another, so the array of {arrays[0]} would go to the wrong frames; give both "
+                "in the order of sorted(files, key=powderd.natural_order)"
+            )
 
 
 def _check_mesh(given: Words) -> None:
@@ -190,7 +211,14 @@ def _check_mesh(given: Words) -> None:
     mesh = tuple(map(int, counts))
     for role in ("monitor", "keep"):
         for each in given.get(role, ()):
-            if isinstance(each, Values) and mesh != each.numbers.shape == mesh[::-1]:
+            if not isinstance(each, Values):
+                continue
+            if given.get("snake") == ["true"] and np.squeeze(each.numbers).ndim > 1:
+                raise InvalidInputError(
+                    f"{role} has rows and columns, which in a snake may go by position or by "
+                    "frame; give a flat array in the order of the frames"
+                )
+            if mesh != each.numbers.shape == mesh[::-1]:
                 raise InvalidInputError(
                     f"{role} is {shape_text(mesh[::-1])} but the map is {shape_text(mesh)}"
                 )

@@ -107,6 +107,11 @@ def load(
 def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResult:
     version = file.attrs.get("powderd_format_version")
     if version is None:
+        if "sasentry" in file:
+            raise InvalidInputError(
+                f"{path} is an NXcanSAS file, for SasView; plot or load a NeXus result, which an "
+                "output that ends only in .h5 gives"
+            )
         raise InvalidInputError(f"{path} is not a result file of powderd")
     if version > FORMAT_VERSION:
         raise UnsupportedError(

@@ -26,7 +26,6 @@ from ._drawing import RowAxis, axis_label, edges, image, mark_lone, plain
 FIGURE_SIZE = (8.0, 4.8)
 _MAX_WATERFALL_ROWS = 2000
 _BLOCK_VALUES = 1 << 22
-_INTENSITY = "Intensity"
 
 
 @dataclass(frozen=True)
@@ -150,6 +149,10 @@ def _values(result: Result, rows: int | slice, bins: slice) -> NDArray[np.float6
     return values
 
 
+def _intensity(result: Result, name: str = "Intensity") -> str:
+    return _drawing.with_units(name, result.settings.get("intensity_unit", ""))
+
+
 def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
     radial, values = result.radial[bins], _values(result, row, bins)
     if log:
@@ -172,14 +175,15 @@ def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None
         ax.set_xlim(*_bin_edges(result, "radial", bins))
     mark_lone(ax.xaxis, result.radial)
     ax.grid(alpha=0.25)
-    ax.set(xlabel=axis_label(result.unit), ylabel=_INTENSITY)
+    ax.set(xlabel=axis_label(result.unit), ylabel=_intensity(result))
 
 
 def _waterfall(ax: Axes, result: Result, along: RowAxis, bins: slice, log: bool) -> None:
     step = -(-len(result) // _MAX_WATERFALL_ROWS)
     rows = slice(None, None, step)
     up = edges(along.places[rows])
-    image(ax, _bin_edges(result, "radial", bins), up, _values(result, rows, bins), log, _INTENSITY)
+    across = _bin_edges(result, "radial", bins)
+    image(ax, across, up, _values(result, rows, bins), log, _intensity(result))
     mark_lone(ax.xaxis, result.radial)
     # A long last step must not suggest values that were never reached.
     margin = np.abs(np.diff(up)).min() / 2
@@ -194,7 +198,7 @@ def _waterfall(ax: Axes, result: Result, along: RowAxis, bins: slice, log: bool)
 def _cake(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
     assert result.azimuthal is not None
     sides = _bin_edges(result, "radial", bins), _bin_edges(result, "azimuth")
-    image(ax, *sides, _values(result, row, bins), log, _INTENSITY)
+    image(ax, *sides, _values(result, row, bins), log, _intensity(result))
     ax.set(xlabel=axis_label(result.unit), ylabel=r"Azimuth $\chi$ (°)")
     ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 1.5, 3, 4.5, 6, 9, 10]))
     mark_lone(ax.xaxis, result.radial)
@@ -209,7 +213,7 @@ def _mean_map(ax: Axes, result: Result, bins: slice, log: bool) -> None:
         values = values.reshape(len(values), -1)
         with np.errstate(invalid="ignore"):
             means[first : first + block] = np.nansum(values, 1) / np.isfinite(values).sum(1)
-    _map(ax, result, means, log, "Mean intensity")
+    _map(ax, result, means, log, _intensity(result, "Mean intensity"))
     radial = result.radial[bins]
     where = (
         f"from {radial[0]:.4g} to {radial[-1]:.4g}" if len(radial) > 1 else f"at {radial[0]:.4g}"

@@ -68,7 +68,10 @@ def test_the_layout_of_format_version_1(job):
             "frames/merged": ("uint32", 3),
             "input_frames": "NXcollection",
             "input_frames/index": ("int64", 5),
+            "input_frames/row": ("int64", 5),
             "input_frames/status": ("uint8", 5),
+            "metadata": "NXcollection",
+            "metadata/file": ("bytes56", 3),
             "monitor": "NXmonitor",
             "monitor/data": ("float64", 3),
             "instrument": "NXinstrument",
@@ -227,7 +230,8 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 @pytest.mark.parametrize(
-    ("output", "cause"), [(".", "not a regular file"), ("absent/out.h5", "No such file")]
+    ("output", "cause"),
+    [(".", "not a regular file"), ("absent/out.h5", "folder absent does not exist")],
 )
 def test_an_output_that_cannot_be_made(job, output, cause):
     job.write(random_frames())

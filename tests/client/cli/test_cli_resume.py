@@ -298,9 +298,9 @@ def test_text_files_appear_only_when_all_are_done(run):
     run.finish(TEXT)
     expected = take()
     assert len(expected) == FRAMES - 2
-    (older := run.folder / "out_00999.xye").write_text("older")
+    (older := run.folder / "out_00999.xye").write_text("1 2 3")
     run.interrupt([*TEXT, "--force"])
-    assert take() == {older.name: "older"}
+    assert take() == {older.name: "1 2 3"}
     assert "--resume finishes it" in run.finish(TEXT, check=1).stderr
     assert "bins was 50" in run.finish(["--bins", 9, *TEXT[2:], "--resume"], check=1).stderr
     (run.partial / "4").write_text("1.0")  # As after a crash of the machine.

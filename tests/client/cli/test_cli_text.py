@@ -178,7 +178,7 @@ def test_the_names_of_nexus_files(job, name):
 def test_force_removes_the_files_of_an_earlier_run_and_no_others(job, frames, new):
     job.write(random_frames(5))
     write(job, "p.xy", "--frames", "3:")
-    (job.folder / "p_123456.xy").write_text("of a long scan")
+    (job.folder / "p_123456.xy").write_text("1.5 2\n")  # Of a long scan.
     others = ["p_300.xy", "p_00001.xye", "p_00001.XY", "p_00001.xy.bak", "p_0000a.xy", "p_.xy"]
     others += ["pp_00001.xy", "p_2_00001.xy"]
     for name in others:

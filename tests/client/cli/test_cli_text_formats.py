@@ -150,7 +150,8 @@ def test_a_bin_without_a_count_has_the_sigma_of_one_beside_that_of_the_backgroun
     ("name", "units", "value", "kelvin"),
     [
         ("Temperature", "K", 575, "575"),
-        ("T", "", 4.2, "4.2"),
+        ("T", "K", 4.2, "4.2"),
+        ("T", "", 25, None),
         ("cryo_temp", "°C", -100, "173.15"),
         ("temp", "", -100, None),
         ("temp_ramp", "K/min", 5, None),
@@ -162,7 +163,8 @@ def test_gsas_ii_is_given_a_temperature_in_kelvin_and_no_other_setting(
     job, ending, name, units, value, kelvin
 ):
     keep = write_values(job, 1, {name: units}, **{name: [value], "note": ["Temp=9"]})
-    write(job, f"p.{ending}", "--bins", 5, *keep)
+    said = write(job, f"p.{ending}", "--bins", 5, *keep).stderr
+    assert ("--keep 'T (K)=NAME'" in said) == (not units and name != "attempt")
     lines = comments(job.folder / f"p.{ending}")
     assert f"# {name}: {value} {units}".rstrip() in lines
     assert [line for line in lines if "=" in line] == [f"# Temperature = {kelvin}"] * bool(kelvin)

@@ -112,9 +112,8 @@ def extras(result):
             | {"background_frames": slice(1, None)},
         ),
         (
-            "--group-by /laser --group-by /delay --map 2 3 --snake --roi ring 2.4 3.6",
-            {"group_by": ("/laser", "/delay"), "map": (2, 3), "snake": True}
-            | {"roi": [("ring", *SPAN)]},
+            "--group-by /laser --group-by /delay --map 2 3 --roi ring 2.4 3.6",
+            {"group_by": ("/laser", "/delay"), "map": (2, 3)} | {"roi": [("ring", *SPAN)]},
         ),
     ],
     ids=["values", "groups", "map", "map of groups"],
@@ -239,6 +238,8 @@ def test_every_form_of_background_is_subtracted_and_can_be_put_back(integrate):
     assert powderd.load("undone.h5").background is None
     with pytest.raises(InvalidInputError, match="background_monitor"):
         integrate(monitor=I0, background=FRAMES)
+    with pytest.raises(InvalidInputError, match=r"written as one: 0.4\*0.1"):
+        integrate(monitor=[0.4, 0.1])
 
 
 @pytest.mark.filterwarnings("ignore:.* lacks 1 of its 4 frames")
@@ -302,9 +303,10 @@ def test_inspect_prints_as_the_command_does(powder, images):
         ({"monitor": True}, "monitor must be a number"),
         ({"monitor": LASER}, "numbers, not texts"),
         ({"monitor": I0.reshape(4, 3), "map": (3, 4)}, "is 4 x 3 but the map is 3 x 4"),
+        ({"monitor": I0.reshape(3, 4), "map": (3, 4), "snake": True}, "give a flat array"),
         ({"keep": I0}, "needs a name"),
         ({"keep": {"a/b": I0}}, "'a/b'"),
-        ({"keep": {"T (K)": I0}}, "must have none of"),
+        ({"keep": {"T (K": I0}}, "must have none of"),
         ({"keep": {"a": I0[:5]}}, "5 values for 12 frames"),
         ({"keep": {"a": [{}] * 12}}, "numbers or texts"),
         ({"map": "y"}, "two motors"),

@@ -156,3 +156,9 @@ def test_the_command_draws_each_of_them(tmp_path, monkeypatch):
         assert main(f"plot a.h5 -o a.png --force {flags}".split()) == 0
         pictures.add(imread("a.png").tobytes())
     assert len(pictures) == 4
+
+
+def test_the_intensity_has_its_unit():
+    result = result_of([1, 2], settings={"intensity_unit": "1/cm"})
+    assert draw(result, row=0).get_ylabel() == "Intensity (1/cm)"
+    assert draw(result).images[0].colorbar.ax.get_ylabel() == "Intensity (1/cm)"
