@@ -27,7 +27,7 @@ std::string_view TakeNumber(std::string_view& text) {
 }
 
 // Whether there is a file of that name, or one for which each `?` in it stands for a letter.
-bool Exists(const std::string& name) {
+bool NamesAFile(const std::string& name) {
   struct stat info = {};
   if (stat(name.c_str(), &info) == 0) return true;
   if (!absl::StrContains(name, '?')) return false;
@@ -95,7 +95,7 @@ std::optional<Location> SplitUrl(const std::string& text, bool has_scheme) {
     const std::string rest = text.substr(at + 1);
     if (text[at] == '?') {
       const bool is_path = has_scheme || (rest.starts_with('/') && MayBeFile(file)) ||
-                           (!rest.empty() && Exists(file) && MayBeFile(file));
+                           (!rest.empty() && NamesAFile(file) && MayBeFile(file));
       if (HasKey(rest) || is_path) return Location{file, DatasetOf(rest)};
     } else if (rest.starts_with(':') && HasKey(rest.substr(1))) {
       return Location{file, DatasetOf(rest.substr(1))};
@@ -131,8 +131,8 @@ bool NaturallyBefore(const std::string& a, const std::string& b) {
 }
 
 Location Location::Parse(const std::string& text) {
-  if (Exists(text)) return {.file = text};
-  if (const auto split = SplitAtColons(text); split && Exists(split->file)) return *split;
+  if (NamesAFile(text)) return {.file = text};
+  if (const auto split = SplitAtColons(text); split && NamesAFile(split->file)) return *split;
   std::string rest = text;
   for (const std::string_view scheme : {"silx://", "silx:", "fabio://", "fabio:"}) {
     if (rest == text && text.starts_with(scheme)) rest.erase(0, scheme.size());

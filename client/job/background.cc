@@ -89,7 +89,7 @@ class ScanBackground final : public Background {
         scale_(options.background_scale.value_or(1)),
         empty_(options.stream.empty.value_or(NAN)) {}
 
-  absl::Status Open(const Options& options, Geometries registered, Inputs& sample_inputs) {
+  absl::Status OpenFiles(const Options& options, Geometries registered, Inputs& sample_inputs) {
     POWDERD_ASSIGN_OR_RETURN(const auto sample, OpenScan(options, registered));
     POWDERD_ASSIGN_OR_RETURN(auto opened, OpenFrames(options, own_, *sample, registered));
     const ScanReader& scan = *opened;
@@ -233,7 +233,7 @@ absl::StatusOr<std::unique_ptr<Background>> Background::Open(const Options& opti
     return UsageError("--background is for a scan, and excludes a choice of outputs");
   }
   auto background = std::make_unique<ScanBackground>(options);
-  const absl::Status status = OfBackground(background->Open(options, registered, sample));
+  const absl::Status status = OfBackground(background->OpenFiles(options, registered, sample));
   if (!status.ok()) return formats::WithRemarks(status, background->remarks());
   return background;
 }

@@ -40,9 +40,9 @@ struct Inspection {
 };
 
 // The options need be neither complete nor have a PONI.
-absl::StatusOr<Inspection> Inspect(const Options& options);
+absl::StatusOr<Inspection> Inspect(const Options& given);
 
 // Printable lines.
-std::string Format(const Inspection& inspection);
+std::string Format(const Inspection& found);
 
 }  // namespace powderd::job

@@ -34,6 +34,7 @@ struct Content {
   std::string text{};  // Of a PONI.
   client::Image<float> image{};
   formats::FrameValues values{};  // One for each frame. The field has no name.
+  bool is_grid = false;           // Those had rows and columns.
   // Of a background, or of a stack of darks or flats.
   std::function<absl::StatusOr<std::unique_ptr<formats::ScanReader>>(const formats::ScanRequest&)>
       scan{};

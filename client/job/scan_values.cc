@@ -41,8 +41,9 @@ constexpr std::string_view kNoMotors[] = {"flux", "index", "idx", "delay",
 
 formats::ValueCatalog CatalogOf(const Options& options, const formats::ScanReader& scan,
                                 std::vector<std::string>& files) {
-  const auto arrays = [&options](const std::string& name) {
+  const auto arrays = [&options](const std::string& name, bool& is_grid) {
     const Content* content = options.ContentOf(name);
+    is_grid = content != nullptr && content->is_grid;
     return content != nullptr ? &content->values : nullptr;
   };
   return {scan, files, options.tables, arrays};
@@ -198,8 +199,8 @@ absl::Status CheckGrids(const Options& options, uint64_t frames, std::span<const
   return UsageError(absl::StrCat(
       asked.grid,
       " has rows and columns, so in a snake it may be stored by position or in the order of the "
-      "frames; for the latter write [:] after the dataset's name, and for the former reverse every "
-      "second row first"));
+      "frames; for the latter write [:] after a dataset's name or ravel an array, and for the "
+      "former reverse every second row first"));
 }
 
 absl::Status CheckMonitor(const std::string& word, const formats::FrameValues& monitor) {

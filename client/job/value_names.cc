@@ -75,7 +75,7 @@ absl::StatusOr<std::string> ValueNames::ExpandName(const std::string& name) {
 
 absl::StatusOr<std::string> ValueNames::ExpandTerm(std::string term) {
   POWDERD_ASSIGN_OR_RETURN(const formats::Slice slice, formats::Slice::Take(term));
-  POWDERD_ASSIGN_OR_RETURN(const std::string value, ExpandName(term));
+  POWDERD_ASSIGN_OR_RETURN(std::string value, ExpandName(term));
   if (value.empty()) return value;
   const absl::StatusOr<formats::Formula> formula = formats::Formula::Parse(value);
   if (!absl::IsUnknown(catalog_.Lookup(value))) return absl::StrCat("{", value, slice.text(), "}");
@@ -88,7 +88,7 @@ absl::StatusOr<std::string> ValueNames::ExpandTerm(std::string term) {
 }
 
 absl::StatusOr<std::string> ValueNames::ExpandText(const std::string& text) {
-  POWDERD_ASSIGN_OR_RETURN(const std::string whole, ExpandName(text));
+  POWDERD_ASSIGN_OR_RETURN(std::string whole, ExpandName(text));
   if (!whole.empty()) return whole;
   const absl::StatusOr<formats::Formula> formula = formats::Formula::Parse(text);
   if (defined_.empty() || !formula.ok()) return text;

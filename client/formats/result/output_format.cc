@@ -73,7 +73,7 @@ absl::Status CheckUnit(const std::string& path, const std::string& unit) {
 }
 
 absl::StatusOr<std::string> TextUnit(const std::string& path, const std::string& chosen) {
-  const std::string assumed(FindTextFormat(path)->unit);
+  std::string assumed(FindTextFormat(path)->unit);
   if (chosen.empty()) {
     if (!assumed.empty()) return assumed;
     return absl::FailedPreconditionError(

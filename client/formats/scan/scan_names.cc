@@ -20,6 +20,7 @@
 #include "client/formats/hdf5/small_values.h"
 #include "client/formats/image/image_file.h"
 #include "client/formats/printable.h"
+#include "client/formats/result/output_files.h"
 #include "client/formats/result/output_format.h"
 #include "client/formats/scan/file_choice.h"
 #include "client/formats/scan/image_series.h"
@@ -51,11 +52,6 @@ std::string Ending(const std::string& path) {
 
 bool EndsAsNoFrame(const std::string& path) {
   return IsAmong(Ending(path), kOtherEndings) || FindTextFormat(Unpacked(path)) != nullptr;
-}
-
-bool Exists(const std::string& path) {
-  struct stat info = {};
-  return lstat(path.c_str(), &info) == 0;
 }
 
 bool IsFolder(const std::string& path) {

@@ -98,7 +98,8 @@ class Joiner {
  private:
   absl::Status Expand(FrameValues& all) const {
     if (!all.field.constant) return absl::OkStatus();
-    if (allowance_ != nullptr && (*allowance_ -= count_ * sizeof(double)) < 0) {
+    if (allowance_ != nullptr) *allowance_ -= count_ * sizeof(double);
+    if (allowance_ != nullptr && *allowance_ < 0) {
       return absl::ResourceExhaustedError("it is too costly");
     }
     all.values.assign(end_, *std::exchange(all.field.constant, std::nullopt));
@@ -175,7 +176,7 @@ class Datasets final : public ValueSource {
   }
 
   std::optional<Offer> AtPath(const std::string& path, bool surely) override {
-    const Offer offer{.names = {ShortName(path), path}, .origin = path, .key = path};
+    Offer offer{.names = {ShortName(path), path}, .origin = path, .key = path};
     if (surely) return offer;
     const Hdf5Lock lock;
     const auto around = Surroundings::Of(scan_.locations()[first_]);

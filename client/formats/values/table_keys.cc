@@ -23,7 +23,7 @@ constexpr size_t kMaxDepth = 4;  // A name and three folders.
 constexpr size_t kMaxNumbersInName = 8;
 
 std::string WithoutEndings(absl::string_view packed) {
-  const std::string name = Unpacked(std::string(packed));
+  std::string name = Unpacked(std::string(packed));
   for (const absl::string_view ending :
        {".tif", ".tiff", ".cbf", ".edf", ".mccd", ".marccd", ".img", ".raw", "_master.h5", ".h5",
         ".hdf5", ".hdf", ".nxs", ".nx"}) {

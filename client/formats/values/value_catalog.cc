@@ -208,7 +208,8 @@ absl::Status ValueCatalog::Unknown(const std::string& name) const {
 
 absl::StatusOr<ValueCatalog::Term> ValueCatalog::Resolve(const std::string& text, bool surely) {
   Term term{.text = text};
-  if (const FrameValues* array = arrays_ ? arrays_(text) : nullptr) {
+  if (const FrameValues* array = arrays_ ? arrays_(text, term.is_grid) : nullptr) {
+    term.is_grid = term.is_grid && scan_.structure().mesh.empty();
     POWDERD_ASSIGN_OR_RETURN(term.values, FromArray(text, *array));
     return term;
   }

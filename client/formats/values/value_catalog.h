@@ -36,8 +36,9 @@ bool AreSame(const FrameValues& a, const FrameValues& b, uint64_t count);
 // It reads nothing before it must. Not thread-safe.
 class ValueCatalog {
  public:
-  // Gives what a program has handed over under a name, for the whole scan, or null.
-  using Arrays = std::function<const FrameValues*(const std::string& name)>;
+  // Gives what a program has handed over under a name, for the whole scan, or null. It tells
+  // whether that had rows and columns.
+  using Arrays = std::function<const FrameValues*(const std::string& name, bool& is_grid)>;
 
   // Adds to `files` those that it reads. They and `scan` must outlive it.
   ValueCatalog(const ScanReader& scan, std::vector<std::string>& files,
@@ -47,7 +48,7 @@ class ValueCatalog {
 
   // Each word is a number, a name, a dataset, or arithmetic on those. Its field is named after it,
   // and is `constant` only if it comes of nothing that was stored for each frame.
-  absl::StatusOr<std::vector<NamedValues>> Evaluate(std::span<const std::string> words);
+  absl::StatusOr<std::vector<NamedValues>> Evaluate(std::span<const std::string> texts);
 
   // Unknown unless the text is one name, path or list.
   absl::Status Lookup(const std::string& text) { return Resolve(text, /*surely=*/false).status(); }

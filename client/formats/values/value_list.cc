@@ -81,7 +81,7 @@ std::optional<size_t> AxisOf(const Object& list, size_t rank) {
   const std::string name = LastName(path);
   const absl::StatusOr<Object> group = OpenObject({file, path.substr(0, path.rfind('/'))});
   if (!group.ok()) return std::nullopt;
-  if (const auto index = ReadWhole(*group, "@" + name + "_indices")) return *index;
+  if (const auto index = ReadWhole(*group, "@" + name + "_indices")) return index;
   const std::vector<std::string> axes =
       absl::StrSplit(absl::StrJoin(ReadTexts(*group, "@axes"), ":"), absl::ByAnyChar(":,"));
   if (axes.size() != rank && axes.size() != rank + 2) return std::nullopt;
@@ -147,8 +147,9 @@ class ListReader {
   }
 
   absl::Status Spend(int64_t cost) const {
-    if (allowance_ == nullptr || (*allowance_ -= cost) >= 0) return absl::OkStatus();
-    return absl::ResourceExhaustedError("it is too costly");
+    if (allowance_ == nullptr) return absl::OkStatus();
+    *allowance_ -= cost;
+    return *allowance_ >= 0 ? absl::OkStatus() : absl::ResourceExhaustedError("it is too costly");
   }
 
   absl::Status ReadRows(uint64_t first, uint64_t end, std::span<double> values) {

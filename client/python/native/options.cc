@@ -160,8 +160,8 @@ void BindOptions(nb::module_& module) {
            })
       .def("add_field",
            [](Options& options, const std::string& name, const formats::MetadataField& field,
-              const ArrayIn<double>& values) {
-             AddContent(options, name, {.values = {field, ToVector(values)}});
+              const ArrayIn<double>& values, bool is_grid) {
+             AddContent(options, name, {.values = {field, ToVector(values)}, .is_grid = is_grid});
            })
       .def("add_frames",
            [](Options& options, const std::string& name,

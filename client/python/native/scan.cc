@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "client/formats/scan/scan_names.h"
 #include "client/job/dark.h"
 #include "client/job/inspection.h"
 #include "client/job/scan_source.h"
@@ -46,7 +47,9 @@ absl::StatusOr<Survey> Look(const job::Options& options) {
     POWDERD_RETURN_IF_ERROR(job::CheckDark(options, geometry, *scan));
   }
   if (std::vector<std::string> files; !options.monitors.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(survey.monitor, job::ReadMonitor(options, *scan, files));
+    auto monitor = job::ReadMonitor(options, *scan, files);
+    if (!monitor.ok()) return formats::WithRemarks(monitor.status(), scan->remarks());
+    survey.monitor = *std::move(monitor);
   }
   return survey;
 }

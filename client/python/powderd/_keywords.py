@@ -211,14 +211,7 @@ def _check_mesh(given: Words) -> None:
     mesh = tuple(map(int, counts))
     for role in ("monitor", "keep"):
         for each in given.get(role, ()):
-            if not isinstance(each, Values):
-                continue
-            if given.get("snake") == ["true"] and np.squeeze(each.numbers).ndim > 1:
-                raise InvalidInputError(
-                    f"{role} has rows and columns, which in a snake may go by position or by "
-                    "frame; give a flat array in the order of the frames"
-                )
-            if mesh != each.numbers.shape == mesh[::-1]:
+            if isinstance(each, Values) and mesh != each.numbers.shape == mesh[::-1]:
                 raise InvalidInputError(
                     f"{role} is {shape_text(mesh[::-1])} but the map is {shape_text(mesh)}"
                 )
@@ -240,7 +233,8 @@ def options(given: Words, *, connected: bool = False) -> _core.Options:
         if isinstance(content, bytes):
             parsed.add_text(label, content)
         elif isinstance(content, Values):
-            parsed.add_field(label, content.field(), content.numbers.ravel())
+            is_grid = np.squeeze(content.numbers).ndim > 1
+            parsed.add_field(label, content.field(), content.numbers.ravel(), is_grid)
         elif isinstance(content, Stack):
             parsed.add_frames(label, content.frames)
         else:

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 from small_scans import draw
 from value_scans import kept, units, write
 
+import powderd
+
 X, Y = np.tile(np.arange(4.0), 3), np.repeat(np.arange(3.0), 4)
 
 
@@ -147,3 +149,14 @@ def test_a_constant_column_of_a_result_is_a_value(job):
     job.out.rename(job.folder / "first.h5")
     job.run("--monitor", "first.h5::/entry/metadata/thickness")
     assert job["monitor/data"].tolist() == [0.25] * 3
+
+
+def test_an_array_with_rows_and_columns_in_a_snake(job):
+    x, i0 = X.reshape(3, 4) / 2, np.arange(1.0, 13).reshape(3, 4)
+    x[1] = x[1, ::-1].copy()
+    write(job.scan, 12, {"entry/x": x.ravel(), "entry/y": Y / 2})
+    options = {"poni": job.poni, "server": job.address, "map": ("y", "x")}
+    with pytest.raises(powderd.InvalidInputError, match="has rows and columns"):
+        powderd.integrate(job.scan, monitor=i0, **options)
+    result = powderd.integrate(job.scan, monitor=i0.ravel(), **options)
+    assert result.as_map(result.monitor)[1].tolist() == [8, 7, 6, 5]
