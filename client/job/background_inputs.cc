@@ -11,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/formats/scan/image_series.h"
+#include "client/formats/unpacked_name.h"
 #include "client/formats/values/value_catalog.h"
 #include "client/formats/values/value_table.h"
 #include "client/job/dark.h"

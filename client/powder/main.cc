@@ -1,5 +1,6 @@
 // `powder`, the command-line client.
 #include <malloc.h>
+#include <sched.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -22,6 +23,13 @@
 
 namespace powderd::cli {
 namespace {
+
+// muparser brings OpenMP, which as it loads ties the process to one core if OMP_PROC_BIND is set,
+// as it is on many clusters. The cores are noted before any library starts, and given back in
+// main().
+cpu_set_t cores_at_start;
+void NoteCores() { sched_getaffinity(0, sizeof(cores_at_start), &cores_at_start); }
+[[gnu::used, gnu::section(".preinit_array")]] constexpr void (*kNoteCores)() = NoteCores;
 
 // Until Abseil's log is initialized, it prints all of gRPC's remarks. After that it prints errors.
 void QuietenLibraries() {
@@ -51,6 +59,7 @@ void SetUpProcess() {
 }
 
 absl::StatusOr<job::ExitCode> Run(int argc, char** argv) {
+  sched_setaffinity(0, sizeof(cores_at_start), &cores_at_start);
   for (const auto& [name, help] : kPythonCommands) {
     if (argc > 1 && std::string_view(argv[1]) == name) return RunPython({argv + 1, argv + argc});
   }

@@ -67,7 +67,9 @@ def test_each_library_has_its_licence(tree, build_dir):
         if any(notices.glob(f"{record['name']}/*")):
             assert f"\n{record['name']} " in index
             covered |= {Path(name).name for name in record["files"]}
-    assert {path.name for path in tree.glob("libexec/powderd/*")} <= covered
+    # A library's name may be a link that another package has made.
+    libraries = (build_dir / "toolchain/build/lib" / p.name for p in tree.glob("libexec/powderd/*"))
+    assert {path.resolve().name for path in libraries} <= covered
     assert {"CLI.hpp", "json.hpp", "zmq.hpp"} <= covered
     assert ("libcudart_static.a" in covered) == ("CUDA" in (tree / "README").read_text())
     assert "Version 3, 29 June 2007" in (notices / "GPL-3.0").read_text()

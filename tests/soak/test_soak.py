@@ -25,8 +25,11 @@ def test_churn_evicts_geometries_and_leaves_no_descriptors(bin_dir, tmp_path_fac
         churn.round(most_frames=80)
         before = churn.measure()["daemon descriptors"]
         measured_with = churn.resident()
-        for _ in range(10):
+        # On a busy machine, more of the jobs end before they have registered anything.
+        for rounds in range(1, 41):
             churn.round(most_frames=80)
+            if rounds >= 10 and churn.resident().isdisjoint(measured_with):
+                break
         assert 0 < len(churn.resident()) < churn.registered
         assert churn.resident().isdisjoint(measured_with)
         wait_for(lambda: churn.measure()["daemon descriptors"] <= before, "descriptors to close")

@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "client/formats/printable.h"
 #include "client/formats/result/output_format.h"
-#include "client/formats/scan/image_series.h"
+#include "client/formats/unpacked_name.h"
 
 namespace powderd::formats {
 namespace {

@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/formats/scan/image_series.h"
 #include "client/formats/scan/scan_choice.h"
+#include "client/formats/unpacked_name.h"
 
 namespace powderd::formats {
 namespace {

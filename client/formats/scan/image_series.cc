@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/location.h"
+#include "client/formats/unpacked_name.h"
 
 namespace powderd::formats {
 namespace {
@@ -63,12 +64,6 @@ bool DifferInFormat(const fs::path& a, const fs::path& b) {
 }
 
 }  // namespace
-
-std::string Unpacked(const std::string& path) {
-  const bool packed =
-      absl::EndsWithIgnoreCase(path, ".gz") || absl::EndsWithIgnoreCase(path, ".bz2");
-  return packed ? path.substr(0, path.rfind('.')) : path;
-}
 
 std::string SeriesOf(const std::string& path) {
   std::string series;

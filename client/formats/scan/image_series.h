@@ -8,9 +8,6 @@
 
 namespace powderd::formats {
 
-// Without ".gz" or ".bz2".
-std::string Unpacked(const std::string& path);
-
 // "run_*_*.tif" for "a/run_2_17.tif.gz".
 std::string SeriesOf(const std::string& path);
 

@@ -129,7 +129,7 @@ absl::StatusOr<ImageSurvey> ImageSurvey::Of(const std::vector<std::string>& path
   std::map<Form, uint32_t, FormOrder> forms;
   SizesOfSingles singles;
   const BytePool pool;
-  Mutex one_large;
+  Mutex one_large;  // Only one file at a time is unpacked beyond the usual size.
   while (survey.files.size() < paths.size()) {
     const size_t first = survey.files.size();
     std::vector<Findings> batch(std::min(first == 0 ? kFirstBatch : kBatch, paths.size() - first));

@@ -24,6 +24,7 @@
 #include "client/formats/result/output_format.h"
 #include "client/formats/scan/file_choice.h"
 #include "client/formats/scan/image_series.h"
+#include "client/formats/unpacked_name.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::formats {

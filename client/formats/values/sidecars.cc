@@ -15,7 +15,7 @@
 #include "absl/strings/strip.h"
 #include "client/formats/location.h"
 #include "client/formats/printable.h"
-#include "client/formats/scan/image_series.h"
+#include "client/formats/unpacked_name.h"
 #include "client/formats/values/text_values.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/base/text.h"

@@ -13,7 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "client/formats/scan/image_series.h"
+#include "client/formats/unpacked_name.h"
 #include "client/formats/values/text_values.h"
 
 namespace powderd::formats {

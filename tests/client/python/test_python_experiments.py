@@ -303,7 +303,7 @@ def test_inspect_prints_as_the_command_does(powder, images):
         ({"monitor": True}, "monitor must be a number"),
         ({"monitor": LASER}, "numbers, not texts"),
         ({"monitor": I0.reshape(4, 3), "map": (3, 4)}, "is 4 x 3 but the map is 3 x 4"),
-        ({"monitor": I0.reshape(3, 4), "map": (3, 4), "snake": True}, "give a flat array"),
+        ({"monitor": I0.reshape(3, 4), "map": (3, 4), "snake": True}, "ravel an array"),
         ({"keep": I0}, "needs a name"),
         ({"keep": {"a/b": I0}}, "'a/b'"),
         ({"keep": {"T (K": I0}}, "must have none of"),
