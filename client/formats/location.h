@@ -4,9 +4,10 @@
 // what the folders share. Each of these uses only those above it:
 //
 //   hdf5/     datasets of any layout, as arrays that never give a value which was not stored
-//   image/    masks, darks, flats and monitors
-//   scan/     which frames a scan has, and what its files say about them
+//   image/    the parsers of image files, and masks, darks and flats
 //   result/   NeXus and text results
+//   scan/     which frames a scan has, and what its files say about them
+//   values/   monitors and metadata, from datasets, headers, sidecars and tables
 //   dectris/  a detector's ZeroMQ stream
 #pragma once
 

@@ -52,7 +52,7 @@ absl::StatusOr<Opened> Open(const Options& options, std::span<const client::Geom
                             FrameSource& source, ResultSink& sink, const Observer& observer) {
   absl::StatusOr<Opened> opened = OpenFiles(options, registered, source);
   POWDERD_RETURN_IF_ERROR(AsInputError(opened.status()));
-  POWDERD_RETURN_IF_ERROR(sink.Check(opened->inputs.files));
+  POWDERD_RETURN_IF_ERROR(sink.Check(std::exchange(opened->inputs.files, {})));
   for (const std::string& remark : opened->inputs.remarks) observer.say(remark);
   return opened;
 }

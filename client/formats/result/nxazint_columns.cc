@@ -38,6 +38,7 @@ void AddMetadata(const ResultDescription& description, size_t item, std::vector<
     return;
   }
   size_t width = 1;
+  column.texts.reserve(field.texts.size() + 1);
   // A file's name need not be UTF-8.
   for (const std::string& text : field.texts) {
     width = std::max(width, column.texts.emplace_back(Printable(text)).size());
