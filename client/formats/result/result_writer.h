@@ -1,5 +1,5 @@
-// Writes a stream's results as NXazint1d or NXazint2d, or as text. docs/results.md and text.md have the formats,
-// which later releases may add to but never change.
+// Writes a stream's results as NXazint1d or NXazint2d, or as text. docs/results.md and text.md have
+// the formats, which later releases may add to but never change.
 //
 // In result/, the ResultWriter queues rows for a ResultFile. That of nexus_file.cc has nxazint.h
 // make the structure, and passes rows through row_encoder.h to result_store.h. That of
