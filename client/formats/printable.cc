@@ -60,7 +60,8 @@ absl::Status WithLines(absl::Status error, const std::vector<std::string>& lines
 }
 
 std::string LinesOf(const absl::Status& error) {
-  return std::string(error.GetPayload(kLinesMark).value_or(absl::Cord()));
+  // Abseil's own conversion reads past a short text, which AddressSanitizer reports.
+  return std::string(error.GetPayload(kLinesMark).value_or(absl::Cord()).Flatten());
 }
 
 }  // namespace powderd::formats

@@ -54,8 +54,9 @@ absl::StatusOr<job::ExitCode> Export(ExportFlags& flags) {
   POWDERD_RETURN_IF_ERROR(AsUsage(Check(output)));
   const absl::StatusOr<formats::FrameRange> frames = formats::FrameRange::Parse(flags.frames);
   POWDERD_RETURN_IF_ERROR(AsUsage(Annotate(frames.status(), "--frames")));
-  POWDERD_ASSIGN_OR_RETURN(formats::StoredResult result,
+  POWDERD_ASSIGN_OR_RETURN(const auto stored,
                            formats::StoredResult::Open(flags.result, flags.entry, *frames));
+  formats::StoredResult& result = *stored;
   const formats::ResultDescription& description = result.description();
   // The unit that a result has by default is nobody's choice.
   const formats::TextFormat& format = *formats::FindTextFormat(output.path);

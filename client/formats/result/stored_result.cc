@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -12,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "client/formats/hdf5/small_values.h"
 #include "client/formats/result/nxazint.h"
+#include "client/formats/result/stored_column.h"
 #include "client/formats/result/stored_outputs.h"
 #include "kernels/base/status_macros.h"
 
@@ -115,14 +117,56 @@ absl::StatusOr<std::vector<double>> ReadPlaces(const StoredColumn& column, Metad
   return places;
 }
 
-}  // namespace
+class FileResult final : public StoredResult {
+ public:
+  static absl::StatusOr<FileResult> Load(const std::string& path, const std::string& entry,
+                                         const FrameRange& frames);
 
-absl::StatusOr<StoredResult> StoredResult::Open(const std::string& path, const std::string& entry,
-                                                const FrameRange& frames) {
+  const ResultDescription& description() const override { return description_; }
+  const std::vector<std::string>& inputs() const override { return inputs_; }
+  absl::StatusOr<RowBatch> Next() override;
+
+ private:
+  struct Row {
+    uint64_t frame = 0;
+    uint64_t place = 0;  // In the file.
+    client::FrameStatus status = client::FrameStatus::kGood;
+  };
+  struct Field {
+    StoredColumn column;
+    std::vector<double> places{};  // Of a field of texts: by the place in the file.
+  };
+
+  explicit FileResult(std::string path) : path_(std::move(path)) {}
+
+  absl::Status Damaged(const absl::Status& cause) const;
+  absl::Status Describe(const Object& top, const Object& entry);
+  absl::Status ReadRows(const Object& entry);
+  absl::Status ReadGeometry(const Object& entry);
+  absl::Status OpenPatterns(const Object& entry);
+  absl::Status OpenMetadata(const Object& top, const Object& entry);
+  absl::Status OpenRegions(const Object& top, const Object& entry);
+  absl::Status Select(const FrameRange& frames);
+  absl::StatusOr<RowBatch> Read(size_t end, uint64_t first_place, uint64_t places) const;
+
+  std::string path_;
+  ResultDescription description_;
+  std::vector<std::string> inputs_;
+  std::vector<Row> rows_;
+  size_t next_ = 0;
+  bool of_images_ = false;
+  std::optional<StoredColumn> merged_;
+  std::vector<StoredColumn> patterns_;  // By the description's outputs.
+  std::vector<Field> fields_;           // By its metadata.
+  std::vector<StoredColumn> peaks_;     // Four for each of its regions.
+};
+
+absl::StatusOr<FileResult> FileResult::Load(const std::string& path, const std::string& entry,
+                                            const FrameRange& frames) {
   const Hdf5Lock lock;
   POWDERD_ASSIGN_OR_RETURN(const Object root, OpenObject({.file = path}));
   POWDERD_RETURN_IF_ERROR(CheckRoot(root, path));
-  StoredResult result(path);
+  FileResult result(path);
   const absl::StatusOr<Object> top = Follow(root, "entry");
   POWDERD_RETURN_IF_ERROR(result.Damaged(top.status()));
   POWDERD_ASSIGN_OR_RETURN(const Object chosen, ChooseEntry(*top, path, entry));
@@ -131,13 +175,13 @@ absl::StatusOr<StoredResult> StoredResult::Open(const std::string& path, const s
   return result;
 }
 
-absl::Status StoredResult::Damaged(const absl::Status& cause) const {
+absl::Status FileResult::Damaged(const absl::Status& cause) const {
   if (cause.ok() || absl::IsFailedPrecondition(cause)) return cause;
   return absl::DataLossError(absl::StrCat(path_, " is damaged: ", cause.message(),
                                           "; take another copy, or integrate the scan again"));
 }
 
-absl::Status StoredResult::Describe(const Object& top, const Object& entry) {
+absl::Status FileResult::Describe(const Object& top, const Object& entry) {
   POWDERD_RETURN_IF_ERROR(ReadRows(entry));
   POWDERD_RETURN_IF_ERROR(ReadGeometry(entry));
   POWDERD_RETURN_IF_ERROR(OpenPatterns(entry));
@@ -160,7 +204,7 @@ absl::Status StoredResult::Describe(const Object& top, const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::ReadRows(const Object& entry) {
+absl::Status FileResult::ReadRows(const Object& entry) {
   POWDERD_ASSIGN_OR_RETURN(const StoredColumn status, StoredColumn::Open(entry, "frames/status"));
   const Dimensions shape = {status.shape()[0]};
   if (status.shape() != shape || shape[0] == 0) return absl::DataLossError("it has no rows");
@@ -191,7 +235,7 @@ absl::Status StoredResult::ReadRows(const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::ReadGeometry(const Object& entry) {
+absl::Status FileResult::ReadGeometry(const Object& entry) {
   POWDERD_ASSIGN_OR_RETURN(const StoredColumn axis, StoredColumn::Open(entry, "data/radial_axis"));
   const uint64_t bins = axis.shape()[0];
   if (axis.shape().size() != 1 || bins == 0 || bins > kMaxBins) {
@@ -213,7 +257,7 @@ absl::Status StoredResult::ReadGeometry(const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::OpenPatterns(const Object& entry) {
+absl::Status FileResult::OpenPatterns(const Object& entry) {
   const Dimensions shape = {rows_.size(), description_.geometries[0].bins()};
   for (const Quantity quantity : {Quantity::kIntensity, Quantity::kSigma,
                                   Quantity::kSumNormalization, Quantity::kSumVariance}) {
@@ -230,7 +274,7 @@ absl::Status StoredResult::OpenPatterns(const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::OpenMetadata(const Object& top, const Object& entry) {
+absl::Status FileResult::OpenMetadata(const Object& top, const Object& entry) {
   const std::vector<std::string> asked = ReadTexts(entry, "reduction/input/keep");
   POWDERD_ASSIGN_OR_RETURN(std::vector<Link> links, MembersOf(top, "metadata"));
   std::ranges::stable_sort(
@@ -250,7 +294,7 @@ absl::Status StoredResult::OpenMetadata(const Object& top, const Object& entry) 
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::OpenRegions(const Object& top, const Object& entry) {
+absl::Status FileResult::OpenRegions(const Object& top, const Object& entry) {
   // They are those of the first 1-D result.
   if (LastName(entry.location.dataset).starts_with("azint1d_")) return absl::OkStatus();
   POWDERD_ASSIGN_OR_RETURN(const std::vector<Link> links, MembersOf(top, "regions"));
@@ -265,7 +309,7 @@ absl::Status StoredResult::OpenRegions(const Object& top, const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status StoredResult::Select(const FrameRange& frames) {
+absl::Status FileResult::Select(const FrameRange& frames) {
   const uint64_t end = std::ranges::max(rows_, {}, &Row::frame).frame + 1;
   // A range may go on past the last row's first frame, as that of the scan did.
   const auto asked_end = static_cast<uint64_t>(std::max<int64_t>(frames.stop.value_or(0), 0));
@@ -305,7 +349,7 @@ absl::Status StoredResult::Select(const FrameRange& frames) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<RowBatch> StoredResult::Next() {
+absl::StatusOr<RowBatch> FileResult::Next() {
   if (next_ == rows_.size()) return RowBatch();
   // As many rows as lie close together in the file.
   const uint64_t most = std::min(kBlockRows, kBlockValues / description_.geometries[0].bins());
@@ -324,8 +368,7 @@ absl::StatusOr<RowBatch> StoredResult::Next() {
   return batch;
 }
 
-absl::StatusOr<RowBatch> StoredResult::Read(size_t end, uint64_t first_place,
-                                            uint64_t places) const {
+absl::StatusOr<RowBatch> FileResult::Read(size_t end, uint64_t first_place, uint64_t places) const {
   const Hdf5Lock lock;
   const std::span<const Row> rows = std::span(rows_).first(end).subspan(next_);
   const auto gather = [&](const StoredColumn& column) -> absl::StatusOr<std::vector<double>> {
@@ -371,6 +414,15 @@ absl::StatusOr<RowBatch> StoredResult::Read(size_t end, uint64_t first_place,
     for (size_t i = 0; i < rows.size(); ++i) peaks[i].*part = values[i];
   }
   return batch;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<StoredResult>> StoredResult::Open(const std::string& path,
+                                                                 const std::string& entry,
+                                                                 const FrameRange& frames) {
+  POWDERD_ASSIGN_OR_RETURN(FileResult result, FileResult::Load(path, entry, frames));
+  return std::make_unique<FileResult>(std::move(result));
 }
 
 }  // namespace powderd::formats
