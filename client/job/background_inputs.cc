@@ -276,10 +276,10 @@ absl::Status CheckExposure(const Options& options, const ScanReader& sample_scan
         times.sample.differ() ? "" : absl::StrCat(", or --background-scale ", times.scale())));
   }
   if (left.both().differ() && left.ratio() > std::sqrt(times.ratio())) {
-    inputs.remarks.push_back(absl::StrCat(
-        "warning: background: ", why,
-        ", which the monitors do not make up for; unless one counts over the exposure, add "
-        "--monitor exposure"));
+    return absl::FailedPreconditionError(
+        why +
+        ", which the monitors do not make up for; add --monitor exposure, or "
+        "--background-scale 1 if one of them counts over the exposure");
   }
   return absl::OkStatus();
 }

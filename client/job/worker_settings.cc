@@ -15,63 +15,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/job/worker_json.h"
 #include "kernels/base/status_macros.h"
-#include "kernels/base/text.h"
-#include "kernels/geometry/poni_fields.h"
 #include "kernels/geometry/units.h"
 
 namespace powderd::job {
 namespace {
 
-using Json = nlohmann::json;
 using Keys = std::initializer_list<const char*>;
 
 constexpr uint32_t kNewestVersion = 5;
 constexpr char kPyfaiUnit[] = "2th_deg";
 
-// What ParsePoni() reads, and what older versions have in its place. In lower case.
-constexpr const char* kGeometryKeys[] = {
-    "poni",     "poni_version", "dist",       "distance",    "poni1",
-    "poni2",    "rot1",         "rot2",       "rot3",        "wavelength",
-    "detector", "splinefile",   "parallax",   "orientation", "pixel1",
-    "pixel2",   "pixelsize1",   "pixelsize2", "shape",       "detector_config"};
-
-// pyFAI writes any of these for a setting that is not used.
-bool IsUnset(const Json& value) {
-  return value.is_string() ? value.get_ref<const std::string&>().empty() : value.empty();
-}
-
 bool IsOff(const Json& value) { return value == false || value == 0; }
-
-// The file's keys that are set. A PONI in lines has none.
-absl::StatusOr<Json> Parse(const std::string& text) {
-  // This also bounds the depth of the JSON.
-  const absl::StatusOr<PoniFields> geometry = ReadPoniFields(text);
-  if (!geometry.ok() && absl::StrContains(text, "Infinity")) {
-    return absl::InvalidArgumentError(
-        "it has Infinity, which is no JSON; give a range two finite ends, or make it null");
-  }
-  POWDERD_RETURN_IF_ERROR(Annotate(geometry.status(), "PONI"));
-  Json keys = Json::object();
-  if (geometry->empty() || geometry->begin()->second.line > 0) return keys;
-  POWDERD_ASSIGN_OR_RETURN(std::string json, PlainText(text));
-  absl::StripAsciiWhitespace(&json);  // What ReadPoniFields() has parsed, so this cannot throw.
-  const Json all = Json::parse(json);
-  for (const auto& item : all.items()) {
-    if (!IsUnset(item.value())) keys[item.key()] = item.value();
-  }
-  return keys;
-}
-
-Json WithoutGeometry(const Json& keys) {
-  Json settings = Json::object();
-  for (const auto& item : keys.items()) {
-    if (std::ranges::count(kGeometryKeys, absl::AsciiStrToLower(item.key())) == 0) {
-      settings[item.key()] = item.value();
-    }
-  }
-  return settings;
-}
 
 struct Setting {
   std::string key{};
@@ -115,9 +71,8 @@ class Worker {
       : keys_(keys), left_(WithoutGeometry(keys)), options_(options) {}
 
   absl::StatusOr<bool> Apply() {
-    const Setting application = Take({"application"});
+    Take({"application"});
     const Setting version = Take({"version"});
-    const bool worker = application ? application.text() != "poni" : keys_.contains("poni");
     if (version) {
       POWDERD_ASSIGN_OR_RETURN(version_, Count(version));
     }
@@ -133,7 +88,7 @@ class Worker {
       POWDERD_RETURN_IF_ERROR((this->*step)());
     }
     // A PONI in JSON, perhaps with remarks of its own.
-    if (!worker && left_.size() == settings) return false;
+    if (!IsOfWorker(keys_) && left_.size() == settings) return false;
     if (!unit_chosen_ && !Given("--unit")) options_.source.unit = kPyfaiUnit;
     for (const auto& item : left_.items()) {
       if (item.value() == false) continue;
@@ -436,16 +391,25 @@ class Worker {
 absl::StatusOr<bool> ApplyWorkerSettings(Options& options) {
   if (options.poni.empty()) return false;
   POWDERD_ASSIGN_OR_RETURN(const std::string text, options.ReadPoni());
-  const absl::StatusOr<Json> keys = Parse(text);
+  const absl::StatusOr<Json> keys = ParseWorkerJson(text);
   absl::StatusOr<bool> unit = keys.ok() ? Worker(*keys, options).Apply() : keys.status();
   if (!unit.ok()) return Annotate(unit.status(), options.poni);
   return unit;
 }
 
 bool SameWorkerSettings(const std::string& a, const std::string& b) {
-  const absl::StatusOr<Json> one = Parse(a);
-  const absl::StatusOr<Json> other = Parse(b);
+  const absl::StatusOr<Json> one = ParseWorkerJson(a);
+  const absl::StatusOr<Json> other = ParseWorkerJson(b);
   return one.ok() && other.ok() && WithoutGeometry(*one) == WithoutGeometry(*other);
+}
+
+absl::Status RefuseWorkerSettings(const Options& options) {
+  POWDERD_ASSIGN_OR_RETURN(const std::string text, options.ReadPoni());
+  const absl::StatusOr<Json> keys = ParseWorkerJson(text);
+  if (!keys.ok() || !(IsOfWorker(*keys) || keys->contains("nbpt_rad"))) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "this is pyFAI's worker JSON, whose settings only `powder integrate`, `powder bridge` and "
+      "powderd.integrate apply; register a PONI file, and give the settings as options");
 }
 
 }  // namespace powderd::job

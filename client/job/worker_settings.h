@@ -13,6 +13,9 @@ namespace powderd::job {
 // Returns whether the file chose the unit, by naming it or by a radial range.
 absl::StatusOr<bool> ApplyWorkerSettings(Options& options);
 
+// For a caller that takes only the geometry from `options.poni`, and so would drop the settings.
+absl::Status RefuseWorkerSettings(const Options& options);
+
 // Whether two contents of a --poni file can be read, and differ in nothing but the geometry.
 bool SameWorkerSettings(const std::string& a, const std::string& b);
 

@@ -45,9 +45,15 @@ void RefuseExpandedPatterns(const CLI::App& parser) {
     const auto way_on = ways_on.find(order[i]->get_name());
     if (way_on == ways_on.end()) continue;
     const std::string& value = order[i]->results().at(place);
+    const std::string role = way_on->first.substr(2);
+    const auto is_alike = [&](const std::string& word) {
+      return SeriesWithFolder(word) == SeriesWithFolder(value) ||
+             (formats::LastName(word).starts_with(role) &&
+              formats::LastName(value).starts_with(role));
+    };
     size_t alike = 0;
     while (i + alike + 1 < order.size() && order[i + alike + 1] == scan &&
-           SeriesWithFolder(words.at(seen[scan] + alike)) == SeriesWithFolder(value)) {
+           is_alike(words.at(seen[scan] + alike))) {
       ++alike;
     }
     if (alike == 0 || alike == words.size()) continue;

@@ -6,6 +6,8 @@
 #include <thread>
 #include <vector>
 
+#include "client/job/frame_source.h"
+#include "client/job/worker_settings.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
 
@@ -99,6 +101,7 @@ Registration Register(const Client& self, const job::Options& options,
                       std::optional<client::Shape> shape) {
   return self.Call(
       [options, shape](const client::Client& client) -> absl::StatusOr<client::Registration> {
+        POWDERD_RETURN_IF_ERROR(job::AsInputError(job::RefuseWorkerSettings(options)));
         POWDERD_ASSIGN_OR_RETURN(const job::GeometryInputs inputs, ReadGeometry(options, shape));
         POWDERD_ASSIGN_OR_RETURN(Registration done, client.Register(inputs.source, inputs.maps));
         for (const std::string& warning : WarningsOf(inputs)) done.warnings.push_back(warning);

@@ -302,7 +302,9 @@ def test_another_exposure_time(job, buffer):
     for flags in ["--background-scale", 1], ["--monitor", "i0"], ["--monitor", "exposure"]:
         assert remarks(job.run(*buffer, *flags)) == ""
     assert_subtracted(job, mean(job, SAMPLE[:1], [0.1]), mean(job, BUFFER))
-    assert "do not make up for" in remarks(job.run(*buffer, "--monitor", "t"))
+    assert "do not make up for" in job.refusal(*buffer, "--monitor", "t")
+    job.run(*buffer, "--monitor", "t", "--monitor", "exposure")
+    assert_subtracted(job, mean(job, SAMPLE[:1], [0.04]), mean(job, BUFFER, [0.39] * 3))
     dark = job.save("dark.h5", np.ones(SHAPE))
     assert "one dark" in job.refusal(*buffer, "--monitor", "i0", "--dark", dark)
 

@@ -270,3 +270,8 @@ def test_verify_takes_a_stack_too(job, capsys):
     words = ["verify", job.scan, "--poni", job.poni, "--server", job.address, *FLAGS]
     assert main([*map(str, words), "--dark", f"{job.folder}/darks.h5", "--dark-scale", "2"]) == 0
     assert "the dark is the mean of 3 frames" in capsys.readouterr().err
+
+
+def test_expanded_darks_that_differ_in_letters_are_refused(job):
+    said = job.refusal("--dark", "dark_a.tif", "dark_b.tif", check=2)
+    assert "dark_b.tif would join the scan" in said

@@ -262,3 +262,10 @@ def test_settings_of_the_integrator_are_not_passed_over_in_silence(cpu_client):
     ai.setChiDiscAtZero()
     with pytest.raises(powderd.UnsupportedError, match="setChiDiscAtPi"):
         cpu_client.register(ai, azimuth_bins=4)
+
+
+def test_register_does_not_drop_a_workers_settings(cpu_client):
+    geometry = {"dist": 0.1, "detector": "Pilatus100k", "wavelength": 1e-10}
+    for worker in {"version": 5, "poni": geometry}, geometry:
+        with pytest.raises(powderd.InvalidInputError, match="worker JSON"):
+            cpu_client.register(json.dumps({**worker, "nbpt_rad": 50}))
