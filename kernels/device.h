@@ -45,7 +45,8 @@ class ResidentGeometry {
 
 // The results of one integrator for a batch.
 struct PatternsView {
-  // One for each of the options' outputs: [frames, bins]. The rows of failed frames are NaN.
+  // One for each of the options' outputs: [frames, bins]. The rows of failed frames are NaN. Empty
+  // if the slot has written them to the batch's destinations.
   std::vector<ByteSpan> arrays;
   // For each frame, the unmasked pixels that were invalid; 0 for a failed frame.
   std::span<const uint32_t> invalid_pixels;
@@ -55,8 +56,14 @@ struct PatternsView {
 struct BatchView {
   std::span<const absl::Status> frames;  // For each chunk: OK, or what is wrong with it.
   std::vector<PatternsView> patterns;    // For each integrator.
-  double staging_seconds = 0;  // The part of the run spent copying and checking on the host.
-  size_t unpacked_frames = 0;  // Those that were not standard, and that a GPU decoded all the same.
+  double staging_seconds = 0;      // The part of the run spent copying and checking on the host.
+  size_t host_decoded_frames = 0;  // Those that a GPU left to the host's decoder.
+};
+
+// Pinned memory in which the patterns of some consecutive frames are wanted.
+struct Destination {
+  size_t frames = 0;
+  std::vector<uint8_t*> arrays;  // For each integrator in turn, each of its outputs.
 };
 
 // The buffers for one batch in flight. One thread at a time uses a slot; slots run concurrently,
@@ -67,10 +74,11 @@ class Slot {
 
   // Integrates each chunk with each integrator, and returns when all is done. The integrators share
   // a frame shape and a pixel type. A bad chunk fails only its own frame. Any batch works, but
-  // memory grows with one that is larger than DeviceTraits asks for.
+  // memory grows with one that is larger than DeviceTraits asks for. `destinations` are for all
+  // frames or for none, and a slot uses them if that spares the host a copy.
   virtual absl::StatusOr<BatchView> Run(
-      std::span<const std::shared_ptr<const Integrator>> integrators,
-      std::span<const Chunk> chunks) = 0;
+      std::span<const std::shared_ptr<const Integrator>> integrators, std::span<const Chunk> chunks,
+      std::span<const Destination> destinations = {}) = 0;
 };
 
 // Host memory that every device reads at full speed: pinned, if it comes from a GPU.
@@ -94,6 +102,13 @@ struct DeviceTraits {
   size_t batch_frames = 1;
   size_t batch_input_bytes = 0;
   size_t batch_result_bytes = 0;
+  std::optional<int> numa_node{};  // The one that it is nearest to, if the machine tells.
+};
+
+// In bytes a second, one direction at a time.
+struct LinkSpeeds {
+  double upload = 0;
+  double download = 0;
 };
 
 // Thread-safe. What a device makes may outlive it.
@@ -112,9 +127,10 @@ class Device {
     return nullptr;
   }
 
-  // Uploads `buffer` over and over for about `seconds`, and returns the bytes a second; nothing if
-  // the device needs no upload.
-  virtual absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& buffer, double seconds) = 0;
+  // Copies `buffer` up, and then down, over and over for about `seconds` each. It keeps its
+  // content. Nothing if the device has no link.
+  virtual absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& buffer,
+                                                                double seconds) = 0;
 };
 
 }  // namespace powderd

@@ -129,8 +129,8 @@ class CpuDevice final : public Device {
     return std::make_unique<PlainBuffer>(bytes);
   }
 
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& /*buffer*/,
-                                                    double /*seconds*/) override {
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& /*buffer*/,
+                                                        double /*seconds*/) override {
     return std::nullopt;
   }
 

@@ -25,7 +25,8 @@ class CpuSlot final : public Slot {
       : kernels_(kernels), readers_(kPassFrames, TileReader(kernels)) {}
 
   absl::StatusOr<BatchView> Run(std::span<const std::shared_ptr<const Integrator>> integrators,
-                                std::span<const Chunk> chunks) override {
+                                std::span<const Chunk> chunks,
+                                std::span<const Destination> /*destinations*/) override {
     const Transcoder::Batch batch(transcoder_);
     plans_.clear();
     for (const auto& integrator : integrators) {

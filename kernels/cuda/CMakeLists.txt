@@ -5,9 +5,22 @@ if(NOT POWDERD_CUDA)
   return()
 endif()
 
-target_sources(powderd_cuda PRIVATE cuda_device.cc cuda_geometry.cc cuda_slot.cc resources.cc
-                                    staging.cc unpack_list.cc fetch.cu finish_frames.cu parse_blocks.cu
-                                    sum_frames.cu unpack_blocks.cu walk_blocks.cu)
+target_sources(
+  powderd_cuda
+  PRIVATE cuda_device.cc
+          cuda_geometry.cc
+          cuda_slot.cc
+          decoder.cc
+          fetch.cu
+          finish_frames.cu
+          parse_blocks.cu
+          reducer.cc
+          resources.cc
+          staging.cc
+          sum_frames.cu
+          unpack_blocks.cu
+          unpack_list.cc
+          walk_blocks.cu)
 # No fused multiply-add, as on the host.
 target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
 # The static runtime looks for the driver when it is first used, so the daemon starts without one.

@@ -77,25 +77,32 @@ class CudaDevice final : public Device {
         absl::StrCat("cannot pin ", memory.size(), " bytes: ", cudaGetErrorString(error)));
   }
 
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& buffer, double seconds) override {
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& buffer,
+                                                        double seconds) override {
     const DeviceGuard guard(ordinal_);
     const std::span<uint8_t> bytes = buffer.bytes();
     DeviceBuffer target;
     POWDERD_RETURN_IF_ERROR(target.Reserve(bytes.size()));
     POWDERD_ASSIGN_OR_RETURN(const Stream stream, NewStream());
-    const auto upload = [&] {
-      POWDERD_RETURN_IF_ERROR(CudaStatus(cudaMemcpyAsync(target.data(), bytes.data(), bytes.size(),
-                                                         cudaMemcpyHostToDevice, stream.get()),
-                                         "measuring the link"));
-      return CudaStatus(cudaStreamSynchronize(stream.get()), "measuring the link");
+    const auto speed = [&](void* to, const void* from) -> absl::StatusOr<double> {
+      const auto copy = [&] {
+        POWDERD_RETURN_IF_ERROR(
+            CudaStatus(cudaMemcpyAsync(to, from, bytes.size(), cudaMemcpyDefault, stream.get()),
+                       "measuring the link"));
+        return CudaStatus(cudaStreamSynchronize(stream.get()), "measuring the link");
+      };
+      POWDERD_RETURN_IF_ERROR(copy());  // To warm up.
+      const auto start = std::chrono::steady_clock::now();
+      for (size_t sent = bytes.size();; sent += bytes.size()) {
+        POWDERD_RETURN_IF_ERROR(copy());
+        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        if (elapsed.count() >= seconds) return static_cast<double>(sent) / elapsed.count();
+      }
     };
-    POWDERD_RETURN_IF_ERROR(upload());  // To warm up.
-    const auto start = std::chrono::steady_clock::now();
-    for (size_t sent = bytes.size();; sent += bytes.size()) {
-      POWDERD_RETURN_IF_ERROR(upload());
-      const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-      if (elapsed.count() >= seconds) return static_cast<double>(sent) / elapsed.count();
-    }
+    LinkSpeeds speeds;
+    POWDERD_ASSIGN_OR_RETURN(speeds.upload, speed(target.data(), bytes.data()));
+    POWDERD_ASSIGN_OR_RETURN(speeds.download, speed(bytes.data(), target.data()));
+    return speeds;
   }
 
  private:

@@ -47,6 +47,15 @@ absl::StatusOr<Event> NewEvent() {
   return Event(event);
 }
 
+absl::Status Zero(void* memory, size_t bytes, cudaStream_t stream) {
+  return CudaStatus(cudaMemsetAsync(memory, 0, bytes, stream), "clearing memory");
+}
+
+absl::Status Copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
+                  cudaStream_t stream) {
+  return CudaStatus(cudaMemcpyAsync(target, source, bytes, kind, stream), "copying a batch");
+}
+
 cudaError_t AllocateOnDevice(void** memory, size_t bytes) { return cudaMalloc(memory, bytes); }
 
 cudaError_t AllocatePinned(void** memory, size_t bytes) {

@@ -73,6 +73,11 @@ absl::StatusOr<Stream> NewStream(bool urgent = false);
 // An event that a thread waits for asleep, leaving its core to the network.
 absl::StatusOr<Event> NewEvent();
 
+// These two are enqueued on `stream`. Host memory must be pinned.
+absl::Status Zero(void* memory, size_t bytes, cudaStream_t stream);
+absl::Status Copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
+                  cudaStream_t stream);
+
 cudaError_t AllocateOnDevice(void** memory, size_t bytes);
 cudaError_t AllocatePinned(void** memory, size_t bytes);
 

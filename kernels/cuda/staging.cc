@@ -88,6 +88,7 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   layout_ = ChunkLayout::For(pixels, pixel_bytes_, kStandardBlockBytes);
   input_bytes_ = 0;
   blocks_end_ = 0;
+  host_decoded_frames_ = 0;
   uploads_.clear();
   cold_walks_.clear();
   unpack_list_.Clear();
@@ -131,6 +132,7 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
       status = size.status();
       if (!size.ok()) continue;
       bytes = *size;
+      if (*route == Route::kRetiled || *route == Route::kDecoded) ++host_decoded_frames_;
     }
     AddUpload(pinned, offset, bytes);
     const ByteSpan staged(pinned != nullptr ? pinned : input_.data() + offset, bytes);

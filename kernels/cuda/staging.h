@@ -53,7 +53,7 @@ class Staging {
   ByteSpan table() const { return {table_.data(), leaves_walk_ ? starts_offset_ : table_bytes()}; }
   size_t starts_offset() const { return starts_offset_; }
   size_t table_bytes() const { return starts_offset_ + frames_ * StartsBytes(); }
-  size_t packed_frames() const { return unpack_list_.frames(); }
+  size_t host_decoded_frames() const { return host_decoded_frames_; }
   ByteSpan packed_blocks() const {  // PackedBlocks.
     return {packed_blocks_.data(), unpack_list_.blocks().size_bytes()};
   }
@@ -77,6 +77,7 @@ class Staging {
   uint32_t pixel_bytes_ = 0;
   ChunkLayout layout_;
   size_t frames_ = 0;
+  size_t host_decoded_frames_ = 0;
   size_t input_bytes_ = 0;
   size_t blocks_end_ = 0;
   size_t starts_offset_ = 0;

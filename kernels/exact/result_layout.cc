@@ -19,11 +19,11 @@ PatternRows ResultLayout::Rows(uint8_t* buffer, size_t plan, size_t frame) const
   return {buffer + starts_[plan] + frame * RowBytes(plan), frames_ * RowBytes(plan)};
 }
 
-std::vector<PatternsView> ResultLayout::View(uint8_t* buffer) const {
+std::vector<PatternsView> ResultLayout::View(uint8_t* buffer, bool arrays) const {
   std::vector<PatternsView> views(plans_.size());
   for (size_t plan = 0; plan < plans_.size(); ++plan) {
-    const PatternRows rows = Rows(buffer, plan, 0);
-    for (size_t i = 0; i < plans_[plan]->output_count; ++i) {
+    for (size_t i = 0; arrays && i < plans_[plan]->output_count; ++i) {
+      const PatternRows rows = Rows(buffer, plan, 0);
       views[plan].arrays.emplace_back(rows.first + i * rows.stride, rows.stride);
     }
     views[plan].invalid_pixels = {InvalidPixels(buffer, plan), frames_};

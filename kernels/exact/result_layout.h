@@ -28,11 +28,11 @@ class ResultLayout {
     return FrameWords(buffer) + (plan + 1) * frames_;
   }
   PatternRows Rows(uint8_t* buffer, size_t plan, size_t frame) const;
-  std::vector<PatternsView> View(uint8_t* buffer) const;
+  size_t RowBytes(size_t plan) const;
+  // Without `arrays`, the buffer need only hold the counters.
+  std::vector<PatternsView> View(uint8_t* buffer, bool arrays = true) const;
 
  private:
-  size_t RowBytes(size_t plan) const;
-
   std::span<const Plan* const> plans_;
   size_t frames_;
   std::vector<size_t> starts_;  // Of each plan's patterns, then the end.

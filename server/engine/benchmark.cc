@@ -20,7 +20,7 @@ namespace {
 
 constexpr double kMaxSeconds = 30;
 constexpr double kWarmUpSeconds = 0.25;
-constexpr double kLinkSeconds = 0.25;
+constexpr double kLinkSeconds = 0.125;
 constexpr size_t kAlignment = 16;
 // A GPU reads from more memory than any cache holds, unless the chunks are tiny.
 constexpr size_t kGpuPoolBytes = 256 << 20;
@@ -79,15 +79,19 @@ absl::StatusOr<std::shared_ptr<const Pool>> MakePool(Engine& engine,
   return pool;
 }
 
-absl::StatusOr<std::optional<double>> MeasureLinks(Engine& engine, HostBuffer& buffer) {
-  std::optional<double> total;
+absl::StatusOr<std::optional<LinkSpeeds>> MeasureLinks(Engine& engine, HostBuffer& buffer) {
+  std::optional<LinkSpeeds> total;
   std::set<std::string> seen;
   for (size_t i = 0; i < engine.devices().size(); ++i) {
     Device& device = *engine.devices()[i];
     if (!seen.insert(device.traits().name).second) continue;
-    const absl::StatusOr<std::optional<double>> speed = device.MeasureLink(buffer, kLinkSeconds);
+    const auto speed = device.MeasureLink(buffer, kLinkSeconds);
     if (!speed.ok()) return engine.CheckDeviceError(i, speed.status());
-    if (const std::optional<double>& link = *speed) total = total.value_or(0) + *link;
+    if (const std::optional<LinkSpeeds>& link = *speed) {
+      if (!total) total.emplace();
+      total->upload += link->upload;
+      total->download += link->download;
+    }
   }
   return total;
 }
@@ -224,7 +228,7 @@ absl::StatusOr<EngineMeasurement> Measure(Engine& engine, const EngineBenchmark&
 
   EngineMeasurement measurement;
   POWDERD_ASSIGN_OR_RETURN(const auto pool, MakePool(engine, benchmark.frames));
-  POWDERD_ASSIGN_OR_RETURN(measurement.link_bytes_per_second, MeasureLinks(engine, *pool->buffer));
+  POWDERD_ASSIGN_OR_RETURN(measurement.link, MeasureLinks(engine, *pool->buffer));
   POWDERD_ASSIGN_OR_RETURN(measurement.first_pass,
                            FirstPass(feeders[0], pool, benchmark.frames.size()));
   LoadGenerator load(engine, benchmark, feeders, pool, measurement.first_pass);

@@ -25,7 +25,7 @@ struct EngineBenchmark {
 };
 
 struct EngineMeasurement {
-  std::optional<double> link_bytes_per_second;  // Summed over the distinct devices that have one.
+  std::optional<LinkSpeeds> link;  // Summed over the distinct devices that have one.
   uint64_t frames = 0;
   double seconds = 0;  // From the first submission to the last result.
   std::vector<Results> first_pass;

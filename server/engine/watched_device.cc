@@ -58,7 +58,8 @@ class WatchedDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<uint8_t> memory) override {
     return patience_.Run("pinning memory", [&] { return real_->PinMemory(memory); });
   }
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& buffer, double seconds) override {
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& buffer,
+                                                        double seconds) override {
     return patience_.Run("measuring the link", [&] { return real_->MeasureLink(buffer, seconds); });
   }
 

@@ -33,8 +33,9 @@ absl::Status BenchmarkService::Measure(const grpc::ServerContext& context,
                                   .cancelled = [&context] { return context.IsCancelled(); }};
   POWDERD_ASSIGN_OR_RETURN(const EngineMeasurement measurement,
                            server::MeasureEngine(engine_, benchmark));
-  if (measurement.link_bytes_per_second) {
-    response.set_link_bytes_per_second(*measurement.link_bytes_per_second);
+  if (measurement.link) {
+    response.set_link_bytes_per_second(measurement.link->upload);
+    response.set_download_bytes_per_second(measurement.link->download);
   }
   response.set_frames(measurement.frames);
   response.set_seconds(measurement.seconds);

@@ -53,7 +53,8 @@ class IdleGeometry final : public ResidentGeometry {
 class IdleSlot final : public Slot {
  public:
   absl::StatusOr<BatchView> Run(std::span<const std::shared_ptr<const Integrator>> /*integrators*/,
-                                std::span<const Chunk> chunks) override {
+                                std::span<const Chunk> chunks,
+                                std::span<const Destination> /*destinations*/) override {
     for (size_t i = 0; i < chunks.size(); ++i) {
       const auto place = reinterpret_cast<uintptr_t>(chunks[i].pieces[0].data());
       std::memcpy(&rows_[i * kRowBytes], &place, sizeof place);
@@ -79,8 +80,8 @@ class IdleDevice final : public Device {
   absl::StatusOr<std::unique_ptr<HostBuffer>> NewHostBuffer(size_t /*bytes*/) override {
     return absl::UnimplementedError("the benchmark brings its own ring");
   }
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& /*buffer*/,
-                                                    double /*seconds*/) override {
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& /*buffer*/,
+                                                        double /*seconds*/) override {
     return std::nullopt;
   }
 

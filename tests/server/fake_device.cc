@@ -54,7 +54,8 @@ class FakeSlot final : public Slot {
   explicit FakeSlot(FakeDevice& device) : device_(device) {}
 
   absl::StatusOr<BatchView> Run(std::span<const std::shared_ptr<const Integrator>> integrators,
-                                std::span<const Chunk> chunks) override {
+                                std::span<const Chunk> chunks,
+                                std::span<const Destination> /*destinations*/) override {
     device_.run_gate.Pass();
     POWDERD_RETURN_IF_ERROR(device_.on_run(chunks));
     statuses_.clear();
@@ -147,10 +148,10 @@ absl::StatusOr<std::unique_ptr<HostBuffer>> FakeDevice::NewHostBuffer(size_t byt
   return std::make_unique<FakeBuffer>(bytes);
 }
 
-absl::StatusOr<std::optional<double>> FakeDevice::MeasureLink(HostBuffer& /*buffer*/,
-                                                              double /*seconds*/) {
+absl::StatusOr<std::optional<LinkSpeeds>> FakeDevice::MeasureLink(HostBuffer& /*buffer*/,
+                                                                  double /*seconds*/) {
   if (traits_.name == "cpu") return std::nullopt;
-  return kLinkBytesPerSecond;
+  return LinkSpeeds{.upload = kLinkBytesPerSecond, .download = kLinkBytesPerSecond / 2};
 }
 
 DeviceTraits FakeTraits(int slots, size_t batch_frames, std::string description) {

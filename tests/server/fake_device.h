@@ -44,7 +44,8 @@ class FakeDevice final : public Device {
       std::shared_ptr<const ExactGeometry> geometry) override;
   absl::StatusOr<std::unique_ptr<Slot>> NewSlot() override;
   absl::StatusOr<std::unique_ptr<HostBuffer>> NewHostBuffer(size_t bytes) override;
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& buffer, double seconds) override;
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& buffer,
+                                                        double seconds) override;
   absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<uint8_t> memory) override {
     return on_pin(memory);
   }

@@ -50,9 +50,10 @@ class FaultySlot final : public Slot {
   explicit FaultySlot(std::unique_ptr<Slot> real) : real_(std::move(real)) {}
 
   absl::StatusOr<BatchView> Run(std::span<const std::shared_ptr<const Integrator>> integrators,
-                                std::span<const Chunk> chunks) override {
+                                std::span<const Chunk> chunks,
+                                std::span<const Destination> destinations) override {
     POWDERD_RETURN_IF_ERROR(Strike("Run"));
-    return real_->Run(integrators, chunks);
+    return real_->Run(integrators, chunks, destinations);
   }
 
  private:
@@ -83,7 +84,8 @@ class FaultyDevice final : public Device {
     POWDERD_RETURN_IF_ERROR(Strike("PinMemory"));
     return real_->PinMemory(memory);
   }
-  absl::StatusOr<std::optional<double>> MeasureLink(HostBuffer& buffer, double seconds) override {
+  absl::StatusOr<std::optional<LinkSpeeds>> MeasureLink(HostBuffer& buffer,
+                                                        double seconds) override {
     return real_->MeasureLink(buffer, seconds);
   }
 

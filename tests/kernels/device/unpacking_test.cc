@@ -86,7 +86,7 @@ size_t CountUnpacked(Device& device, Slot& slot, const std::vector<Frame>& frame
       EXPECT_TRUE(answer.Doubles(0) == sums) << PixelTypeName(type) << " " << answer.error;
     }
   }
-  return batch.unpacked_frames;
+  return frames.size() - batch.host_decoded_frames;
 }
 
 TEST_P(DeviceTest, EachCodecAndBlockSizeGivesEveryPixel) {

@@ -20,7 +20,7 @@ TEST(BenchmarkTest, CountsFramesThatTheDevicesReallyRan) {
   const Request sample = MakeRequest(100, 5);
   const EngineMeasurement measured =
       MeasureEngine(*rig.engine, ShortBenchmark(rig, sample)).value();
-  EXPECT_FALSE(measured.link_bytes_per_second.has_value());
+  EXPECT_FALSE(measured.link.has_value());
   ASSERT_EQ(measured.first_pass.size(), 1);
   EXPECT_EQ(measured.first_pass[0].frame_ids, Ids(100, 5));
   EXPECT_EQ(measured.first_pass[0].patterns[0].invalid_pixels[3], ByteOf(103) % 4);
@@ -57,7 +57,8 @@ TEST(BenchmarkTest, GpusGetAlignedPinnedChunksAndEachLinkCountsOnce) {
   const Request sample = MakeRequest(1, 3);
   const EngineMeasurement measured =
       MeasureEngine(*rig.engine, ShortBenchmark(rig, sample)).value();
-  EXPECT_EQ(measured.link_bytes_per_second, 2 * FakeDevice::kLinkBytesPerSecond);
+  EXPECT_EQ(measured.link.value().upload, 2 * FakeDevice::kLinkBytesPerSecond);
+  EXPECT_EQ(measured.link.value().download, FakeDevice::kLinkBytesPerSecond);
   EXPECT_EQ(measured.differing_frames, 0);
   EXPECT_GT(rig.Frames(0), 0);
   EXPECT_EQ(wrong, 0);

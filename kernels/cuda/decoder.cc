@@ -1,0 +1,110 @@
+#include "kernels/cuda/decoder.h"
+
+#include "kernels/base/status_macros.h"
+
+namespace powderd {
+namespace {
+
+size_t RecordBytes(size_t input_bytes) {
+  return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
+}
+
+}  // namespace
+
+size_t Decoder::Bytes(const DeviceTraits& traits) {
+  const size_t input = traits.batch_input_bytes;
+  return input + RecordBytes(input) + input / 2;
+}
+
+absl::Status Decoder::Allocate(const DeviceTraits& traits) {
+  int reads_pinned = 0;
+  POWDERD_RETURN_IF_ERROR(
+      CudaStatus(cudaDeviceGetAttribute(&reads_pinned, cudaDevAttrCanUseHostPointerForRegisteredMem,
+                                        DeviceGuard::Current()),
+                 "opening the GPU"));
+  can_fetch_ = reads_pinned != 0;
+  // With room for the padding between chunks.
+  const size_t input_bytes = traits.batch_input_bytes + Staging::kPageBytes * traits.batch_frames;
+  POWDERD_RETURN_IF_ERROR(staging_.Allocate(input_bytes));
+  return Reserve(input_bytes, input_bytes, input_bytes / 8);
+}
+
+absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t table_bytes) {
+  POWDERD_RETURN_IF_ERROR(input_.Reserve(input_bytes + kInputPadding));
+  POWDERD_RETURN_IF_ERROR(records_.Reserve(RecordBytes(blocks_end)));
+  POWDERD_RETURN_IF_ERROR(table_.Reserve(table_bytes));
+  return parsed_.Reserve(table_bytes / sizeof(uint32_t) * sizeof(ParsedBlock));
+}
+
+absl::Status Decoder::Stage(std::span<const Chunk> chunks, const Plan& plan, bool unpack,
+                            std::span<absl::Status> statuses) {
+  POWDERD_RETURN_IF_ERROR(
+      staging_.Stage(chunks, plan.geometry.pixels, plan.pixel_type, unpack, statuses));
+  // Most slots never need this memory, and one that cannot have it does without.
+  if (staging_.packed_blocks().empty() || unpacked_.Reserve(UnpackList::kMostBytes).ok()) {
+    return absl::OkStatus();
+  }
+  return Stage(chunks, plan, /*unpack=*/false, statuses);
+}
+
+void Decoder::Fetch(std::span<uint8_t> counters, cudaStream_t stream) {
+  Fetches fetches;
+  const auto add = [&fetches](const uint8_t* source, uint8_t* target, size_t bytes) {
+    fetches.each[fetches.count++] = {source, target, static_cast<uint32_t>(bytes)};
+  };
+  add(nullptr, counters.data(), counters.size());
+  add(staging_.table().data(), table_.data(), staging_.table().size());
+  if (const ByteSpan packed = staging_.packed_blocks(); !packed.empty()) {
+    add(packed.data(), packed_blocks_.data(), packed.size());
+  }
+  for (const Staging::Upload& upload : staging_.uploads()) {
+    add(upload.source, input_.data() + upload.offset, upload.bytes);
+  }
+  FetchAll(fetches, stream);
+}
+
+absl::Status Decoder::Upload(std::span<uint8_t> counters, cudaStream_t stream) {
+  const auto copy = [stream](uint8_t* target, ByteSpan source) {
+    if (source.empty()) return absl::OkStatus();
+    return Copy(target, source.data(), source.size(), cudaMemcpyHostToDevice, stream);
+  };
+  if (!counters.empty()) POWDERD_RETURN_IF_ERROR(Zero(counters.data(), counters.size(), stream));
+  POWDERD_RETURN_IF_ERROR(copy(table_.data(), staging_.table()));
+  POWDERD_RETURN_IF_ERROR(copy(packed_blocks_.data(), staging_.packed_blocks()));
+  for (const Staging::Upload& upload : staging_.uploads()) {
+    POWDERD_RETURN_IF_ERROR(copy(input_.data() + upload.offset, {upload.source, upload.bytes}));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t* faults,
+                                           bool small, cudaStream_t stream) {
+  POWDERD_RETURN_IF_ERROR(
+      Reserve(staging_.input_bytes(), staging_.blocks_end(), staging_.table_bytes()));
+  POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(staging_.packed_blocks().size()));
+  if (small && can_fetch_) {
+    Fetch(counters, stream);
+  } else {
+    POWDERD_RETURN_IF_ERROR(Upload(counters, stream));
+  }
+
+  const RoundView round{
+      .frame_count = static_cast<uint32_t>(staging_.frames()),
+      .blocks = staging_.layout().blocks,
+      .shuffled_bytes = static_cast<uint32_t>(staging_.layout().shuffled_bytes),
+      .input = input_.data(),
+      .unpacked = unpacked_.data(),
+      .frames = table_.data<FrameRef>(),
+      .starts = reinterpret_cast<uint32_t*>(table_.data() + staging_.starts_offset()),
+      .records = records_.data<BlockRecord>(),
+      .parsed = parsed_.data<ParsedBlock>(),
+      .faults = faults};
+  if (staging_.leaves_walk()) WalkBlocks(round, staging_.layout().tail_bytes, stream);
+  if (staging_.blocks_end() != 0) ParseBlocks(round, staging_.blocks_end(), stream);
+  if (const size_t count = staging_.packed_blocks().size() / sizeof(PackedBlock); count != 0) {
+    UnpackBlocks(round, packed_blocks_.data<PackedBlock>(), count, stream);
+  }
+  return round;
+}
+
+}  // namespace powderd

@@ -1,0 +1,38 @@
+// The second half of a round on a GPU: sums its frames, and makes their patterns.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/resources.h"
+#include "kernels/exact/result_layout.h"
+
+namespace powderd {
+
+// Use under a DeviceGuard, from one thread at a time.
+class Reducer {
+ public:
+  // The device memory that Allocate() takes, and that a round's sums are held to.
+  static constexpr size_t kBytes = size_t{64} << 20;
+  absl::Status Allocate(cudaStream_t stream) { return Reserve(kBytes, stream); }
+
+  // Readies it for a batch of `frames`, and returns how many of them a round may have. The plans
+  // must outlive the batch.
+  absl::StatusOr<size_t> Prepare(std::span<const GpuPlan* const> plans, size_t frames,
+                                 cudaStream_t stream);
+
+  // Writes the rows of `round`, which starts at frame `first` of the batch, to `results`.
+  absl::Status Enqueue(const RoundView& round, const ResultLayout& layout, uint8_t* results,
+                       size_t first, cudaStream_t stream);
+
+ private:
+  absl::Status Reserve(size_t bytes, cudaStream_t stream);
+
+  std::span<const GpuPlan* const> plans_;
+  DeviceBuffer sums_;  // All zero between rounds.
+};
+
+}  // namespace powderd
