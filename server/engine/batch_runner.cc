@@ -149,6 +149,7 @@ absl::Status BatchRunner::Integrate(std::span<const Piece> batch) {
   stats_.AddLatency(Stage::kStaging, staging);
   stats_.AddLatency(Stage::kDevice, ran - start - staging);
   stats_.AddLatency(Stage::kCopy, copied - ran);
+  stats_.devices[device_].host_decoded_frames += view.host_decoded_frames;
   Count(batch, copied);
   return absl::OkStatus();
 }

@@ -218,6 +218,7 @@ EngineReport Engine::Report() const {
                               .description = devices_[i]->traits().description,
                               .healthy = stats.healthy,
                               .frames = stats.frames,
+                              .host_decoded_frames = stats.host_decoded_frames,
                               .input_bytes = stats.input_bytes,
                               .result_bytes = stats.result_bytes,
                               .frames_per_second = stats.rate.PerSecond(now),

@@ -46,6 +46,7 @@ struct DeviceReport {
   std::string description;
   bool healthy = true;
   uint64_t frames = 0;
+  uint64_t host_decoded_frames = 0;
   uint64_t input_bytes = 0;
   uint64_t result_bytes = 0;
   double frames_per_second = 0;

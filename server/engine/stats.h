@@ -78,6 +78,7 @@ inline constexpr size_t kStages = 6;
 
 struct DeviceStats {
   std::atomic<uint64_t> frames = 0;  // Those that gave a pattern.
+  std::atomic<uint64_t> host_decoded_frames = 0;
   std::atomic<uint64_t> input_bytes = 0;
   std::atomic<uint64_t> result_bytes = 0;
   std::atomic<bool> healthy = true;

@@ -92,6 +92,9 @@ class EngineCollector final : public prometheus::Collectable {
     Page page;
     page.Family("powderd_frames_total", kCounter, "Frames that gave a pattern.")
         .ForEachDevice(report, &DeviceReport::frames);
+    page.Family("powderd_host_decoded_frames_total", kCounter,
+                "Frames that the host had to decode for a GPU.")
+        .ForEachDevice(report, &DeviceReport::host_decoded_frames);
     page.Family("powderd_frames_per_second", kGauge, "Frames a second over the last 5 s.")
         .Sample(report.frames_per_second);
     page.Family("powderd_input_bytes_total", kCounter, "Bytes of chunks, as they were sent.")
