@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/resources.h"
 #include "kernels/device.h"
 #include "kernels/exact/exact_geometry.h"

@@ -1,6 +1,6 @@
 #include <math_constants.h>
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/exact/finish.h"
 
 namespace powderd {

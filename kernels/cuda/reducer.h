@@ -6,7 +6,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/resources.h"
 #include "kernels/exact/result_layout.h"
 

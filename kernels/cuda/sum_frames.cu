@@ -1,7 +1,7 @@
 // The fused kernel: decodes a tile into shared memory and integrates it there. No dense frame is
 // written for a standard chunk.
 #include "kernels/cuda/gather.cuh"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/load_tile.cuh"
 #include "kernels/cuda/scatter.cuh"
 
