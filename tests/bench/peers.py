@@ -1,4 +1,4 @@
-"""Runs the standard scans through powderd's peers, and through its own CPU back end.
+"""Runs the standard scans through powderd and its peers, each from the same chunks in memory.
 
 All peers set up at once, each in its own process, and are then measured one after another. The
 JSON file is rewritten after each measurement. docs/benchmark.md describes it and the method.
@@ -26,8 +26,10 @@ HERE = Path(__file__).resolve().parent
 NO_OPENCL = {"PYFAI_OPENCL": "0"}
 # The name of each peer, which is also that of its module, and its environment.
 PEERS = {
-    "powderd-cpu": {},
+    "powderd-cuda": {},
     "bslz4-cuda": {},
+    "powderd-cpu": {},
+    "powderd-engine": {},
     "bslz4-cpu": {},
     "pyfai-cpu": NO_OPENCL,
     "pyfai-opencl": {},
@@ -115,7 +117,7 @@ def show(name: str, row: Row) -> None:
     rate = row["frames_per_second"]
     outcome = f"{rate:10,.1f} frames/s  {row['settings']}" if rate else row["reason"]
     cores = f"{row['cores']} cores" if row["cores"] else ""
-    print(f"{name:13} {row['scan']:12} {cores:>9} {outcome}", flush=True)
+    print(f"{name:14} {row['scan']:12} {cores:>9} {outcome}", flush=True)
 
 
 def main() -> None:
@@ -142,7 +144,7 @@ def main() -> None:
         report = {
             "cores": len(CORES),
             "seconds": arguments.seconds,
-            "distinct_frames": {scan.name: len(scan.chunks) for scan in work.scans},
+            "distinct_frames": {scan.name: scan.distinct for scan in work.scans},
             "setup_seconds": time.monotonic() - start,
             "peers": [peer.report for peer in peers],
         }
@@ -158,7 +160,7 @@ def main() -> None:
                 show(peer.report["name"], row)
                 save()
             if "failure" in peer.report:
-                print(f"{peer.report['name']:13} failed: {peer.report['failure']}", flush=True)
+                print(f"{peer.report['name']:14} failed: {peer.report['failure']}", flush=True)
             save()
 
 

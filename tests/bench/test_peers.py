@@ -33,15 +33,15 @@ def scans(small_scan, tmp_path):
 
 def test_peers_are_measured_or_say_why_not(scans, bin_dir, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    names = ["powderd-cpu", "bslz4-cuda", "pyfai-cpu"]
+    names = ["powderd-cpu", "powderd-engine", "bslz4-cuda", "pyfai-cpu"]
     command = [sys.executable, Path(__file__).with_name("peers.py"), "--scans", scans]
     command += ["--seconds", "0.01", "--bin-dir", bin_dir, "--json", tmp_path / "out.json"]
     subprocess.run([*command, "--only", *names], check=True)
 
-    ours, absent, pyfai = json.loads((tmp_path / "out.json").read_text())["peers"]
+    python, engine, absent, pyfai = json.loads((tmp_path / "out.json").read_text())["peers"]
     assert absent["results"] == []
     assert "bslz4_to_sparse" in absent["failure"]
-    for peer in (ours, pyfai):
+    for peer in (python, engine, pyfai):
         assert "failure" not in peer
         assert [row["cores"] for row in peer["results"]] == [len(cores) for cores in CORE_SETS]
         for row in peer["results"]:
@@ -51,15 +51,14 @@ def test_peers_are_measured_or_say_why_not(scans, bin_dir, tmp_path, monkeypatch
 
 
 def test_a_wrong_answer_gets_no_rate(scans, tmp_path):
-    work = Work(tmp_path, tmp_path)
-    work.fill(scans)
+    work = Work(scans, tmp_path)
     work.publish_reference()
     (scan,) = work.scans
     with h5py.File(scan.path) as file:
         sums = file[DATASET][...].reshape(3, -1).astype("f8") @ work.matrix().T
 
     def setting(name, factor):
-        return Setting(name, scan, [lambda frames: sums[frames] * factor])
+        return Setting(name, scan, [lambda frames: sums[np.mod(frames, 3)] * factor])
 
     row = measure_best(work, [setting("off", 1.001), setting("right", 1)], 0.01)
     assert row["settings"] == "right"

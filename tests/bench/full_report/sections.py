@@ -1,124 +1,140 @@
 """The measurements. Each takes the Bench, and returns its part of results.json."""
 
+import itertools
 import json
-import re
-import statistics
-import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import h5py
-import numpy as np
+from full_report import tables
+from full_report.bench import Bench, Json
+from full_report.files import cold, files
+from full_report.other_scans import REAL, REAL_LZ4, Case, codec_cases, detector_cases, real_cases
 
-from full_report.bench import Bench, Json, output_of
-from full_report.other_scans import DATASET, Case, derived_cases, real_cases
-
-LINKS = 25
-LATENCY_RUNS = 4  # A percentile needs more frames than a rate.
-OPTIONS = {
-    "5000 bins": ("--bins", 5000),
-    "Error bars": ("--error-model", "poisson"),
-    "1000 x 360 cake": ("--azimuth-bins", 360),
-    "Eight geometries": ("--geometries", 8),
-}
+LATENCY_RUNS = 5  # A percentile needs more frames than a rate.
 
 
 def standard(bench: Bench) -> Json:
-    return bench.measure(
-        "--only", "engine,ring,ring-copy,client,grpc", "--distinct", bench.options.distinct
-    )
+    report = bench.measure_standard(bench.options.scans, "engine,ring,ring-copy,client,grpc")
+    bench.streamed.append("standard")
+    return report
+
+
+def python(bench: Bench) -> list[Json]:
+    options, rows = bench.options, []
+    flags = ("--poni", bench.poni, "--seconds", options.seconds, "--repeats", options.repeats)
+    flags += ("--list-bytes", options.bytes // 4, "--stack-bytes", options.bytes, "--json")
+    for name in options.scans:
+        rows.append({**bench.ceilings(name), "calls": []})
+        for way in (
+            ("--server", bench.daemon.ring, "--cases", "list", "stack", "integrator"),
+            ("--server", bench.daemon.tcp, "--cases", "list", "--outputs", "intensity"),
+        ):
+            with bench.row(f"python, {name}, {way[1]}"):
+                scan = ("--scan", bench.scans / f"{name}.h5")
+                printed = bench.script("python_client.py", *scan, *way, *flags)
+                rows[-1]["calls"] += json.loads(printed)["results"]
+    bench.streamed.append("python")
+    return rows
 
 
 def latency(bench: Bench) -> list[Json]:
-    seconds = LATENCY_RUNS * bench.options.seconds
-    chosen = ("--scan", "sparse,dense", "--distinct", 8, "--only", "under-load")
-    rows = bench.measure("--scan", "sparse", "--only", "latency", seconds=seconds, repeats=1)
-    return [*rows["results"], *bench.measure(*chosen, seconds=seconds, repeats=1)["results"]]
+    rows = []
+    length = {"seconds": LATENCY_RUNS * bench.options.seconds, "repeats": 1}
+    for name, only in ("sparse", "latency,under-load"), ("dense", "under-load"):
+        with bench.row(f"latency, {name}"):
+            chosen = ("--scan", name, "--only", only, "--distinct", min(bench.options.distinct, 8))
+            rows += bench.measure(*chosen, **length)["results"]
+    bench.streamed.append("latency")
+    return rows
+
+
+def memory(bench: Bench) -> Json:
+    """It follows the sections with standard scans, and comes before those with more geometries."""
+    peak = bench.daemon.peak_bytes()
+    if "standard" not in bench.streamed:
+        standard(bench)
+        peak = bench.daemon.peak_bytes()
+    return {"peak_bytes": peak, "after": list(bench.streamed)}
 
 
 def _cases(bench: Bench, cases: Iterable[Case]) -> list[Json]:
     """One run each, since there are many."""
     rows = []
     for name, arguments in cases:
-        report = bench.measure(*arguments, "--only", "engine,ring", repeats=1)
-        rows += [{"case": name, **row} for row in report["results"]]
+        with bench.row(name):
+            before = bench.daemon.host_decoded_frames()
+            (row,) = bench.measure(*arguments, "--only", "engine,ring", repeats=1)["results"]
+            decoded = bench.daemon.host_decoded_frames() - before
+            rows.append({"case": name, **row, "host_decoded_frames": decoded})
     return rows
+
+
+def _variants(bench: Bench, variants: dict[str, tuple[object, ...]]) -> list[Json]:
+    distinct = ("--distinct", min(bench.options.distinct, 4))
+    cases = (
+        (f"{name}, `{scan}`", ["--scan", scan, *distinct, *flags])
+        for name, flags in variants.items()
+        for scan in ("sparse", "medium")
+    )
+    return _cases(bench, cases)
+
+
+def cakes(bench: Bench) -> list[Json]:
+    return _variants(bench, {"1000 x 360": ("--azimuth-bins", 360)})
+
+
+def geometries(bench: Bench) -> list[Json]:
+    return _variants(bench, {"Eight at once": ("--geometries", 8)})
 
 
 def options(bench: Bench) -> list[Json]:
-    scans = ("--scan", "sparse,medium", "--distinct", 4)
-    return _cases(bench, ((name, [*scans, *flags]) for name, flags in OPTIONS.items()))
+    variants = {"Error bars": ("--error-model", "poisson"), "5000 bins": ("--bins", 5000)}
+    return _variants(bench, variants)
 
 
-def formats(bench: Bench) -> list[Json]:
-    return _cases(bench, derived_cases(bench.scans, bench.folder))
+def codecs(bench: Bench) -> list[Json]:
+    from_a_detector = real_cases(bench.options.data, bench.folder, REAL_LZ4)
+    return _cases(bench, itertools.chain(codec_cases(bench.scans, bench.folder), from_a_detector))
+
+
+def detectors(bench: Bench) -> list[Json]:
+    return _cases(bench, detector_cases(bench.scans, bench.folder))
 
 
 def real(bench: Bench) -> list[Json]:
-    data = bench.options.data
-    return _cases(bench, real_cases(data, bench.folder)) if data else []
+    return _cases(bench, real_cases(bench.options.data, bench.folder, REAL))
 
 
-def python(bench: Bench) -> list[Json]:
-    scan, rows = bench.long_scan, []
-    for address in bench.addresses.values():
-        files = ("--scan", scan, "--poni", scan.parent / "calib.poni")
-        flags = ("--server", address, "--seconds", 3 * bench.options.seconds, "--json")
-        rows += json.loads(bench.script("python_client.py", *files, *flags))["results"]
-    return rows
-
-
-def _integrate(bench: Bench, scan: Path, frames: int) -> Json:
-    output = bench.folder / "patterns.h5"
-    flags = ("--poni", scan.parent / "calib.poni", "--server", bench.addresses["ring"])
-    rates, walls = [], []
-    for _ in range(bench.options.repeats):
-        output.unlink(missing_ok=True)
-        start = time.monotonic()
-        closing_line = bench.powder("integrate", scan, *flags, "-o", output)
-        walls.append(time.monotonic() - start)
-        rates.append(float(re.findall(r"(\d+) frames/s", closing_line)[0]))
-    with h5py.File(output) as file:
-        # The simulated frames repeat, in each file from its start.
-        patterns, each = file["entry/data/I"], bench.options.file_frames
-        first = np.resize(patterns[: bench.options.distinct], (each, patterns.shape[1]))
-        same = (np.array_equal(patterns[at : at + each], first) for at in range(0, frames, each))
-        if len(patterns) != frames or not first.any() or not all(same):
-            raise RuntimeError(f"the patterns of {scan} are wrong")
-    output.unlink()
-    return {
-        "frames": frames,
-        "frames_per_second": statistics.median(rates),
-        "command_frames_per_second": frames / statistics.median(walls),
-    }
-
-
-def files(bench: Bench) -> list[Json]:
-    scan, frames = bench.long_scan, bench.options.file_frames
-    master = scan.with_name("master.h5")
-    with h5py.File(master, "w") as file:
-        for link in range(1, LINKS + 1):
-            file[f"entry/data/data_{link:06}"] = h5py.ExternalLink(scan.name, f"/{DATASET}")
-    return [
-        {"case": "One file", **_integrate(bench, scan, frames)},
-        {"case": f"A master with {LINKS} links to it", **_integrate(bench, master, LINKS * frames)},
-    ]
-
-
-def dispatcher(bench: Bench) -> Any:
-    program = bench.options.bin_dir.parent / "tests" / "bin" / "dispatcher_bench"
-    return json.loads(output_of(program, "--json", "--seconds", 3 * bench.options.seconds))
-
-
-def peers(bench: Bench) -> Any:
+def peers(bench: Bench) -> Json:
     results = bench.folder / "peers.json"
     flags = ("--seconds", bench.options.seconds, "--bin-dir", bench.options.bin_dir)
-    bench.script("peers.py", "--scans", bench.scans, "--json", results, *flags)
-    return json.loads(results.read_text())
+    flags += ("--timeout", bench.options.timeout, "--json", results)
+    bench.script("peers.py", "--scans", bench.scans, *flags, patient=True)
+    report: Json = json.loads(results.read_text())
+    return report
 
 
-SECTIONS: dict[str, Callable[[Bench], Any]] = {
-    section.__name__: section
-    for section in (standard, latency, options, formats, real, python, files, dispatcher, peers)
+class Section(NamedTuple):
+    measure: Callable[[Bench], Any]
+    format: Callable[[Any], str]
+
+
+# In the order in which they run.
+SECTIONS = {
+    measure.__name__: Section(measure, format)
+    for measure, format in (
+        (cold, tables.cold),
+        (standard, tables.standard),
+        (python, tables.python),
+        (files, tables.files),
+        (latency, tables.latency),
+        (memory, tables.memory),
+        (cakes, tables.cakes),
+        (geometries, tables.cases("Several geometries")),
+        (codecs, tables.cases("Other codecs")),
+        (peers, tables.peers),
+        (options, tables.cases("Options")),
+        (detectors, tables.cases("Other detectors")),
+        (real, tables.cases("Real frames")),
+    )
 }

@@ -1,17 +1,18 @@
-"""results.json as Markdown."""
+"""The parts of results.json as Markdown. Rates are in frames a second."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
-from full_report.bench import Json
+from full_report.bench import SCANS, Json
 
-SCANS = ("sparse", "sparse_gaps", "medium", "dense")
+Rates = dict[str, float | None]  # By scan.
 PEER_NAMES = {
-    "bslz4-cuda": "bslz4_to_sparse, CUDA",
-    "bslz4-cpu": "bslz4_to_sparse, CPU",
-    "pyfai-opencl": "pyFAI and silx, OpenCL",
-    "pyfai-cpu": "h5py and pyFAI, CPU",
-    "powderd-cpu": "powderd, CPU back end",
+    "powderd-cuda": "powderd from Python, GPU",
+    "bslz4-cuda": "bslz4_to_sparse, GPU",
+    "pyfai-opencl": "pyFAI and silx, GPU",
+    "powderd-cpu": "powderd from Python",
+    "powderd-engine": "powderd's engine",
+    "bslz4-cpu": "bslz4_to_sparse",
+    "pyfai-cpu": "h5py and pyFAI",
 }
 
 
@@ -23,133 +24,169 @@ def rate(value: float | None) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
-def share(value: float | None) -> str:
-    return "-" if value is None else f"{100 * value:.0f} %"
+def _of(value: float | None, ceiling: float | None) -> str:
+    return rate(value) + (f" ({100 * value / ceiling:.0f} %)" if value and ceiling else "")
 
 
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return f"## {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def times(value: float | None, peer: float | None) -> str:
+    return rate(value) + (f" ({value / peer:.1f}x)" if value and peer else "")
 
 
-def _rate_and_share(row: Json, part: str, whole: str) -> str:
-    ratio = row[f"{part}_share_of_{whole}"]
-    return rate(row[f"{part}_frames_per_second"]) + (f" ({share(ratio)})" if ratio else "")
+def _rate(part: str, whole: str = "") -> Callable[[Json], str]:
+    """With its share of `whole`, where that was measured."""
+    return lambda row: _of(*(row.get(f"{name}_frames_per_second") for name in (part, whole)))
 
 
-def _standard(report: Json) -> str:
-    columns: dict[str, Callable[[Json], str]] = {
-        "kB a frame": lambda row: rate(row["bytes_per_frame"] / 1e3),
-        "Link, GB/s": lambda row: rate((row["link_bytes_per_second"] or 0) / 1e9 or None),
-        "Link": lambda row: rate(row["link_frames_per_second"]),
-        "Engine (share of link)": lambda row: _rate_and_share(row, "engine", "link"),
-        "C++, ring (share of engine)": lambda row: _rate_and_share(row, "ring", "engine"),
-        "C++, copying into the ring": lambda row: rate(row["ring_copy_frames_per_second"]),
-        "gRPC alone": lambda row: rate(row["grpc_frames_per_second"]),
-        "C++, TCP (share of gRPC)": lambda row: _rate_and_share(row, "client", "grpc"),
+def _kilobytes(row: Json) -> str:
+    return rate(row["bytes_per_frame"] / 1e3)
+
+
+def _gigabytes(name: str) -> Callable[[Json], str]:
+    return lambda row: rate((row[f"{name}_bytes_per_second"] or 0) / 1e9 or None)
+
+
+def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (f"| {' | '.join(line)} |\n".replace("|  |", "| |") for line in (header, *rows))
+    return f"## {title}\n\n{next(lines)}{'|---' * len(header)}|\n{''.join(lines)}"
+
+
+def _by_scan(title: str, rows: list[Json], lines: dict[str, Callable[[Json], str]]) -> str:
+    header = ["", *(f"`{row['scan']}`" for row in rows)]
+    return _table(title, header, ([name, *map(cell, rows)] for name, cell in lines.items()))
+
+
+def _by_case(title: str, rows: list[Json], columns: dict[str, Callable[[Json], str]]) -> str:
+    lines = ([row["case"], *(cell(row) for cell in columns.values())] for row in rows)
+    return _table(title, ["", *columns], lines)
+
+
+def cold(rows: list[Json]) -> str:
+    lines: dict[str, Callable[[Json], str]] = {
+        "Frames": lambda row: f"{row['frames']:,}",
+        "Seconds, median": lambda row: f"{row['seconds']:.2f}",
+        "Seconds, slowest": lambda row: f"{max(row['runs']):.2f}",
     }
-    rows = report["results"]
+    return _by_scan("The whole command, with the start of its daemon", rows, lines)
+
+
+def standard(report: Json) -> str:
+    lines = {
+        "kB a frame": _kilobytes,
+        "Link, GB/s": _gigabytes("link"),
+        "Link": _rate("link"),
+        "Engine (share of link)": _rate("engine", "link"),
+        "C++, chunks in the ring (share of link)": _rate("ring", "link"),
+        "C++, chunks in ordinary memory (share of link)": _rate("ring_copy", "link"),
+        "gRPC alone": _rate("grpc"),
+        "C++, TCP (share of gRPC)": _rate("client", "grpc"),
+    }
     devices = ", ".join(device["description"] for device in report["devices"])
-    return table(
-        f"The standard scans on {devices}",
-        ["", *(f"`{row['scan']}`" for row in rows)],
-        ([name, *map(cell, rows)] for name, cell in columns.items()),
+    return _by_scan(f"The standard scans on {devices}", report["results"], lines)
+
+
+def python(rows: list[Json]) -> str:
+    def call(case: str, outputs: str, ring: bool = True) -> Callable[[Json], str]:
+        def cell(row: Json) -> str:
+            for each in row["calls"]:
+                if (each["case"], each["outputs"], each["ring"]) == (case, outputs, ring):
+                    link = (row["link_bytes_per_second"] or 0) / each["bytes_per_frame"]
+                    ceiling = link if ring else row["grpc_frames_per_second"]
+                    return _of(each["frames_per_second"], ceiling)
+            return "-"
+
+        return cell
+
+    lines = {
+        "A list of `bytes` (share of link)": call("list", "intensity"),
+        "The same, into all four sums in float64": call("list", "default"),
+        "A list of `bytes`, TCP (share of gRPC)": call("list", "intensity", ring=False),
+        "A NumPy stack (share of link)": call("stack", "intensity"),
+        "The same, by `Integrator`": call("integrator", "default"),
+    }
+    return _by_scan("Python", rows, lines)
+
+
+def files(rows: list[Json]) -> str:
+    lines: dict[str, Callable[[Json], str]] = {
+        "A long scan: frames": lambda row: f"{row['long_frames']:,}",
+        "`powder integrate` (share of link)": _rate("long_command", "link"),
+        "`powderd.integrate` (share of link)": _rate("long_python", "link"),
+        "One of its files: frames": lambda row: f"{row['short_frames']:,}",
+        "`powder integrate`": _rate("short_command"),
+        "`powderd.integrate`": _rate("short_python"),
+    }
+    return _by_scan("Cached files to NeXus", rows, lines)
+
+
+def latency(rows: list[Json]) -> str:
+    lines = (
+        [f"`{row['scan']}`", bulk]
+        + [f"{1e3 * row[f'{key}_{which}_seconds']:.2f}" for which in ("median", "p99")]
+        for row in rows
+        for key, bulk in (("latency", "none"), ("under_load", rate(row["bulk_frames_per_second"])))
+        if row[f"{key}_median_seconds"] is not None
     )
+    header = ["Scan", "A bulk stream beside it, by ring", "Median, ms", "99th percentile, ms"]
+    return _table("Latency", header, lines)
 
 
-def _latency(rows: list[Json]) -> str:
-    def line(row: Json) -> list[str]:
-        bulk = row["bulk_frames_per_second"]
-        key = "under_load" if bulk else "latency"
-        times = (f"{1e3 * row[f'{key}_{which}_seconds']:.2f}" for which in ("median", "p99"))
-        return [f"`{row['scan']}`", rate(bulk), *times]
-
-    header = ["Scan", "Bulk stream beside it", "Median, ms", "99th percentile, ms"]
-    return table("Latency", header, map(line, rows))
+def memory(report: Json) -> str:
+    line = [", ".join(report["after"]), f"{report['peak_bytes'] / (1 << 30):.2f}"]
+    return _table("The daemon's memory", ["After the sections", "Peak, GiB"], [line])
 
 
-def _cases(title: str) -> Callable[[list[Json]], str]:
-    def line(row: Json) -> list[str]:
-        name = row["case"] + (f", `{row['scan']}`" if row["scan"] in SCANS else "")
-        size = rate(row["bytes_per_frame"] / 1e3)
-        return [
-            name,
-            size,
-            _rate_and_share(row, "engine", "link"),
-            rate(row["ring_frames_per_second"]),
-        ]
-
-    header = ["", "kB a frame", "Engine (share of link)", "C++, ring"]
-    return lambda rows: table(title, header, map(line, rows))
+def cakes(rows: list[Json]) -> str:
+    columns = {
+        "Download link, GB/s": _gigabytes("download"),
+        "Download link": _rate("download"),
+        "Engine (share of it)": _rate("engine", "download"),
+        "C++, ring (share of it)": _rate("ring", "download"),
+    }
+    return _by_case("Cakes", rows, columns)
 
 
-def _python(rows: list[Json]) -> str:
-    return table(
-        "Python",
-        ["Chunks from", "By", "Rate", "CPU a frame, us"],
-        (
-            [
-                row["source"],
-                "ring" if row["ring"] else "TCP",
-                rate(row["frames_per_second"]),
-                rate(1e6 * row["cpu_seconds_per_frame"]),
-            ]
-            for row in rows
-        ),
-    )
+def cases(title: str) -> Callable[[list[Json]], str]:
+    columns: dict[str, Callable[[Json], str]] = {
+        "kB a frame": _kilobytes,
+        "Engine (share of link)": _rate("engine", "link"),
+        "C++, ring": _rate("ring"),
+        "Frames that the host decoded": lambda row: f"{row['host_decoded_frames']:,}",
+    }
+    return lambda rows: _by_case(title, rows, columns)
 
 
-def _files(rows: list[Json]) -> str:
-    keys = ("frames", "frames_per_second", "command_frames_per_second")
-    header = ["", "Frames", "While streaming", "Over the whole command"]
-    lines = ([row["case"], *(rate(row[key]) for key in keys)] for row in rows)
-    return table("`powder integrate`", header, lines)
-
-
-def _dispatcher(report: Json) -> str:
-    line = [str(report["devices"]), rate(report["frames_per_second"])]
-    return table("The dispatcher", ["Devices that do no work", "Rate"], [line])
-
-
-def peer_rates(report: Json) -> dict[str, dict[str, float | None]]:
-    """For each peer and number of cores, the rate on each scan."""
-    rates: dict[str, dict[str, float | None]] = {}
+def peer_rates(report: Json) -> dict[tuple[str, int], Rates]:
+    """By peer and number of cores, which is 0 on a GPU. The GPU comes first, and one core last."""
+    rates: dict[tuple[str, int], Rates] = {}
     for peer in report["peers"]:
         for row in peer["results"]:
-            cores = row["cores"]
-            name = PEER_NAMES[peer["name"]] + (
-                f", {cores} core{'s' * (cores > 1)}" if cores else ""
-            )
-            rates.setdefault(name, {})[row["scan"]] = row["frames_per_second"]
-    return rates
+            key = peer["name"], row["cores"] or 0
+            rates.setdefault(key, {})[row["scan"]] = row["frames_per_second"]
+    order = sorted(rates, key=lambda key: (key[1] > 0, -key[1], list(PEER_NAMES).index(key[0])))
+    return {key: rates[key] for key in order}
 
 
-def _peers(report: Json) -> str:
+def peer_title(name: str, cores: int) -> str:
+    return PEER_NAMES[name] + (f", {cores} core{'s' * (cores > 1)}" if cores else "")
+
+
+def rival(rates: dict[tuple[str, int], Rates], name: str, cores: int) -> Rates:
+    """For powderd, bslz4_to_sparse on the same hardware."""
+    key = "bslz4-cpu" if cores else "bslz4-cuda", cores
+    return rates.get(key, {}) if name.startswith("powderd") else {}
+
+
+def peers(report: Json) -> str:
+    rates = peer_rates(report)
     lines = (
-        [name, *(rate(rates.get(scan)) for scan in SCANS)]
-        for name, rates in peer_rates(report).items()
+        [peer_title(*key), *(times(each.get(scan), rival(rates, *key).get(scan)) for scan in SCANS)]
+        for key, each in rates.items()
     )
-    notes = []
+    versions = dict.fromkeys(peer["version"] for peer in report["peers"] if "version" in peer)
+    notes = [f"Ratios are to bslz4_to_sparse on the same hardware. {'; '.join(versions)}."]
     for peer in report["peers"]:
         reasons = [f"{row['scan']}: {row['reason']}" for row in peer["results"] if "reason" in row]
         reasons += [peer["failure"]] if "failure" in peer else []
-        notes += [f"\n{PEER_NAMES[peer['name']]} did not run: {reason}\n" for reason in reasons]
-    return table("Peers", ["", *(f"`{scan}`" for scan in SCANS)], lines) + "".join(notes)
-
-
-FORMATS: dict[str, Callable[[Any], str]] = {
-    "standard": _standard,
-    "peers": _peers,
-    "python": _python,
-    "files": _files,
-    "latency": _latency,
-    "options": _cases("Options"),
-    "formats": _cases("Other detectors and codecs"),
-    "real": _cases("Real frames"),
-    "dispatcher": _dispatcher,
-}
-
-
-def format_tables(results: Json) -> str:
-    """Rates are in frames a second."""
-    return "\n".join(format(results[name]) for name, format in FORMATS.items() if results.get(name))
+        notes += [f"{PEER_NAMES[peer['name']]} did not run: {reason}" for reason in reasons]
+    table = _table("Peers", ["", *(f"`{scan}`" for scan in SCANS)], lines)
+    return table + "".join(f"\n{note}\n" for note in notes)

@@ -27,7 +27,7 @@ def prepare(work: Work) -> Contender:
 
         def integrate(frames: Sequence[int]) -> Sums:
             (frame,) = frames
-            data.read_direct(pixels, np.s_[frame])
+            data.read_direct(pixels, np.s_[frame % scan.distinct])
             return np.array([ai.integrate1d(pixels, BINS, **options).sum_signal])
 
         return integrate

@@ -45,7 +45,7 @@ def prepare(work: Work) -> Contender:
     context = pyopencl.Context([device])
     make_decoder: Any = bitshuffle_lz4.BitshuffleLz4
     pixels = work.mask.size
-    largest = max(len(chunk) for scan in work.scans for chunk in scan.chunks)
+    largest = max(len(chunk) for scan in work.scans for chunk in scan.first_chunks)
     decoders = {
         dtype: [make_decoder(largest, pixels, dtype, ctx=context) for _ in range(THREADS)]
         for dtype in {scan.dtype for scan in work.scans}

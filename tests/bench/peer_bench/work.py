@@ -1,14 +1,13 @@
-"""The folder that all peers work from: a sample of each scan, and pyFAI's answers to it."""
+"""The folder that all peers work from: the scans, and pyFAI's answers to their first frames."""
 
 import functools
-import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import h5py
-import hdf5plugin
+import hdf5plugin  # noqa: F401
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +15,9 @@ STANDARD_SCANS = ("sparse", "sparse_gaps", "medium", "dense")
 DATASET = "entry/data/data"
 BINS = 1000
 UNIT = "q_nm^-1"
-DISTINCT_FRAMES = 32  # As in `powder bench`.
+DISTINCT_FRAMES = 64  # A call on the CPU has no more, since a repeated frame is cheaper.
+HELD_BYTES = 256 << 20  # More than a cache holds.
+MOST_COPIES = 32
 CHECKED_FRAMES = 2
 # Peers that sum in single precision need this much.
 TOLERANCE = 1e-5
@@ -33,7 +34,17 @@ class Scan:
     name: str
     path: Path
     dtype: np.dtype[Any]
-    chunks: list[bytes]
+    first_chunks: list[bytes]  # They all differ.
+
+    @property
+    def distinct(self) -> int:
+        return len(self.first_chunks)
+
+    @functools.cached_property
+    def chunks(self) -> list[bytes]:
+        """Those in a cycle, each with bytes of its own."""
+        copies = min(round(HELD_BYTES / sum(map(len, self.first_chunks))), MOST_COPIES)
+        return self.first_chunks + [bytes(memoryview(c)) for c in self.first_chunks * (copies - 1)]
 
 
 def read_scan(path: Path) -> Scan:
@@ -68,23 +79,12 @@ class Work:
         return [read_scan(path) for path in paths if path.exists()]
 
     def fill(self, source: Path) -> None:
-        """Copies the geometry and the first frames of each standard scan in `source`."""
-        for path in (self.poni, self.mask_file):
-            shutil.copyfile(source / path.name, path)
-        for name in STANDARD_SCANS:
-            if not (source / f"{name}.h5").exists():
-                continue
-            scan = read_scan(source / f"{name}.h5")
-            with h5py.File(self.folder / f"{name}.h5", "w") as file:
-                data = file.create_dataset(
-                    DATASET,
-                    (len(scan.chunks), *self.mask.shape),
-                    scan.dtype,
-                    chunks=(1, *self.mask.shape),
-                    **hdf5plugin.Bitshuffle(cname="lz4"),
-                )
-                for index, chunk in enumerate(scan.chunks):
-                    data.id.write_direct_chunk((index, 0, 0), chunk)
+        """Links to the geometry and to each standard scan in `source`."""
+        for name in (self.poni.name, self.mask_file.name):
+            (self.folder / name).symlink_to((source / name).resolve(strict=True))
+        for name in (f"{scan}.h5" for scan in STANDARD_SCANS):
+            if (source / name).exists():
+                (self.folder / name).symlink_to((source / name).resolve())
 
     def publish_reference(self) -> None:
         """Writes pyFAI's matrix and sums, for which the peers wait."""
