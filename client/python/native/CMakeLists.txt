@@ -8,6 +8,7 @@ nanobind_add_module(
   module.cc
   options.cc
   poni.cc
+  rows.cc
   rule_memory.cc
   runtime.cc
   scan.cc

@@ -23,7 +23,8 @@ struct Frames {
   std::vector<client::SharedBytes> pixels;  // With no owner for a missing frame.
 };
 
-// The scan's threads copy the frames to the ring side by side.
+// The scan's threads round float64 side by side. Other frames are lent to the stream, whose writers
+// copy them.
 class ArrayRun final : public formats::FrameRun {
  public:
   ArrayRun(const Frames& frames, FrameSelection numbers) : frames_(frames), numbers_(numbers) {}
@@ -34,8 +35,8 @@ class ArrayRun final : public formats::FrameRun {
   }
 
   uint64_t frames() const override { return numbers_.count; }
-  size_t buffer_bytes() const override { return numbers_.count * Stride(frames_); }
-  size_t bytes() const override { return buffer_bytes(); }
+  size_t buffer_bytes() const override { return frames_.doubles ? bytes() : 0; }
+  size_t bytes() const override { return numbers_.count * Stride(frames_); }
 
   std::vector<StoredFrame> Read(const client::Buffer& buffer) && override {
     std::vector<StoredFrame> stored;
@@ -47,13 +48,12 @@ class ArrayRun final : public formats::FrameRun {
                           .problem = absl::StrCat("frame ", numbers_[i], " is missing")});
         continue;
       }
-      uint8_t* const to = &buffer.bytes[i * Stride(frames_)];
-      if (frames_.doubles) {
-        std::copy_n(reinterpret_cast<const double*>(from.bytes.data()), pixels,
-                    reinterpret_cast<float*>(to));
-      } else {
-        std::ranges::copy(from.bytes, to);
+      if (!frames_.doubles) {
+        stored.push_back({.chunk = from});
+        continue;
       }
+      std::copy_n(reinterpret_cast<const double*>(from.bytes.data()), pixels,
+                  reinterpret_cast<float*>(&buffer.bytes[i * Stride(frames_)]));
       stored.push_back(
           {.chunk = buffer.Share(i * Stride(frames_), pixels * PixelBytes(frames_.type))});
     }
@@ -91,8 +91,9 @@ class ArrayScan final : public formats::ScanReader {
   const std::vector<std::string>& remarks() const override { return none_; }
 
   StoredFrame ReadNumber(uint64_t frame) override {
-    const auto bytes = std::make_shared<std::vector<uint8_t>>(ArrayRun::Stride(frames_));
-    return ArrayRun(frames_, {.start = frame, .count = 1}).Read({bytes, *bytes}).front();
+    ArrayRun run(frames_, {.start = frame, .count = 1});
+    const auto bytes = std::make_shared<std::vector<uint8_t>>(run.buffer_bytes());
+    return std::move(run).Read({bytes, *bytes}).front();
   }
 
   std::unique_ptr<formats::FrameRun> Plan(uint64_t first, uint64_t end, size_t bytes) override {
@@ -113,11 +114,12 @@ class ArrayScan final : public formats::ScanReader {
 
 Frames HoldFrames(const nb::list& arrays) {
   Frames frames;
+  Holder holder;
   for (const nb::handle array : arrays) {
     client::SharedBytes& held = frames.pixels.emplace_back();
     if (array.is_none()) continue;
     const auto pixels = nb::cast<PixelsIn>(array, /*convert=*/false);
-    held = Hold(array, pixels.data(), pixels.nbytes());
+    held = holder.Hold(array, pixels.data(), pixels.nbytes());
     frames.shape = ShapeOf(pixels);
     frames.doubles = pixels.dtype() == nb::dtype<double>();
     const auto kind = static_cast<nb::dlpack::dtype_code>(pixels.dtype().code);

@@ -6,6 +6,7 @@
 namespace powderd::python {
 
 void BindTypes(nb::module_& module);
+void BindRows(nb::module_& module);
 void BindOptions(nb::module_& module);
 void BindClient(nb::module_& module);
 void BindFeed(nb::module_& module);

@@ -6,10 +6,12 @@
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "client/job/option_table.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/client.h"
+#include "kernels/base/parallel.h"
 
 namespace powderd::python {
 namespace {
@@ -20,6 +22,10 @@ constexpr size_t kMostBytes = size_t{32} << 20;
 constexpr size_t kBytesOfAnItem = size_t{16} << 10;
 // A smaller copy takes less time than a hand-over between threads.
 constexpr size_t kLargeBytes = size_t{1} << 20;
+// With fewer large frames than this to send, the stream's writers would not share the copying.
+constexpr size_t kFramesForWriters = 4;
+// Chunks that are drawn together, and let go of together.
+constexpr size_t kRunBytes = size_t{4} << 20;
 constexpr std::chrono::milliseconds kIdleInterval(50);
 
 absl::Status SendScan(const job::Job& stream, const Feed::Scan& scan, RuleMemory& rules,
@@ -47,6 +53,20 @@ void LeaveOutInfinities(const job::Job& job, client::StreamOptions& stream) {
   }
 }
 
+// Rounds float64 to float32 on several threads, straight into the stream's memory.
+client::SharedBytes Rounded(std::span<const uint8_t> doubles, const client::Stream& stream) {
+  constexpr size_t kPiecePixels = size_t{1} << 19;
+  const size_t pixels = doubles.size() / sizeof(double);
+  const client::Buffer floats = stream.Allocate(pixels * sizeof(float));
+  ParallelFor((pixels + kPiecePixels - 1) / kPiecePixels, [&](size_t piece) {
+    const size_t first = piece * kPiecePixels;
+    std::copy_n(reinterpret_cast<const double*>(doubles.data()) + first,
+                std::min(kPiecePixels, pixels - first),
+                reinterpret_cast<float*>(floats.bytes.data()) + first);
+  });
+  return floats.Share();
+}
+
 // Sends runs of plain frames together.
 class Sender {
  public:
@@ -54,12 +74,13 @@ class Sender {
       : job_(job), rules_(rules), feeder_(feeder) {}
 
   absl::Status Send(std::vector<Item> items) {
-    for (Item& item : items) POWDERD_RETURN_IF_ERROR(Add(item));
+    run_.reserve(items.size());
+    for (Item& item : items) POWDERD_RETURN_IF_ERROR(Add(item, items.size() < kFramesForWriters));
     return Flush();
   }
 
  private:
-  absl::Status Add(Item& item) {
+  absl::Status Add(Item& item, bool few) {
     if (item.kind == Item::kScan) {
       POWDERD_RETURN_IF_ERROR(Flush());
       stream_ = nullptr;
@@ -73,7 +94,12 @@ class Sender {
       POWDERD_ASSIGN_OR_RETURN(stream_, feeder_.Open(std::move(options)));
     }
     if (item.kind == Item::kOpen) return absl::OkStatus();
-    if (item.kind == Item::kChunk || (item.kind == Item::kPixels && !stream_->uses_ring())) {
+    if (item.doubles) {
+      POWDERD_RETURN_IF_ERROR(Flush());
+      return stream_->Send(item.frame.frame, Rounded(item.frame.chunk.bytes, *stream_));
+    }
+    if (item.kind == Item::kChunk ||
+        (item.kind == Item::kPixels && !(few && stream_->uses_ring()))) {
       run_.push_back(std::move(item.frame));
       return absl::OkStatus();
     }
@@ -96,9 +122,51 @@ class Sender {
   std::vector<client::FrameChunk> run_;
 };
 
-void PutOne(FeedHandle& self, Item::Kind kind, client::FrameChunk frame = {}) {
-  Item item{.kind = kind, .type = self.type, .frame = std::move(frame)};
+void PutOne(FeedHandle& self, Item::Kind kind) {
+  Item item{.kind = kind, .type = self.type};
   self.feed->Put({&item, 1});
+}
+
+// The bytes of a bitshuffle-LZ4 chunk, alone or as h5py's (0, bytes). Null for any other frame.
+nb::handle PlainChunk(nb::handle frame) {
+  PyObject* data = frame.ptr();
+  if (PyTuple_CheckExact(data) && PyTuple_Size(data) == 2) {
+    PyObject* const filter_mask = PyTuple_GetItem(data, 0);
+    if (!PyLong_CheckExact(filter_mask) || PyObject_IsTrue(filter_mask) != 0) return {};
+    data = PyTuple_GetItem(data, 1);
+  }
+  return PyBytes_CheckExact(data) ? data : nullptr;
+}
+
+// Puts a run of plain chunks from the iterator `frames`, each with the next of `monitors`. Returns
+// how many, and nothing if `frames` has ended, or else the other frame that has ended the run, if
+// one has. Chunks that are `at_hand` go together; else the next may be long in coming.
+std::pair<size_t, std::optional<std::vector<nb::object>>> Draw(FeedHandle& self, nb::handle frames,
+                                                               nb::handle monitors, bool at_hand) {
+  Feed& feed = *self.feed.get();
+  Holder holder;
+  std::vector<Item> run;
+  const absl::Cleanup put_the_rest = [&] { feed.Put(run); };
+  size_t count = 0;
+  for (size_t bytes = 0; bytes < kRunBytes;) {
+    const nb::object frame = Next(frames);
+    if (!frame.is_valid()) return {count, std::nullopt};
+    const nb::handle data = PlainChunk(frame);
+    if (!data.is_valid()) return {count, std::vector{frame}};
+    const auto monitor = nb::cast<std::optional<double>>(Next(monitors));
+    const size_t size = PyBytes_Size(data.ptr());
+    run.push_back(
+        {.type = self.type,
+         .at_hand = at_hand,
+         .frame = {{.monitor = monitor}, holder.Hold(data, PyBytes_AsString(data.ptr()), size)}});
+    ++count;
+    bytes += size + kBytesOfAnItem;
+    if (at_hand) continue;
+    const bool wanted = feed.Put(run);
+    run.clear();
+    if (!wanted) break;
+  }
+  return {count, std::vector<nb::object>()};
 }
 
 void PutChunk(FeedHandle& self, const nb::bytes& data, client::Encoding encoding,
@@ -117,7 +185,8 @@ void PutChunk(FeedHandle& self, const nb::bytes& data, client::Encoding encoding
   self.feed->Put(items);
 }
 
-void PutPixels(FeedHandle& self, nb::handle array, std::optional<double> monitor, bool lent) {
+void PutPixels(FeedHandle& self, nb::handle array, std::optional<double> monitor, bool lent,
+               bool at_hand) {
   const auto pixels = nb::cast<PixelsIn>(array, /*convert=*/false);
   client::SharedBytes bytes = Hold(array, pixels.data(), pixels.nbytes());
   Item::Kind kind = lent ? Item::kLent : Item::kPixels;
@@ -125,7 +194,12 @@ void PutPixels(FeedHandle& self, nb::handle array, std::optional<double> monitor
     kind = Item::kChunk;
     if (lent) bytes = client::SharedBytes::From({bytes.bytes.begin(), bytes.bytes.end()});
   }
-  PutOne(self, kind, {{.encoding = client::Encoding::kRaw, .monitor = monitor}, std::move(bytes)});
+  Item item{.kind = kind,
+            .type = self.type,
+            .at_hand = at_hand,
+            .doubles = pixels.dtype() == nb::dtype<double>(),
+            .frame = {{.encoding = client::Encoding::kRaw, .monitor = monitor}, std::move(bytes)}};
+  self.feed->Put({&item, 1});
 }
 
 void PutScan(FeedHandle& self, const job::Options& options, const ArrayIn<uint64_t>& places,
@@ -138,10 +212,12 @@ void PutScan(FeedHandle& self, const job::Options& options, const ArrayIn<uint64
 
 }  // namespace
 
-void Feed::Put(std::span<Item> items) {
+bool Feed::HasRoom() const { return !lent_ && bytes_ < kMostBytes; }
+
+bool Feed::Put(std::span<Item> items) {
   const Lock lock(mutex_);
-  if (ended_) return;
-  if (items_.empty()) filled_.notify_one();
+  if (ended_) return false;
+  if (items_.empty() && !items.empty()) filled_.notify_one();
   for (Item& item : items) {
     if (item.kind == Item::kScan) {
       item.scan->picks.first_id =
@@ -149,17 +225,16 @@ void Feed::Put(std::span<Item> items) {
       bytes_ += kMostBytes;
     } else if (item.kind != Item::kOpen) {
       item.frame.frame.id = next_id_++;
-      bytes_ += item.frame.chunk.bytes.size() + kBytesOfAnItem;
+      bytes_ += (item.at_hand ? 0 : item.frame.chunk.bytes.size()) + kBytesOfAnItem;
     }
     lent_ |= item.kind == Item::kLent;
     items_.push_back(std::move(item));
   }
+  return HasRoom();
 }
 
 bool Feed::Ready() {
-  const auto ready = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return ended_ || (!lent_ && bytes_ < kMostBytes);
-  };
+  const auto ready = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return ended_ || HasRoom(); };
   while (true) {
     ReleaseHeld();
     if (const Lock lock(mutex_); ready()) return !ended_;
@@ -235,15 +310,10 @@ void BindFeed(nb::module_& module) {
              self.type = type;
              PutOne(self, Item::kOpen);
            })
-      .def(
-          "put_bytes",
-          [](FeedHandle& self, const nb::bytes& data, std::optional<double> monitor) {
-            PutOne(self, Item::kChunk,
-                   {{.monitor = monitor}, Hold(data, data.data(), data.size())});
-          },
-          arg("data"), arg("monitor").none())
+      .def("draw", Draw)
       .def("put_chunk", PutChunk)
-      .def("put_pixels", PutPixels, arg("array"), arg("monitor").none(), arg("lent"))
+      .def("put_pixels", PutPixels, arg("array"), arg("monitor").none(), arg("lent"),
+           arg("at_hand"))
       .def("put_missing", [](FeedHandle& self) { PutOne(self, Item::kMissing); })
       .def("put_scan", PutScan)
       .def("ready", [](FeedHandle& self) { return self.feed->Ready(); })

@@ -28,7 +28,7 @@ class Feed final : public job::FrameSource {
     enum Kind : uint8_t {
       kOpen,    // No frame: it has a stream opened.
       kChunk,   // Its bytes never change.
-      kPixels,  // Nor do these. They are large, and worth copying to a ring on several threads.
+      kPixels,  // Nor do these. They are large enough for several threads to copy.
       kLent,    // They may change once Ready() has returned.
       kMissing,
       kScan,
@@ -36,14 +36,16 @@ class Feed final : public job::FrameSource {
 
     Kind kind = kChunk;
     client::PixelType type = client::PixelType::kFloat32;
+    bool at_hand = false;  // The caller keeps its bytes anyway, so they take no room.
+    bool doubles = false;  // Its pixels are float64, and are sent as float32.
     client::FrameChunk frame{};
     std::shared_ptr<Scan> scan{};
   };
 
   explicit Feed(std::shared_ptr<RuleMemory> rules) : rules_(std::move(rules)) {}
 
-  // Gives the frames their ids, and never waits.
-  void Put(std::span<Item> items);
+  // Gives the frames their ids, and never waits. Returns whether more are wanted at once.
+  bool Put(std::span<Item> items);
   // Waits for room, for which it lets go of the GIL. False if no further frame is wanted.
   bool Ready();
   // What was put is still sent.
@@ -59,6 +61,7 @@ class Feed final : public job::FrameSource {
                     job::Feeder& feeder) override;
 
  private:
+  bool HasRoom() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Says that the last ones are sent. Gives none after a while, and nothing at the end.
   std::optional<std::vector<Item>> Take();
 

@@ -5,14 +5,23 @@
 namespace powderd::python {
 namespace {
 
-constexpr size_t kMostBytes = size_t{16} << 20;
+constexpr size_t kMostBytes = size_t{32} << 20;
 
 }  // namespace
 
 void Inbox::Add(Event event) {
   events_.push_back(std::move(event));
-  if (events_.size() == 1) changed_.notify_all();
+  if (HasNews()) changed_.notify_all();
 }
+
+void Inbox::Add(formats::RowBatch batch) {
+  if (events_.empty() || !std::holds_alternative<Rows>(events_.back()))
+    events_.emplace_back(Rows());
+  std::get<Rows>(events_.back()).batches.push_back(std::move(batch));
+  if (HasNews()) changed_.notify_all();
+}
+
+bool Inbox::HasNews() const { return outcome_ || (!events_.empty() && bytes_ >= awaited_bytes_); }
 
 absl::StatusOr<formats::FrameCounts> Inbox::Open(formats::ResultDescription description) {
   const Lock lock(mutex_);
@@ -44,8 +53,7 @@ void Inbox::Replace(const std::vector<client::Geometry>& geometries, client::Res
     events_.clear();
     Add(formats::ResultDescription{.geometries = geometries});
   }
-  std::erase_if(events_,
-                [](const Event& e) { return std::holds_alternative<formats::RowBatch>(e); });
+  std::erase_if(events_, [](const Event& e) { return std::holds_alternative<Rows>(e); });
   Add(formats::RowBatch{.results = std::move(results)});
 }
 
@@ -61,11 +69,10 @@ void Inbox::Close() {
   changed_.notify_all();
 }
 
-bool Inbox::AwaitNews(std::chrono::duration<double> patience) {
+bool Inbox::AwaitNews(std::chrono::duration<double> patience, size_t bytes) {
   Lock lock(mutex_);
-  const auto has_news = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    return outcome_ || !events_.empty();
-  };
+  awaited_bytes_ = bytes;
+  const auto has_news = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return HasNews(); };
   return patience.count() > 0 ? changed_.wait_for(lock, patience, has_news) : has_news();
 }
 

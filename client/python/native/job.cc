@@ -49,10 +49,10 @@ class Job {
                         [state](const absl::Status& outcome) { state->inbox.End(outcome); });
   }
 
-  // Nothing at the end, where a failure is raised.
-  std::optional<std::vector<Inbox::Event>> Take(double seconds) {
+  // Waits for `bytes` of rows. Nothing at the end, where a failure is raised.
+  std::optional<std::vector<Inbox::Event>> Take(double seconds, size_t bytes) {
     Inbox& inbox = state_->inbox;
-    if (!inbox.AwaitNews({})) WithoutGil([&] { inbox.AwaitNews(Seconds(seconds)); });
+    if (!inbox.AwaitNews({}, bytes)) WithoutGil([&] { inbox.AwaitNews(Seconds(seconds), bytes); });
     ReleaseHeld();
     const std::optional<absl::Status> outcome = inbox.outcome();
     if (!outcome) return inbox.Take();

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   python::StartRuntime();
   module.attr("version") = powderd::Version();
   python::BindTypes(module);
+  python::BindRows(module);
   python::BindOptions(module);
   python::BindClient(module);
   python::BindFeed(module);

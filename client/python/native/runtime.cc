@@ -159,13 +159,24 @@ void WithoutGil(absl::FunctionRef<void()> wait) {
   SleepIfPythonEnds([thread] { PyEval_RestoreThread(thread); });
 }
 
-client::SharedBytes Hold(nb::handle owner, const void* bytes, size_t size) {
-  const auto let_go = [](PyObject* object) {
-    const Lock lock(process->mutex);
-    process->let_go.push_back(object);
-  };
-  return {.owner = std::shared_ptr<PyObject>(owner.inc_ref().ptr(), let_go),
-          .bytes = {static_cast<const uint8_t*>(bytes), size}};
+nb::object Next(nb::handle iterator) {
+  PyObject* item = nullptr;
+  SleepIfPythonEnds([&] { item = PyIter_Next(iterator.ptr()); });
+  if (item == nullptr && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return nb::steal(item);
+}
+
+Holder::Holder()
+    : owners_(new std::vector<PyObject*>, [](std::vector<PyObject*>* objects) {
+        const std::unique_ptr<std::vector<PyObject*>> owners(objects);
+        const Lock lock(process->mutex);
+        process->let_go.insert(process->let_go.end(), owners->begin(), owners->end());
+      }) {}
+
+client::SharedBytes Holder::Hold(nb::handle owner, const void* bytes, size_t size) {
+  owners_->push_back(owner.ptr());
+  owner.inc_ref();
+  return {.owner = owners_, .bytes = {static_cast<const uint8_t*>(bytes), size}};
 }
 
 void ReleaseHeld() {

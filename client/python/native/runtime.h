@@ -14,6 +14,7 @@
 #include <stop_token>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -41,8 +42,23 @@ T Checked(absl::StatusOr<T> value) {
 // `wait` must not throw.
 void WithoutGil(absl::FunctionRef<void()> wait);
 
-// Keeps `owner` alive for `bytes`. Any thread may let go of the result, without the GIL.
-client::SharedBytes Hold(nb::handle owner, const void* bytes, size_t size);
+// The next item of `iterator`. Null at its end.
+nb::object Next(nb::handle iterator);
+
+// Keeps objects alive together, for as long as it or any of their bytes live. Any thread may let go
+// of those, without the GIL.
+class Holder {
+ public:
+  Holder();
+  client::SharedBytes Hold(nb::handle owner, const void* bytes, size_t size);
+
+ private:
+  std::shared_ptr<std::vector<PyObject*>> owners_;
+};
+
+inline client::SharedBytes Hold(nb::handle owner, const void* bytes, size_t size) {
+  return Holder().Hold(owner, bytes, size);
+}
 // Releases the owners that were let go of.
 void ReleaseHeld();
 

@@ -1,16 +1,11 @@
 // The plain values of the library and of result files.
-#include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
-#include <tuple>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include "client/formats/result/result_description.h"
-#include "client/formats/result/row_batch.h"
 #include "client/python/native/bindings.h"
 #include "powderd/client.h"
 
@@ -18,8 +13,6 @@ namespace powderd::python {
 namespace {
 
 using formats::ResultDescription;
-using formats::RowBatch;
-using Floats = std::variant<ArrayOut<float>, ArrayOut<double>>;
 
 void BindEnums(nb::module_& module) {
   using enum client::PixelType;
@@ -165,67 +158,6 @@ void BindDescription(nb::module_& module) {
       .def_rw("settings", &ResultDescription::settings);
 }
 
-template <typename T, auto kField>
-ArrayOut<T> Column(const RowBatch& batch) {
-  std::vector<T> values;
-  values.reserve(batch.results.rows.size());
-  for (const client::Row& row : batch.results.rows) values.push_back(static_cast<T>(row.*kField));
-  return ToArray(std::move(values));
-}
-
-// Nothing else has the values by now, so they may be changed.
-template <typename T>
-ArrayOut<T> View(const client::ResultArray& array, std::span<const T> values) {
-  return {const_cast<T*>(values.data()),  // NOLINT(cppcoreguidelines-pro-type-const-cast)
-          {values.size()},
-          Keeper(std::make_unique<client::ResultArray>(array))};
-}
-
-std::map<std::string, Floats> Outputs(const RowBatch& batch, size_t geometry) {
-  std::map<std::string, Floats> outputs;
-  for (const client::ResultArray& array : batch.results.patterns.at(geometry).arrays) {
-    const bool single = array.float_type() == client::FloatType::kFloat32;
-    outputs.emplace(array.name(), single ? Floats(View(array, array.float32()))
-                                         : Floats(View(array, array.float64())));
-  }
-  return outputs;
-}
-
-// Rows x (area, its error, centroid, width).
-ArrayOut<double> Peaks(const RowBatch& batch, size_t region) {
-  std::vector<double> values;
-  for (const formats::Peak& peak : batch.peaks.at(region)) {
-    values.insert(values.end(), {peak.area, peak.area_error, peak.centroid, peak.width});
-  }
-  return ToArray(std::move(values), {batch.peaks[region].size(), 4});
-}
-
-void BindResults(nb::module_& module) {
-  nb::class_<RowBatch>(module, "Rows")
-      .def("index", Column<int64_t, &client::Row::frame_id>)
-      .def("status", Column<uint8_t, &client::Row::status>)
-      .def("good_frames", Column<int64_t, &client::Row::good_frames>)
-      .def("monitor", Column<double, &client::Row::monitor>)
-      .def("errors",
-           [](const RowBatch& batch) {
-             std::vector<std::tuple<int64_t, int, std::string>> errors;
-             for (const client::FrameError& error : batch.results.errors) {
-               errors.emplace_back(error.frame_id, static_cast<int>(error.status), error.message);
-             }
-             return errors;
-           })
-      .def("invalid_pixels",
-           [](const RowBatch& batch, size_t geometry) {
-             const std::vector<uint64_t>& counts =
-                 batch.results.patterns.at(geometry).invalid_pixels;
-             return ToArray(std::vector<int64_t>(counts.begin(), counts.end()));
-           })
-      .def("outputs", Outputs)
-      .def("metadata",
-           [](const RowBatch& batch, size_t field) { return ToArray(batch.metadata.at(field)); })
-      .def("peaks", Peaks);
-}
-
 }  // namespace
 
 void BindTypes(nb::module_& module) {
@@ -233,7 +165,6 @@ void BindTypes(nb::module_& module) {
   BindGeometry(module);
   BindDescriptionParts(module);
   BindDescription(module);
-  BindResults(module);
 }
 
 }  // namespace powderd::python

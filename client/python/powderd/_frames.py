@@ -24,6 +24,8 @@ Frames: TypeAlias = Iterable[Frame] | Buffer | tuple[int, Buffer] | Chunk | Chun
 # The daemon has no wider types. pyFAI also rounds each pixel to float32.
 _NARROWED = {"float16": "float32", "float64": "float32", "int64": "int32", "uint64": "uint32"}
 _MARKERS_OF_32_BITS = (-(2**31), 2**31 - 1, 2**32 - 2, 2**32 - 1)
+_SINGLE_FRAMES = {bytes, bytearray, memoryview, tuple, np.ndarray, type(None)}
+_MANY_PIXELS = 1 << 18  # Fewer are rounded sooner than they are handed to other threads.
 _QUEUES = (queue.Queue, queue.SimpleQueue, multiprocessing.queues.Queue)
 _QUEUE_SECONDS = 0.02
 _ITER_OF_A_CALL = type(iter(int, 0))
@@ -47,7 +49,7 @@ def _count(frames: Any) -> int | None:
         return len(frames)
     if not isinstance(frames, list | tuple):
         return None
-    if set(map(type, frames)) <= {bytes, np.ndarray}:
+    if set(map(type, frames)) <= _SINGLE_FRAMES:
         return len(frames)
     if any(map(is_hdf5, frames)):
         return None
@@ -73,6 +75,19 @@ def _from_queue(get: Any, end: object, feed: _core.Feed) -> Iterator[Any]:
         if frame is end or (not isinstance(frame, np.ndarray) and frame == end):
             return
         yield frame
+
+
+def _readings(monitor: Iterator[Any]) -> Iterator[float]:
+    """One for each frame. It raises rather than ends."""
+    count = 0
+    for count, value in enumerate(monitor, 1):  # noqa: B007
+        try:
+            # An absent reading must fail its frame, not pass as a monitor of 1.
+            reading = math.nan if value is None else float(value)
+        except TypeError:
+            raise InvalidInputError("the monitor must have one number for each frame") from None
+        yield reading
+    raise InvalidInputError(f"the monitor has no value for frame {count}")
 
 
 class Sender:
@@ -101,20 +116,22 @@ class Sender:
         self._lent = type(frames) not in (list, tuple, np.ndarray, np.memmap)
         self._drawn = 0
         monitor: Any = chosen.monitor
-        self._monitors: Iterator[Any] | None = None  # Unless all frames have the same.
-        self._monitor: float | None = None
-        if isinstance(monitor, Iterable) and getattr(monitor, "ndim", None) != 0:
+        self._monitors: Iterator[float | None]
+        self._has_readings = isinstance(monitor, Iterable) and getattr(monitor, "ndim", None) != 0
+        if self._has_readings:
             self._check_monitor_count(self.count)
-            self._monitors = iter(monitor)
-        elif monitor is not None:
-            self._monitor = float(monitor)
+            self._monitors = _readings(iter(monitor))
+        else:
+            self._monitors = itertools.repeat(None if monitor is None else float(monitor))
+        # Whether all frames are there already, and no monitor keeps them waiting.
+        self._at_hand = not self._lent and (not self._has_readings or isinstance(monitor, Sized))
         # Whether it needs no thread, since nothing can keep it waiting.
         self.is_prompt = (
             type(frames) is list
             and len(frames) == 1
             and not is_hdf5(frames[0])
             and not (isinstance(frames[0], Chunks) and frames[0]._dataset is not None)
-            and (self._monitors is None or isinstance(monitor, Sized))
+            and self._at_hand
         )
 
     def send_the_only(self) -> None:
@@ -125,32 +142,37 @@ class Sender:
         """Keeps what the frames raise, which comes out after the rows before it."""
         feed = self.feed
         try:
-            put, ready, monitor = feed.put_bytes, feed.ready, self._monitor
-            is_plain = self._chosen.pixel_type is not None and self._monitors is None
             if (dtype := self._chosen.pixel_type) is not None:
                 self._settle("", dtype, dtype.name)
-            for frame in _polled(self._frames, feed) if ready() else ():
-                if is_plain and type(frame) is bytes:
-                    self._drawn += 1
-                    put(frame, monitor)
-                else:
-                    self._send(frame)
-                if not ready():
+            frames = iter(_polled(self._frames, feed))
+            while feed.ready():
+                if (others := self._draw(frames)) is None:
+                    self._check_monitor_count(self._drawn)
                     return
-            self._check_monitor_count(self._drawn)
+                for frame in others:
+                    self._send(frame, self._at_hand)
         except BaseException as failure:
             self.failure = failure
         finally:
             feed.end()
 
-    def _send(self, frame: Any) -> None:
+    def _draw(self, frames: Iterator[Any]) -> list[Any] | None:
+        """Sends a run of plain chunks, and gives the other frame that ends it. None at the end."""
+        if self._chosen.pixel_type is None:
+            return list(itertools.islice(frames, 1)) or None
+        count, others = self.feed.draw(frames, self._monitors, self._at_hand)
+        self._drawn += count
+        return others
+
+    def _send(self, frame: Any, at_hand: bool = False) -> None:
         if frame is None:
             self._next_monitors(1)
             self.feed.put_missing()
         elif isinstance(frame, np.ndarray) and not _is_one_item(frame):
             pixels = self._pixels(frame)
-            lent = self._lent and np.may_share_memory(pixels, frame)
-            self.feed.put_pixels(pixels, self._next_monitors(1)[0], lent)
+            same = np.may_share_memory(pixels, frame)
+            (monitor,) = self._next_monitors(1)
+            self.feed.put_pixels(pixels, monitor, same and self._lent, same and at_hand)
         elif isinstance(frame, Chunks) or is_hdf5(frame):
             # Read as an array, a dataset would give its fill value for frames never stored.
             self._send_scan(frame if isinstance(frame, Chunks) else chunks(frame))
@@ -212,28 +234,18 @@ class Sender:
         return self._pixel_type
 
     def _next_monitors(self, frames: int) -> list[float | None]:
-        found = [self._monitor] * frames
-        if self._monitors is not None:
-            # An absent reading must fail its frame, not pass as a monitor of 1.
-            values = itertools.islice(self._monitors, frames)
-            try:
-                found = [math.nan if each is None else float(each) for each in values]
-            except TypeError:
-                raise InvalidInputError("the monitor must have one number for each frame") from None
-        self._drawn += len(found)
-        if len(found) < frames:
-            raise InvalidInputError(f"the monitor has no value for frame {self._drawn}")
-        return found
+        self._drawn += frames
+        return list(itertools.islice(self._monitors, frames))
 
     def _check_monitor_count(self, frames: int | None) -> None:
         monitor: object = self._chosen.monitor
-        if frames is None or self._monitor is not None:
+        if frames is None or not self._has_readings:
             return
         if isinstance(monitor, Sized) and len(monitor) != frames:
             raise InvalidInputError(f"the monitor has {len(monitor)} values for {frames} frames")
 
     def _pixels(self, frame: NDArray[Any]) -> NDArray[Any]:
-        """In C order, and of the stream's type."""
+        """In C order, and of the stream's type, or float64 for the module to round."""
         is_plain = frame.shape == self._shape and not isinstance(frame, np.ma.MaskedArray)
         if is_plain and self._pixel_type is not None and frame.dtype == self._pixel_type:
             return np.ascontiguousarray(frame)
@@ -244,7 +256,10 @@ class Sender:
         name = _NARROWED.get(frame.dtype.name, frame.dtype.name)
         if name not in PIXEL_TYPES:
             raise InvalidInputError(f"{what} has pixels of type {frame.dtype}")
-        pixels = np.ascontiguousarray(frame, self._settle(what, frame.dtype, name))
+        sent = self._settle(what, frame.dtype, name)
+        if frame.dtype == np.float64 and frame.size >= _MANY_PIXELS:
+            return np.require(frame, None, ("C", "A", "E"))
+        pixels = np.ascontiguousarray(frame, sent)
         if frame.dtype.name not in ("int64", "uint64"):
             return pixels
         changed = pixels != frame

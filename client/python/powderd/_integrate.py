@@ -7,7 +7,7 @@ import functools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
@@ -21,7 +21,7 @@ from ._geometry import Geometry
 from ._load import StoredResult, import_h5py, load
 from ._poni import calibration, is_text
 from ._result import MapAxis, Result
-from ._rows import Reader, collect, log_line
+from ._rows import Gatherer, log_line
 from ._scans import name_scans
 from ._stand_ins import Stack
 
@@ -177,23 +177,13 @@ def _follow(job: _core.Job, progress: bool | None) -> list[Result]:
     if progress is None:
         in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
         progress = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
-    reader = Reader(job, say=_say)
-
-    def batches() -> Iterator[list[Result]]:
-        with tqdm(unit=" frames") if progress else contextlib.nullcontext() as bar:
-            while (taken := reader.take(math.inf)) is not None:
-                yield from taken
-                if bar is not None:
-                    done, bar.total = job.progress()
-                    bar.update(done - bar.n)
-
-    def plan() -> tuple[int, dict[str, Any]]:
-        about = reader.description
-        # The sums come with all outputs in float64.
-        types = dict.fromkeys(("intensity", "sigma"), about.float_type.name)
-        return about.rows(), types
-
-    results = collect(batches(), plan)
+    reader = Gatherer(job, say=_say)
+    with tqdm(unit=" frames") if progress else contextlib.nullcontext() as bar:
+        while reader.take(math.inf) is not None:
+            if bar is not None:
+                done, bar.total = job.progress()
+                bar.update(done - bar.n)
+    results = reader.whole()
     if (mesh := reader.description.map) is not None:
         results = [_as_map(each, mesh) for each in results]
     return [reader.extras.with_constants(each) for each in results]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,6 +26,8 @@ log = logging.getLogger("powderd")
 
 # A wait in the compiled module does not see Ctrl-C.
 WAIT_SECONDS = 0.05
+# Rows that are gathered are not worth a wake-up until there are this many bytes of them.
+_BYTES_TO_GATHER = 4 << 20
 _STATUSES = {int(status): status for status in FrameStatus}
 _NOTES = ("daemon_version", "instrument_name", "source_name", "source_type", "source_probe")
 
@@ -150,6 +152,8 @@ def log_line(line: str) -> None:
 class Reader:
     """Reads a job's events. Each batch has a Result for each geometry. For one thread."""
 
+    _awaited_bytes = 0
+
     def __init__(
         self,
         job: _core.Job,
@@ -160,10 +164,12 @@ class Reader:
         """The geometries' `axes` save time, if they are at hand."""
         self._job, self._known, self._has_monitor, self._say = job, axes, has_monitor, say
         self.description = _core.Description()
+        self._axes: Sequence[Axes] = ()
+        self._fields: list[dict[str, Any]] = []
 
     def take(self, seconds: float) -> list[list[Result]] | None:
         """The batches that there are within `seconds`. None at the end, unless that is raised."""
-        events = self._job.take(min(seconds, WAIT_SECONDS))
+        events = self._job.take(min(seconds, WAIT_SECONDS), self._awaited_bytes)
         if events is None:
             return None
         batches = []
@@ -191,7 +197,7 @@ class Reader:
         )
         results = []
         for number, (axes, fields) in enumerate(zip(self._axes, self._fields, strict=True)):
-            outputs, status, monitor = rows.outputs(number), rows.status(), None
+            status, monitor, types = rows.status(), None, rows.types(number)
             if errors:  # A later daemon may have more kinds of failure.
                 status[status > max(_STATUSES)] = FrameStatus.UNSUPPORTED
             if self._has_monitor:
@@ -204,17 +210,66 @@ class Reader:
                     invalid_pixels=rows.invalid_pixels(number),
                     errors=errors,
                     outputs={
-                        name: outputs[name].reshape(-1, *axes.shape)
-                        for name in self._names or outputs
+                        name: self._room(number, name, (len(status), *axes.shape), types[name])
+                        for name in self._names or types
                     },
                     monitor=monitor,
                     **self.extras.of(rows, number),
                     **fields,
                 )
             )
+        rows.move_into([each.outputs for each in results])
         return results
 
-    def empty(self) -> list[Result]:
+    def _room(self, geometry: int, name: str, shape: tuple[int, ...], dtype: str) -> Floats:
+        """For the next rows of an output."""
+        return np.empty(shape, dtype)
+
+
+class Gatherer(Reader):
+    """Has the rows copied straight into the arrays of the whole, while the next are on their way.
+
+    Its batches have no outputs. `expected` is a guess of the rows, unless the job knows them.
+    """
+
+    _awaited_bytes = _BYTES_TO_GATHER
+
+    def __init__(self, *arguments: Any, expected: int = 0, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._expected, self._rows = expected, 0
+        self._batches: list[list[Result]] = []
+        self._outputs: dict[int, dict[str, Floats]] = {}
+
+    def whole(self) -> list[Result]:
+        """All rows of each geometry, once the job has ended."""
+        for outputs in self._outputs.values():
+            for array in outputs.values():
+                _resize(array, self._rows)
+        return [
+            replace(concatenate(parts), outputs=self._outputs[number])
+            for number, parts in enumerate(zip(*self._batches, strict=True))
+        ] or self._empty()
+
+    def _results(self, rows: _core.Rows) -> list[Result]:
+        batch = super()._results(rows)
+        for part in batch:
+            part.outputs.clear()  # No view may outlive a change of size.
+        self._rows += len(batch[0])
+        self._batches.append(batch)
+        return batch
+
+    def _room(self, geometry: int, name: str, shape: tuple[int, ...], dtype: str) -> Floats:
+        outputs, end = self._outputs.setdefault(geometry, {}), self._rows + shape[0]
+        if name not in outputs:
+            if name in ("intensity", "sigma"):  # With the sums, all outputs come in float64.
+                dtype = self.description.float_type.name
+            rows = max(self._expected, self.description.rows(), end)
+            outputs[name] = np.empty((rows, *shape[1:]), dtype)
+        if len(outputs[name]) < end:
+            _resize(outputs[name], end * 3 // 2)
+        return outputs[name][self._rows : end]
+
+    def _empty(self) -> list[Result]:
         """Results with no rows."""
         counts, dtype = np.zeros(0, np.int64), self.description.float_type.name
         return [
@@ -231,42 +286,7 @@ class Reader:
         ]
 
 
-class _Growing:
-    """The rows of one geometry so far. Each is copied once, while the next are on their way."""
-
-    def __init__(self, first: Result, rows: int, types: dict[str, Any]) -> None:
-        self._parts: list[Result] = []
-        self._rows = 0
-        self._outputs: dict[str, Floats] = {
-            name: np.empty((rows, *array.shape[1:]), types.get(name, array.dtype))
-            for name, array in first.outputs.items()
-        }
-
-    def add(self, part: Result) -> None:
-        start, self._rows = self._rows, self._rows + len(part)
-        for name, array in self._outputs.items():
-            if len(array) < self._rows:
-                array.resize((self._rows * 9 // 8, *array.shape[1:]), refcheck=False)
-            array[start : self._rows] = part.outputs.pop(name)
-        self._parts.append(part)
-
-    def finish(self) -> Result:
-        for array in self._outputs.values():
-            array.resize((self._rows, *array.shape[1:]), refcheck=False)
-        whole = concatenate(self._parts)
-        return replace(whole, outputs=self._outputs)
-
-
-def collect(
-    batches: Iterable[list[Result]], plan: Callable[[], tuple[int, dict[str, Any]]]
-) -> list[Result]:
-    """All rows of each geometry, if there are any.
-
-    At the first batch, `plan` gives a guess of the rows, and the types to convert outputs to.
-    """
-    wholes: list[_Growing] = []
-    for batch in batches:
-        wholes = wholes or [_Growing(first, *plan()) for first in batch]
-        for whole, part in zip(wholes, batch, strict=True):
-            whole.add(part)
-    return [whole.finish() for whole in wholes]
+def _resize(array: Floats, rows: int) -> None:
+    array.flags.writeable = False  # Or NumPy would touch all new memory, to clear it.
+    array.resize((rows, *array.shape[1:]), refcheck=False)
+    array.flags.writeable = True

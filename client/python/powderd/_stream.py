@@ -1,9 +1,11 @@
 """Runs a stream: a thread draws the frames, and the caller's takes the results."""
 
+import contextlib
 import contextvars
+import functools
 import math
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING
 
 from . import _core
@@ -12,7 +14,7 @@ from ._errors import InvalidInputError
 from ._frames import Frames, Sender
 from ._options import StreamOptions, settings
 from ._result import Result
-from ._rows import Reader, collect
+from ._rows import Gatherer, Reader
 
 if TYPE_CHECKING:
     from ._geometry import Geometry
@@ -43,7 +45,7 @@ class Stream:
             )
         self._sender = Sender(_core.Feed.of(client), frames, shapes[0], self._chosen)
 
-    def batches(self) -> Batches:
+    def batches(self, reader: Callable[..., Reader] = Reader) -> Batches:
         """On a failure, it yields the rows up to the gap and then raises."""
         sender, feeder = self._sender, None
         if sender.is_prompt:
@@ -57,7 +59,7 @@ class Stream:
         job = _core.Job.stream(self._client, self._chosen.native, natives, sender.feed)
         try:
             axes = [geometry._axes for geometry in self._geometries]
-            self._reader = Reader(job, axes, self._chosen.monitor is not None)
+            self._reader = reader(job, axes, self._chosen.monitor is not None)
             if feeder is not None:
                 feeder.start()
             yield from self._reader
@@ -73,9 +75,11 @@ class Stream:
             raise sender.failure
 
     def whole(self) -> list[Result]:
-        batches = self.batches()
-        try:
-            rows = math.ceil((self._sender.count or 0) / self._chosen.merge)
-            return collect(batches, lambda: (rows, {})) or self._reader.empty()
-        finally:
-            batches.close()
+        rows = math.ceil((self._sender.count or 0) / self._chosen.merge)
+        with contextlib.closing(
+            self.batches(functools.partial(Gatherer, expected=rows))
+        ) as batches:
+            for _ in batches:
+                pass
+        assert isinstance(self._reader, Gatherer)
+        return self._reader.whole()
