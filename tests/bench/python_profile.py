@@ -72,7 +72,7 @@ class Profile:
         for task, (role, seconds) in self._cpu.items():
             cpu[role] += seconds - self._cpu_before.get(task, (role, 0))[1]
             threads[role] += 1
-        delay = sum(self._delays) / len(self._delays) - self._idle_delay
+        delay = sum(self._delays) / max(len(self._delays), 1) - self._idle_delay
         lines = [
             f"  {frames / self._seconds:.0f} frames/s; taking the GIL costs {delay * 1e6:.0f} us"
         ]

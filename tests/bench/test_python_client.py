@@ -15,22 +15,33 @@ SCRIPT = ROOT / "tests" / "bench" / "python_client.py"
 PONI = "PixelSize1: 1e-4\nPixelSize2: 1e-4\nDistance: 0.1\nPoni1: 0\nPoni2: 0\nWavelength: 1e-10\n"
 
 
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_it_measures_both_sources(start_daemon, tmp_path_factory, is_damaged):
+CASES = ["list", "stream", "chunks", "stack", "file", "nexus", "arrays", "integrator"]
+# Sends the first chunk in place of each.
+DAMAGE = """
+import powderd
+real = powderd._geometry.Stream
+def damaged(client, geometries, frames, options):
+    if "dtype" in options:
+        frames = list(frames)
+        frames = frames[:1] * len(frames)
+    return real(client, geometries, frames, options)
+powderd._geometry.Stream = damaged
+"""
+
+
+@pytest.mark.parametrize("damaged", [None, "list", "stream"])
+def test_it_measures_every_call(start_daemon, tmp_path_factory, damaged):
     folder = tmp_path_factory.mktemp("s")
     daemon = start_daemon("cpu", listen=[f"unix:{folder}/s"])
     frames = np.random.default_rng(0).poisson(1, (5, 40, 50)).astype(np.uint16)
     write_data(folder / "a.h5", frames)
     (folder / "a.poni").write_text(PONI)
     flags = ["--server", daemon.address, "--scan", folder / "a.h5", "--poni", folder / "a.poni"]
-    flags += ["--seconds", "0.1", "--json", "--profile", "--ring-bytes", str(4 << 20)]
-    # Sends the first chunk in place of each.
-    damage = "import itertools, powderd; real = powderd.Geometry.stream\n"
-    damage += (
-        "powderd.Geometry.stream = lambda g, f, **k: real(g, itertools.repeat(next(f)), **k)\n"
-    )
+    flags += ["--seconds", "0.02", "--repeats", "1", "--json", "--profile"]
+    flags += ["--list-bytes", "20000", "--stack-bytes", "40000"]
+    flags += ["--cases", damaged] if damaged else []
     start = f"import runpy, sys; sys.path[:0] = {[str(SCRIPT.parent), *sys.path]}\n"
-    code = f"{start}{damage * is_damaged}runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
+    code = f"{start}{DAMAGE * bool(damaged)}runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
     done = subprocess.run(
         [sys.executable, "-c", code, *flags],
         capture_output=True,
@@ -38,11 +49,13 @@ def test_it_measures_both_sources(start_daemon, tmp_path_factory, is_damaged):
         timeout=PATIENCE,
         check=False,
     )
-    assert done.returncode == is_damaged, done.stderr
-    if is_damaged:
+    assert done.returncode == bool(damaged), done.stderr
+    if damaged:
         assert "wrong answer" in done.stderr
         return
     rows = json.loads(done.stdout)["results"]
-    assert [(row["source"], row["ring"]) for row in rows] == [("memory", True), ("file", True)]
-    assert all(row["frames_per_second"] > 0 and row["cpu_seconds_per_frame"] > 0 for row in rows)
+    expected = [(case, outputs) for case in CASES[:4] for outputs in ("intensity", "default")]
+    expected += [(case, "default") for case in CASES[4:]]
+    assert [(row["case"], row["outputs"]) for row in rows] == expected
+    assert all(row["ring"] and row["frames_per_second"] > 0 for row in rows)
     assert "taking the GIL" in done.stderr
