@@ -4,15 +4,24 @@
 // too much work, and the host's libraries then decide. What they take, those take too, with the
 // same result. They compile for the host as well, so that this can be tested and fuzzed there.
 //
-// A Team is the threads that share a block. All call each function, with the same arguments, and
-// all see what it wrote once it returns.
+// A Team is the kSize threads that share a block, each with its number, Member(). All call each
+// function together, and all see what it wrote once it returns. These take the same arguments from
+// all:
 //
 //   Copy(to, from, bytes)   `from` may overlap `to` if it is not before it.
 //   Fill(to, byte, bytes)
 //   Sequence(to, from, literals, offset, match)
 //                           Copies literals likewise, and then a match from `offset` bytes back.
 //   Alone(work)             One thread calls work(), and all get the uint32_t that it returns.
-//   All(count, work)        Whether work(i) is true for each i below `count`, which is at most 4.
+//   Sync()
+//
+// To these each thread brings its own:
+//
+//   Sequences(out, own)     Runs PlacedSequences that follow each other. The last may be empty.
+//   From(member, value)     That thread's value. Any, if there is no such thread.
+//   RunningSum(value)       Over this thread and those before it.
+//   Any(condition)
+//   Count(counters, index)  counters[index]++, as if the threads took turns.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +41,7 @@ struct PackedBlock {
   uint32_t out_size;    // At least 1, and in_size if the block is stored.
   uint16_t frame;
   BlockCodec codec;
+  uint16_t more_frames = 0;  // Those after `frame` that need the block too.
 };
 
 // More would keep a team, and so its batch, for too long.
@@ -56,13 +66,14 @@ POWDERD_HOST_DEVICE bool UnpackLz4(Team& team, const uint8_t* in, uint32_t in_si
 
 // False if the block is declined, which leaves anything in its part of `unpacked`.
 template <typename Team>
-POWDERD_HOST_DEVICE bool UnpackBlock(Team& team, zstd::Tables& tables, const PackedBlock& block,
-                                     const uint8_t* input, uint8_t* unpacked) {
+POWDERD_HOST_DEVICE bool UnpackBlock(Team& team, zstd::Tables<Team>& tables,
+                                     const PackedBlock& block, const uint8_t* input,
+                                     uint8_t* unpacked) {
   if (block.in_size > kMostPackedBytes) return false;
   const uint8_t* in = input + block.in_offset;
   uint8_t* out = unpacked + block.out_offset;
   if (block.codec == BlockCodec::kZstd) {
-    return zstd::FrameDecoder<Team>(team, tables, out, block.out_size).Decode({in, block.in_size});
+    return zstd::FrameDecoder<Team>(tables, out, block.out_size).Decode({in, block.in_size});
   }
   if (block.codec == BlockCodec::kLz4) {
     return UnpackLz4(team, in, block.in_size, out, block.out_size);

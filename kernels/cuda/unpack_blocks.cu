@@ -7,16 +7,21 @@
 namespace powderd {
 namespace {
 
-// Shared memory allows 20 on an H100, but no more than this may be asked of a T4.
+// About what shared memory allows. Saying so holds the registers down to match.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+constexpr uint32_t kBlocksPerMultiprocessor = 24;
+#else
 constexpr uint32_t kBlocksPerMultiprocessor = 16;
+#endif
 
 __global__ void __launch_bounds__(kLanes, kBlocksPerMultiprocessor)
     UnpackKernel(const __grid_constant__ RoundView round, const PackedBlock* blocks) {
-  __shared__ zstd::Tables tables;
+  __shared__ zstd::Tables<WarpTeam> tables;
   const PackedBlock block = blocks[blockIdx.x];
   WarpTeam team;
-  if (!UnpackBlock(team, tables, block, round.input, round.unpacked) && Lane() == 0) {
-    atomicMax(round.faults + block.frame, kDeclined);
+  if (UnpackBlock(team, tables, block, round.input, round.unpacked)) return;
+  for (uint32_t i = Lane(); i <= block.more_frames; i += kLanes) {
+    atomicMax(round.faults + block.frame + i, kDeclined);
   }
 }
 

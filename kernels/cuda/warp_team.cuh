@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/placed_sequence.h"
 #include "kernels/cuda/tile.h"
 #include "kernels/cuda/warp.cuh"
 
@@ -11,13 +12,37 @@ namespace powderd {
 // A step costs a round trip to the L2 cache whatever it moves, so each moves as much as it can.
 class WarpTeam {
  public:
+  static constexpr uint32_t kSize = kLanes;
+
+  __device__ __forceinline__ static uint32_t Member() { return Lane(); }
+  __device__ __forceinline__ static void Sync() { __syncwarp(); }
+  __device__ __forceinline__ static uint32_t From(uint32_t member, uint32_t value) {
+    return __shfl_sync(kAllLanes, value, member);
+  }
+  __device__ __forceinline__ static uint32_t RunningSum(uint32_t value) {
+    return WarpRunningSum(value);
+  }
+  __device__ __forceinline__ static bool Any(bool condition) {
+    return __any_sync(kAllLanes, condition);
+  }
+
+  __device__ __forceinline__ static uint32_t Count(uint16_t* counters, uint32_t index) {
+    const uint32_t alike = __match_any_sync(kAllLanes, index);
+    const uint32_t count = counters[index] + __popc(alike & ((1U << Lane()) - 1));
+    __syncwarp();
+    if (alike >> Lane() == 1) counters[index] = count + 1;
+    __syncwarp();
+    return count;
+  }
+
   __device__ __noinline__ static void Copy(uint8_t* to, const uint8_t* from, uint32_t bytes) {
     if (to == from) return;
     if (bytes > kLanes) {
       const uint32_t head = BytesToAlign(to);
       CopyFew(to, from, head);
       const uint32_t vectors = (bytes - head) / sizeof(uint4);
-      CopyVectors(reinterpret_cast<uint4*>(to + head), from + head, vectors);
+      CopyVectors(to + head, vectors,
+                  [&](uint32_t i) { return from + head + min(i, vectors - 1) * sizeof(uint4); });
       const uint32_t done = head + vectors * sizeof(uint4);
       to += done;
       from += done;
@@ -70,15 +95,60 @@ class WarpTeam {
     return __shfl_sync(kAllLanes, result, 0);
   }
 
-  template <typename Work>
-  __device__ __forceinline__ static bool All(uint32_t count, Work work) {
-    const bool result = Lane() >= count || work(Lane());
-    __syncwarp();
-    return __all_sync(kAllLanes, result);
+  __device__ __forceinline__ static void Sequences(uint8_t* out, const PlacedSequence& own) {
+    const uint32_t end = own.to + own.literals + own.match;
+    uint32_t done = From(0, own.to);
+    for (uint32_t longs = __ballot_sync(kAllLanes, end - own.to > kWindowBytes);;
+         longs &= longs - 1) {
+      const uint32_t next = __ffs(longs) - 1;
+      const uint32_t stop = longs == 0 ? From(kLanes - 1, end) : From(next, own.to);
+      for (; done < stop; done += kWindowBytes) FillWindow(out, own, done, stop);
+      if (longs == 0) return;
+      LongSequence(out + stop, out + From(next, own.from), From(next, own.literals),
+                   From(next, own.offset), From(next, own.match));
+      done = From(next, end);
+    }
   }
 
  private:
   static constexpr uint32_t kShortSteps = 2;
+  static constexpr uint32_t kVectorSteps = 4;
+  static constexpr uint32_t kWindowSteps = 8;
+  static constexpr uint32_t kWindowBytes = kWindowSteps * kLanes;
+
+  // Writes a window of the sequences' bytes from `first` on, but none from `stop` on. Each byte is
+  // traced back to a literal or to a byte before the window, so that all can be loaded at once.
+  __device__ __forceinline__ static void FillWindow(uint8_t* out, const PlacedSequence& own,
+                                                    int32_t first, int32_t stop) {
+    constexpr uint32_t kIsLiteral = 1U << 31;  // Such a source seems to lie before any window.
+    __shared__ int32_t sources[kWindowBytes];
+    uint32_t loaded[kWindowSteps];
+#pragma unroll
+    for (int32_t step = 0; step < kWindowSteps; ++step) {
+      const int32_t base = first + step * kLanes;
+      if (base >= stop) break;
+      const int32_t at = base + Lane();
+      const uint32_t starts = WarpOr(own.to - base < kLanes ? 1U << (own.to - base) : 0);
+      const uint32_t owner = __popc(__ballot_sync(kAllLanes, own.to < base)) - 1 +
+                             __popc(starts << (kLanes - 1 - Lane()));
+      const int32_t match_begin = From(owner, own.to + own.literals);
+      const uint32_t to_literal = From(owner, own.from - own.to + kIsLiteral);
+      const uint32_t to_match = From(owner, -own.offset);
+      int32_t source = at >= stop ? kIsLiteral : at + (at < match_begin ? to_literal : to_match);
+      while (Any(source >= base)) source = From(source >= base ? source - base : Lane(), source);
+      if (source >= first) source = sources[source - first];
+      sources[step * kLanes + Lane()] = source;
+      loaded[step] = out[source & ~kIsLiteral];
+      __syncwarp();
+    }
+    uint8_t* const to = out + first + Lane();
+    const int32_t room = stop - first - Lane();
+#pragma unroll
+    for (int32_t step = 0; step < kWindowSteps; ++step) {
+      if (static_cast<int32_t>(step * kLanes) < room) to[step * kLanes] = loaded[step];
+    }
+    __syncwarp();
+  }
 
   __device__ __forceinline__ static uint32_t BytesToAlign(const uint8_t* place) {
     return -reinterpret_cast<uintptr_t>(place) % sizeof(uint4);
@@ -97,31 +167,61 @@ class WarpTeam {
     __syncwarp();
   }
 
-  // Loads whole words, so up to 3 bytes on either side of `from`, which it does not use.
-  __device__ __forceinline__ static void CopyVectors(uint4* to, const uint8_t* from,
-                                                     uint32_t count) {
-    constexpr uint32_t kTogether = 4;
-    const uint32_t skew = reinterpret_cast<uintptr_t>(from) % sizeof(uint32_t);
-    const auto* words = reinterpret_cast<const uint32_t*>(from - skew);
-    for (uint32_t first = 0; first < count; first += kTogether * kLanes) {
-      uint4 loaded[kTogether] = {};
+  // Loads whole words, so up to 7 bytes on either side, which it does not use.
+  __device__ __forceinline__ static uint4 LoadVector(const uint8_t* from) {
+    const uint32_t skew = reinterpret_cast<uintptr_t>(from) % sizeof(uint2);
+    const auto* pairs = reinterpret_cast<const uint2*>(from - skew);
+    const uint2 a = pairs[0];
+    const uint2 b = pairs[1];
+    const uint2 c = pairs[skew == 0 ? 1 : 2];
+    const bool odd = skew >= sizeof(uint32_t);
+    const uint32_t words[] = {odd ? a.y : a.x, odd ? b.x : a.y, odd ? b.y : b.x, odd ? c.x : b.y,
+                              odd ? c.y : c.x};
+    return {__funnelshift_r(words[0], words[1], 8 * skew),
+            __funnelshift_r(words[1], words[2], 8 * skew),
+            __funnelshift_r(words[2], words[3], 8 * skew),
+            __funnelshift_r(words[3], words[4], 8 * skew)};
+  }
+
+  // `source(i)` is where vector i comes from. A lane asks for every 32nd, in order and past
+  // `count`.
+  template <typename Source>
+  __device__ __forceinline__ static void CopyVectors(uint8_t* to, uint32_t count, Source source) {
+    for (uint32_t first = 0; first < count; first += kVectorSteps * kLanes) {
+      uint4 loaded[kVectorSteps];
 #pragma unroll
-      for (uint32_t step = 0; step < kTogether; ++step) {
-        const uint32_t at = first + step * kLanes + Lane();
-        if (at >= count) break;
-        const uint32_t* own = words + 4 * at;
-        const uint32_t last = skew == 0 ? 0 : own[4];
-        loaded[step] = {
-            __funnelshift_r(own[0], own[1], 8 * skew), __funnelshift_r(own[1], own[2], 8 * skew),
-            __funnelshift_r(own[2], own[3], 8 * skew), __funnelshift_r(own[3], last, 8 * skew)};
+      for (uint32_t step = 0; step < kVectorSteps; ++step) {
+        loaded[step] = LoadVector(source(first + step * kLanes + Lane()));
       }
       __syncwarp();
+      uint4* const own = reinterpret_cast<uint4*>(to) + first + Lane();
 #pragma unroll
-      for (uint32_t step = 0; step < kTogether; ++step) {
-        if (const uint32_t at = first + step * kLanes + Lane(); at < count) to[at] = loaded[step];
+      for (uint32_t step = 0; step < kVectorSteps; ++step) {
+        if (first + step * kLanes + Lane() < count) own[step * kLanes] = loaded[step];
       }
-      __syncwarp();
     }
+    __syncwarp();
+  }
+
+  // All of a match is read from its first period, so no step waits for the one before.
+  __device__ __forceinline__ static void Repeat(uint8_t* to, uint32_t offset, uint32_t bytes) {
+    const uint8_t* const from = to - offset;
+    // With a vector more than the period, one can be loaded from any place in it.
+    const uint32_t head = min(bytes, BytesToAlign(to) + uint32_t{sizeof(uint4)});
+    const uint32_t vectors = (bytes - head) / sizeof(uint4);
+    const uint32_t tail = head + vectors * sizeof(uint4) + Lane();
+    const uint8_t head_byte = from[SmallRemainder(Lane(), offset)];
+    const uint8_t tail_byte = from[tail % offset];
+    if (Lane() < head) to[Lane()] = head_byte;
+    if (tail < bytes) to[tail] = tail_byte;
+    __syncwarp();
+    const uint32_t stride = SmallRemainder(kLanes * sizeof(uint4), offset);
+    uint32_t phase = SmallRemainder(head + Lane() * sizeof(uint4), offset);
+    CopyVectors(to + head, vectors, [&](uint32_t) {
+      const uint8_t* const source = from + phase;
+      phase = min(phase + stride, phase + stride - offset);
+      return source;
+    });
   }
 
   __device__ __noinline__ static void LongSequence(uint8_t* to, const uint8_t* from,
@@ -134,29 +234,7 @@ class WarpTeam {
       return Fill(to + literals, byte, match);
     }
     Copy(to, from, literals);
-    to += literals;
-    from = to - offset;
-    uint32_t done = 0;
-    if (offset < kLanes) {
-      constexpr uint32_t kSteps = 8;
-      done = min(match, kSteps * kLanes - SmallRemainder(kSteps * kLanes, offset));
-      uint8_t loaded[kSteps];
-#pragma unroll
-      for (uint32_t step = 0; step < kSteps; ++step) {
-        loaded[step] = from[SmallRemainder(step * kLanes + Lane(), offset)];
-      }
-#pragma unroll
-      for (uint32_t step = 0; step < kSteps; ++step) {
-        if (const uint32_t at = step * kLanes + Lane(); at < done) to[at] = loaded[step];
-      }
-      __syncwarp();
-    }
-    // What is there so far is whole periods, and each copy doubles it.
-    while (done < match) {
-      const uint32_t bytes = min(match - done, offset + done);
-      Copy(to + done, from, bytes);
-      done += bytes;
-    }
+    Repeat(to + literals, offset, match);
   }
 };
 

@@ -38,15 +38,31 @@ struct Bytes {
     return true;
   }
 
-  // Up to 17 bits from bit `first` on, lowest first. Those past the end are 0.
-  POWDERD_HOST_DEVICE uint32_t BitsAt(uint32_t first, uint32_t count) const {
+  // Bytes outside are 0. `first` may have wrapped around, to lie before them.
+  POWDERD_HOST_DEVICE uint32_t WordAt(uint32_t first) const {
     uint32_t word = 0;
-    for (uint32_t i = 0; i < 3 && first / 8 + i < size; ++i) {
-      word |= uint32_t{data[first / 8 + i]} << 8 * i;
+    for (uint32_t i = 0; i < sizeof word; ++i) {
+      word |= (first + i < size ? uint32_t{data[first + i]} : 0) << 8 * i;
     }
-    return word >> first % 8 & ((1U << count) - 1);
+    return word;
+  }
+
+  // Up to 25 bits from bit `first` on, lowest first.
+  POWDERD_HOST_DEVICE uint32_t BitsAt(uint32_t first, uint32_t count) const {
+    return WordAt(first / 8) >> first % 8 & ((1U << count) - 1);
   }
 };
+
+// Has one thread call `take(in)`, and moves `in` on for all.
+template <typename Team, typename Take>
+POWDERD_HOST_DEVICE bool TakeAlone(Bytes& in, Take take) {
+  const uint32_t taken = Team::Alone([&] {
+    Bytes rest = in;
+    return take(rest) ? in.size - rest.size : UINT32_MAX;
+  });
+  Bytes front{};
+  return in.Take(taken, front);
+}
 
 // An entropy-coded stream, which is read from its last bit to its first. Reading on past that gives
 // arbitrary bits and a negative left(). Up to 3 bytes before the stream are loaded, and in a frame
@@ -79,16 +95,14 @@ class BackwardBits {
     ahead_ = LoadAhead();  // It arrives while the bits before it are used.
   }
 
+  POWDERD_HOST_DEVICE uint32_t Peek() const { return static_cast<uint32_t>(bits_ >> 32); }
   // These take up to 31 bits.
-  POWDERD_HOST_DEVICE uint32_t Peek(uint32_t count) const {
-    return static_cast<uint32_t>(bits_ >> 33) >> (31 - count);
-  }
   POWDERD_HOST_DEVICE void Skip(uint32_t count) {
     bits_ <<= count;
     held_ -= count;
   }
   POWDERD_HOST_DEVICE uint32_t Read(uint32_t count) {
-    const uint32_t value = Peek(count);
+    const uint32_t value = Peek() >> 1 >> (31 - count);
     Skip(count);
     return value;
   }

@@ -2,23 +2,28 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 
 #include "kernels/base/host_device.h"
+#include "kernels/cuda/placed_sequence.h"
 #include "kernels/cuda/zstd_bits.h"
+#include "kernels/cuda/zstd_huffman.h"
+#include "kernels/cuda/zstd_sequences.h"
 #include "kernels/cuda/zstd_tables.h"
 
 namespace powderd::zstd {
 
-// A team's own memory. It needs no initial value.
+// A team's own memory. It needs no initial value. Its size bounds how many teams a GPU runs at
+// once, so the tables share their place, and each block builds them anew.
+template <typename Team>
 struct Tables {
-  StateTable<Alphabet::kLiteralLengths> literal_lengths;
-  StateTable<Alphabet::kOffsets> offsets;
-  StateTable<Alphabet::kMatchLengths> match_lengths;
-  HuffmanTable literals;
-  Distribution scratch;
-  // The least number that each symbol stands for.
-  uint32_t least_literals[SymbolCount(Alphabet::kLiteralLengths)];
-  uint32_t least_match[SymbolCount(Alphabet::kMatchLengths)];
+  union {
+    HuffmanTable<Team> literals;
+    SequenceTables<Team> sequences;
+  };
+  // A block may use those of the block before.
+  Weights weights;
+  Distribution distributions[3];
 };
 
 // A sequence may take no bits at all, so a few bytes could keep a team busy for minutes. A frame
@@ -30,18 +35,13 @@ inline constexpr uint32_t kBlockCost = 256;
 template <typename Team>
 class FrameDecoder {
  public:
-  POWDERD_HOST_DEVICE FrameDecoder(Team& team, Tables& tables, uint8_t* out, uint32_t size)
-      : team_(team), tables_(tables), out_(out), size_(size) {}
+  POWDERD_HOST_DEVICE FrameDecoder(Tables<Team>& tables, uint8_t* out, uint32_t size)
+      : tables_(tables), out_(out), size_(size) {}
 
   // Whether `in` is one frame that fills the output. One with a checksum or a dictionary is
   // declined too. Call it once.
   POWDERD_HOST_DEVICE bool Decode(Bytes in) {
-    if (!TakeHeader(in)) return false;
-    team_.Alone([&] {
-      ListLeast(Alphabet::kLiteralLengths, 0, tables_.least_literals);
-      ListLeast(Alphabet::kMatchLengths, 3, tables_.least_match);
-      return 0U;
-    });
+    if (size_ >= kFarthest || !TakeHeader(in)) return false;
     for (uint32_t header = 0; header % 2 == 0;) {
       if (!in.TakeNumber(3, header) || !TakeBlock(in, header >> 1 & 3, header >> 3)) return false;
     }
@@ -55,25 +55,6 @@ class FrameDecoder {
   static constexpr uint32_t kStored = 0;
   static constexpr uint32_t kOneByte = 1;
   static constexpr uint32_t kCoded = 2;
-  static constexpr uint32_t kRefused = UINT32_MAX;
-
-  POWDERD_HOST_DEVICE static void ListLeast(Alphabet alphabet, uint32_t least, uint32_t* list) {
-    for (uint32_t symbol = 0; symbol < SymbolCount(alphabet); ++symbol) {
-      list[symbol] = least;
-      least += 1U << ExtraBits(alphabet, symbol);
-    }
-  }
-
-  // Has one thread call `take(in)`, and moves `in` on for all.
-  template <typename Take>
-  POWDERD_HOST_DEVICE bool TakeAlone(Bytes& in, Take take) {
-    const uint32_t taken = team_.Alone([&] {
-      Bytes rest = in;
-      return take(rest) ? in.size - rest.size : kRefused;
-    });
-    Bytes front{};
-    return in.Take(taken, front);
-  }
 
   POWDERD_HOST_DEVICE bool TakeHeader(Bytes& in) {
     uint32_t magic = 0;
@@ -105,9 +86,9 @@ class FrameDecoder {
     }
     if (type > kCoded || size > end_ - done_ || !Spend(1)) return false;
     if (type == kStored) {
-      team_.Copy(out_ + done_, body.data, size);
+      Team::Copy(out_ + done_, body.data, size);
     } else {
-      team_.Fill(out_ + done_, *body.data, size);
+      Team::Fill(out_ + done_, *body.data, size);
     }
     done_ += size;
     return true;
@@ -118,8 +99,8 @@ class FrameDecoder {
     return spent_ <= kMostSequences;
   }
 
-  // Literals that have to be decoded are put at the end of the block's room. What is written later
-  // never overtakes those that are still to be used, since they have to fit too.
+  // Literals are put at the end of the block's room. What is written later never overtakes those
+  // that are still to be used, since they have to fit too.
   POWDERD_HOST_DEVICE bool TakeLiterals(Bytes& in) {
     const uint32_t type = in.BitsAt(0, 2);
     const uint32_t format = in.BitsAt(2, 2);
@@ -127,67 +108,40 @@ class FrameDecoder {
     const uint32_t first = coded || format % 2 == 1 ? 4 : 3;
     const uint32_t bits =
         !coded ? (format % 2 == 0 ? 5 : 8 + 4 * format) : (format == 0 ? 10 : 6 + 4 * format);
-    const auto field = [&](uint32_t at) {
-      return in.BitsAt(at, 4) | in.BitsAt(at + 4, bits - 4) << 4;
-    };
-    const uint32_t count = field(first);
-    const uint32_t bytes = coded ? field(first + bits) : type == kStored ? count : 1;
+    const uint32_t count = in.BitsAt(first, bits);
+    const uint32_t bytes = coded ? in.BitsAt(first + bits, bits) : type == kStored ? count : 1;
     Bytes body{};
     if (count > end_ - done_ || !in.Take((first + (coded ? 2 : 1) * bits) / 8, body) ||
         !in.Take(bytes, body)) {
       return false;
     }
-    uint8_t* const place = out_ + end_ - count;
-    literals_ = {type == kStored ? body.data : place, count};
-    if (type == kOneByte) team_.Fill(place, *body.data, count);
-    if (type == kCoded) {
-      has_huffman_ = TakeAlone(body, [&](Bytes& rest) {
-        return tables_.literals.TakeDescription(rest, tables_.scratch);
-      });
-    }
-    return !coded || (has_huffman_ && DecodeLiterals(body, format == 0 ? 1 : 4, place, count));
+    literal_ = end_ - count;
+    uint8_t* const place = out_ + literal_;
+    if (type == kStored) Team::Copy(place, body.data, count);
+    if (type == kOneByte) Team::Fill(place, *body.data, count);
+    if (!coded) return true;
+    auto& table = *new (&tables_.literals) HuffmanTable<Team>;
+    if (type == kCoded) has_weights_ = table.TakeWeights(body, tables_.weights);
+    return has_weights_ && table.Build(tables_.weights) &&
+           table.Decode(body, format == 0 ? 1 : 4, place, count);
   }
 
-  POWDERD_HOST_DEVICE bool DecodeLiterals(Bytes in, uint32_t streams, uint8_t* out,
-                                          uint32_t count) {
-    Bytes sizes{};
-    if (count < 2 * streams || !in.Take(2 * (streams - 1), sizes)) return false;
-    const uint32_t each = (count + streams - 1) / streams;
-    if ((streams - 1) * each >= count) return false;
-    return team_.All(streams, [&](uint32_t stream) {
-      const bool last = stream + 1 == streams;
-      Bytes rest = in;
-      Bytes own{};
-      for (uint32_t i = 0; i <= stream; ++i) {
-        if (!rest.Take(last && i == stream ? rest.size : sizes.BitsAt(16 * i, 16), own)) {
-          return false;
-        }
-      }
-      const uint32_t before = stream * each;
-      return tables_.literals.Decode(own, out + before, last ? count - before : each);
-    });
-  }
-
-  template <Alphabet kAlphabet>
-  POWDERD_HOST_DEVICE bool TakeTable(uint32_t mode, Bytes& in, StateTable<kAlphabet>& table) {
-    if (mode == 3) return has_state_tables_;  // That of the block before.
-    Distribution& distribution = tables_.scratch;
-    if (mode == 0) UsePredefined(kAlphabet, distribution);
-    if (mode == 1 && !TakeOnlySymbol(kAlphabet, in, distribution)) return false;
-    if (mode == 2 && !TakeDistribution(kAlphabet, in, distribution)) return false;
-    table.Build(distribution);
-    return true;
-  }
-
-  POWDERD_HOST_DEVICE bool TakeTables(Bytes& in) {
+  POWDERD_HOST_DEVICE bool TakeDistributions(Bytes& in) {
     uint32_t modes = 0;
     if (!in.TakeNumber(1, modes) || modes % 4 != 0) return false;
-    has_state_tables_ = TakeAlone(in, [&](Bytes& rest) {
-      return TakeTable(modes >> 6, rest, tables_.literal_lengths) &&
-             TakeTable(modes >> 4 & 3, rest, tables_.offsets) &&
-             TakeTable(modes >> 2 & 3, rest, tables_.match_lengths);
+    has_distributions_ = TakeAlone<Team>(in, [&](Bytes& rest) {
+      for (uint32_t i = 0; i < 3; ++i) {
+        const auto alphabet = static_cast<Alphabet>(i);
+        Distribution& distribution = tables_.distributions[i];
+        const uint32_t mode = modes >> (6 - 2 * i) & 3;
+        if (mode == 0) UsePredefined(alphabet, distribution);
+        if (mode == 1 && !TakeOnlySymbol(alphabet, rest, distribution)) return false;
+        if (mode == 2 && !TakeDistribution(alphabet, rest, distribution)) return false;
+        if (mode == 3 && !has_distributions_) return false;
+      }
+      return true;
     });
-    return has_state_tables_;
+    return has_distributions_;
   }
 
   // The rest of a coded block.
@@ -200,77 +154,45 @@ class FrameDecoder {
       count = more + (count == 255 ? 0x7F00 : (count - 128) << 8);
       if (count == 0) return false;
     }
-    if (count == 0 ? in.size != 0 : !(Spend(count) && TakeTables(in) && Execute(in, count))) {
+    if (count == 0 ? in.size != 0
+                   : !(Spend(count) && TakeDistributions(in) && Execute(in, count))) {
       return false;
     }
-    team_.Copy(out_ + done_, literals_.data, literals_.size);
-    done_ += literals_.size;
+    Team::Copy(out_ + done_, out_ + literal_, end_ - literal_);
+    done_ += end_ - literal_;
     return true;
   }
 
   POWDERD_HOST_DEVICE bool Execute(Bytes stream, uint32_t count) {
-    BackwardBits in;
-    if (!in.Open(stream)) return false;
-    in.Refill();
-    State literals_state = tables_.literal_lengths.First(in);
-    State offset_state = tables_.offsets.First(in);
-    State match_state = tables_.match_lengths.First(in);
-    uint32_t room = end_ - done_ - literals_.size;  // For matches.
-    while (count-- > 0) {
-      in.Refill();
-      const uint32_t offset_bits = offset_state.extra_bits();
-      const uint32_t code = (1U << offset_bits) + in.Read(offset_bits);
-      in.Refill();
-      const uint32_t match =
-          tables_.least_match[match_state.symbol()] + in.Read(match_state.extra_bits());
-      const uint32_t length =
-          tables_.least_literals[literals_state.symbol()] + in.Read(literals_state.extra_bits());
-      if (count != 0) {
-        in.Refill();
-        literals_state = tables_.literal_lengths.Next(literals_state, in);
-        match_state = tables_.match_lengths.Next(match_state, in);
-        offset_state = tables_.offsets.Next(offset_state, in);
-      }
-      const uint32_t offset = UseOffset(code, length);
-      Bytes literals{};
-      if (!literals_.Take(length, literals) || match > room || offset == 0 ||
-          offset > done_ + length || offset > window_) {
-        return false;
-      }
-      team_.Sequence(out_ + done_, literals.data, length, offset, match);
-      done_ += length + match;
-      room -= match;
+    SequenceReader<Team> reader(*new (&tables_.sequences) SequenceTables<Team>, stream);
+    if (!reader.Open(tables_.distributions)) return false;
+    for (uint32_t first = 0; first < count; first += Team::kSize) {
+      const uint32_t together = count - first < Team::kSize ? count - first : Team::kSize;
+      const auto [literals, offset, match] = reader.Read(together, latest_);
+      const uint32_t literals_end = literal_ + Team::RunningSum(literals);
+      const uint32_t end = done_ + Team::RunningSum(literals + match);
+      const bool bad = literals_end > end_ || end > literals_end || offset == 0 ||
+                       offset > end - match || offset > window_;
+      if (Team::Any(bad)) return false;
+      Team::Sequences(out_,
+                      {end - match - literals, literals_end - literals, literals, offset, match});
+      literal_ = Team::From(Team::kSize - 1, literals_end);
+      done_ = Team::From(Team::kSize - 1, end);
     }
-    return in.left() == 0;
+    return reader.is_used_up();
   }
 
-  // The codes up to 3 name one of the latest offsets.
-  POWDERD_HOST_DEVICE uint32_t UseOffset(uint32_t code, uint32_t literals) {
-    const uint32_t age = code > 3 ? 4 : code - (literals == 0 ? 0 : 1);
-    if (age == 0) return latest_;
-    const uint32_t offset = age == 1   ? second_
-                            : age == 2 ? third_
-                            : age == 3 ? latest_ - 1
-                                       : code - 3;
-    if (age != 1) third_ = second_;
-    second_ = latest_;
-    return latest_ = offset;
-  }
-
-  Team& team_;
-  Tables& tables_;
+  Tables<Team>& tables_;
   uint8_t* const out_;
   const uint32_t size_;
   uint32_t window_ = 0;
   uint32_t done_ = 0;
-  uint32_t end_ = 0;  // The block that is being decoded may fill the output up to here.
+  uint32_t end_ = 0;      // The block that is being decoded may fill the output up to here.
+  uint32_t literal_ = 0;  // Its literals that are still to be used lie from here to there.
   uint32_t spent_ = 0;
-  Bytes literals_{};
-  uint32_t latest_ = 1;
-  uint32_t second_ = 4;
-  uint32_t third_ = 8;
-  bool has_huffman_ = false;
-  bool has_state_tables_ = false;
+  LatestOffsets latest_;
+  bool has_weights_ = false;
+  bool has_distributions_ = false;
 };
 
 }  // namespace powderd::zstd

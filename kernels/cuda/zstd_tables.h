@@ -1,5 +1,5 @@
-// Builds zstd's decoding tables from their descriptions. One thread does this. A function returns
-// false for a description that is not valid.
+// zstd's finite-state tables, from their descriptions. One thread reads a description, and returns
+// false if it is not valid. A team builds the table.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@ namespace powderd::zstd {
 inline constexpr uint32_t kMostSymbols = 53;
 inline constexpr uint32_t kLongestHuffmanCode = 11;
 
-// What a finite-state table codes.
+// What a table codes. The first three are in the order in which a block describes them.
 enum class Alphabet : uint8_t { kLiteralLengths, kOffsets, kMatchLengths, kWeights };
 
 POWDERD_HOST_DEVICE constexpr uint32_t SymbolCount(Alphabet alphabet) {
@@ -24,18 +24,6 @@ POWDERD_HOST_DEVICE constexpr uint32_t SymbolCount(Alphabet alphabet) {
 
 POWDERD_HOST_DEVICE constexpr uint32_t MostStateBits(Alphabet alphabet) {
   return alphabet == Alphabet::kWeights ? 6 : alphabet == Alphabet::kOffsets ? 8 : 9;
-}
-
-// A symbol stands for 2^ExtraBits numbers, which follow those of the symbol before it.
-POWDERD_HOST_DEVICE uint32_t ExtraBits(Alphabet alphabet, uint32_t symbol) {
-  if (alphabet == Alphabet::kOffsets) return symbol;
-  if (alphabet == Alphabet::kLiteralLengths && symbol >= 16) {
-    return symbol < 25 ? "111122334"[symbol - 16] - '0' : symbol - 19;
-  }
-  if (alphabet == Alphabet::kMatchLengths && symbol >= 32) {
-    return symbol < 43 ? "11112233445"[symbol - 32] - '0' : symbol - 36;
-  }
-  return 0;
 }
 
 // How many of a table's states each symbol has. -1 is one state, for a symbol that is very rare.
@@ -76,9 +64,10 @@ POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribu
     // The count plus one is at most states + 1. The smallest values are one bit shorter.
     const uint32_t bits = HighestBit(states + 1);
     const uint32_t shorter = (2U << bits) - states - 2;
-    uint32_t value = in.BitsAt(at, bits);
-    at += bits;
-    if (value >= shorter) value += in.BitsAt(at++, 1) * ((1U << bits) - shorter);
+    const uint32_t longer = in.BitsAt(at, bits + 1);
+    uint32_t value = longer & ((1U << bits) - 1);
+    at += value < shorter ? bits : bits + 1;
+    if (value >= shorter && longer != value) value = longer - shorter;
     out.counts[symbols++] = static_cast<int16_t>(value - 1);
     states -= value == 0 ? 1 : value - 1;
     for (uint32_t zeros = 3; value == 1 && zeros == 3; at += 2) {
@@ -92,151 +81,95 @@ POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribu
   return in.Take((at + 7) / 8, description);
 }
 
-// One state of a table, in a word so that it takes one load.
+// One state of a table, in a word so that it takes one load. It stands for a number that is
+// leading() followed by extra_bits() bits of the stream. The next state is first_next() plus a
+// number of next_bits() bits.
 struct State {
   uint32_t word;
 
-  POWDERD_HOST_DEVICE uint32_t next_bits() const { return word & 0xFF; }
-  POWDERD_HOST_DEVICE uint32_t extra_bits() const { return word >> 8 & 0xFF; }
-  POWDERD_HOST_DEVICE uint32_t symbol() const { return word >> 16 & 0x3F; }
+  POWDERD_HOST_DEVICE uint32_t next_bits() const { return word & 0x1F; }
+  POWDERD_HOST_DEVICE uint32_t extra_bits() const { return word >> 8 & 0x1F; }
+  POWDERD_HOST_DEVICE uint32_t leading() const { return word >> 16 & 0x1F; }
   POWDERD_HOST_DEVICE uint32_t first_next() const { return word >> 22; }
 };
 
-template <Alphabet kAlphabet>
-struct StateTable {
-  uint32_t state_bits;
-  State states[1U << MostStateBits(kAlphabet)];
-
-  // Uses up the counts.
-  POWDERD_HOST_DEVICE void Build(Distribution& from) {
-    state_bits = from.state_bits;
-    const uint32_t size = 1U << state_bits;
-    uint32_t usual = size;  // The rare symbols take the states from here on.
-    for (uint32_t symbol = 0; symbol < from.symbols; ++symbol) {
-      if (from.counts[symbol] < 0) states[--usual].word = Describe(symbol);
-    }
-    for (uint32_t symbol = 0, at = 0; symbol < from.symbols; ++symbol) {
-      const uint32_t word = Describe(symbol);
-      for (int32_t left = from.counts[symbol]; left > 0; --left) {
-        states[at].word = word;
-        do {
-          at = (at + size / 2 + size / 8 + 3) & (size - 1);
-        } while (at >= usual);
-      }
-      if (from.counts[symbol] < 0) from.counts[symbol] = 1;
-    }
-    for (uint32_t at = 0; at < size; ++at) {
-      const auto rank = static_cast<uint32_t>(from.counts[states[at].symbol()]++);
-      const uint32_t bits = state_bits - HighestBit(rank);
-      states[at].word |= ((rank << bits) - size) << 22 | bits;
-    }
+// The number that a symbol stands for, as a State has it. Match lengths are counted from 3.
+POWDERD_HOST_DEVICE uint32_t NumberOf(Alphabet alphabet, uint32_t symbol) {
+  const auto number = [](uint32_t leading, uint32_t extra) { return leading << 16 | extra << 8; };
+  if (alphabet == Alphabet::kOffsets) return number(1, symbol);
+  if (alphabet == Alphabet::kMatchLengths) {
+    return symbol < 32   ? number(symbol, 0)
+           : symbol < 36 ? number(symbol - 16, 1)
+           : symbol < 38 ? number(symbol - 26, 2)
+           : symbol < 40 ? number(symbol - 32, 3)
+           : symbol < 42 ? number(symbol - 36, 4)
+           : symbol < 43 ? number(3, 5)
+                         : number(1, symbol - 36);
   }
+  return symbol < 16   ? number(symbol, 0)
+         : symbol < 20 ? number(symbol - 8, 1)
+         : symbol < 22 ? number(symbol - 14, 2)
+         : symbol < 24 ? number(symbol - 18, 3)
+         : symbol < 25 ? number(3, 4)
+                       : number(1, symbol - 19);
+}
 
-  POWDERD_HOST_DEVICE State First(BackwardBits& in) const { return states[in.Read(state_bits)]; }
-  POWDERD_HOST_DEVICE State Next(State state, BackwardBits& in) const {
-    return states[state.first_next() + in.Read(state.next_bits())];
-  }
-
- private:
-  POWDERD_HOST_DEVICE static uint32_t Describe(uint32_t symbol) {
-    return symbol << 16 | ExtraBits(kAlphabet, symbol) << 8;
-  }
-};
-
-class HuffmanTable {
+// Memory for building a table. It needs no initial value.
+class StateBuilder {
  public:
-  POWDERD_HOST_DEVICE bool TakeDescription(Bytes& in, Distribution& scratch) {
-    uint32_t header = 0;
-    Bytes body{};
-    if (!in.TakeNumber(1, header)) return false;
-    if (header < 128) return in.Take(header, body) && Build(DecodeWeights(body, scratch));
-    const uint32_t count = header - 127;
-    if (!in.Take((count + 1) / 2, body)) return false;
-    for (uint32_t i = 0; i < count; ++i) weights_[i] = body.BitsAt(4 * (i ^ 1), 4);
-    return Build(count);
-  }
-
-  // False unless the stream holds exactly `count` bytes.
-  POWDERD_HOST_DEVICE bool Decode(Bytes stream, uint8_t* out, uint32_t count) const {
-    BackwardBits in;
-    if (!in.Open(stream)) return false;
-    const uint32_t bits = bits_;
-    const auto next = [&] {
-      const uint32_t code = codes_[in.Peek(bits)];
-      in.Skip(code >> 8);
-      return static_cast<uint8_t>(code);
-    };
-    for (; count >= 2; count -= 2) {
-      in.Refill();
-      *out++ = next();
-      *out++ = next();
+  template <typename Team>
+  POWDERD_HOST_DEVICE void Build(Alphabet alphabet, const Distribution& from, State* states) {
+    const uint32_t size = 1U << from.state_bits;
+    Spread<Team>(size, PlaceRare<Team>(from, states), states);
+    for (uint32_t first = 0; first < size; first += Team::kSize) {
+      const uint32_t at = first + Team::Member();
+      const uint32_t symbol = at < size ? states[at].word : kMostSymbols;
+      const uint32_t rank = Team::Count(ranks_, symbol);
+      if (at >= size) continue;
+      const uint32_t bits = from.state_bits - HighestBit(rank);
+      states[at].word = ((rank << bits) - size) << 22 | NumberOf(alphabet, symbol) | bits;
     }
-    in.Refill();
-    if (count != 0) *out = next();
-    return in.left() == 0;
+    Team::Sync();
   }
 
  private:
-  // Returns how many there are, or 0. Two states take turns until the bits run out.
-  POWDERD_HOST_DEVICE uint32_t DecodeWeights(Bytes body, Distribution& scratch) {
-    BackwardBits in;
-    if (!TakeDistribution(Alphabet::kWeights, body, scratch) || !in.Open(body)) return 0;
-    weight_states_.Build(scratch);
-    in.Refill();
-    State due = weight_states_.First(in);
-    State waiting = weight_states_.First(in);
-    if (in.left() < 0) return 0;
-    for (uint32_t count = 0; count + 2 < sizeof weights_;) {
-      weights_[count++] = due.symbol();
-      in.Refill();
-      const State next = weight_states_.Next(due, in);
-      if (in.left() < 0) {
-        weights_[count] = waiting.symbol();
-        return count + 1;
-      }
-      due = waiting;
-      waiting = next;
+  // Puts the rare symbols in the last states, and returns how many states the others have.
+  template <typename Team>
+  POWDERD_HOST_DEVICE uint32_t PlaceRare(const Distribution& from, State* states) {
+    constexpr uint32_t kRare = 1 << 16;  // One sum counts the states of both kinds.
+    uint32_t before = 0;
+    for (uint32_t first = 0; first < from.symbols; first += Team::kSize) {
+      const uint32_t symbol = first + Team::Member();
+      const int32_t count = symbol < from.symbols ? from.counts[symbol] : 0;
+      const uint32_t sum = before + Team::RunningSum(count < 0 ? kRare : count);
+      before = Team::From(Team::kSize - 1, sum);
+      if (symbol >= from.symbols) continue;
+      if (count < 0) states[(1U << from.state_bits) - sum / kRare].word = symbol;
+      ends_[symbol] = sum % kRare;
+      ranks_[symbol] = count < 0 ? 1 : count;
     }
-    return 0;
+    Team::Sync();
+    return before % kRare;
   }
 
-  // A byte of weight w > 0 fills 2^(w-1) entries. The byte after the `count` that are given fills
-  // the table up to a power of two.
-  POWDERD_HOST_DEVICE bool Build(uint32_t count) {
-    for (uint32_t& entries : entries_) entries = 0;
-    uint32_t total = 0;
-    for (uint32_t byte = 0; byte < count; ++byte) {
-      const uint32_t weight = weights_[byte];
-      if (weight > kLongestHuffmanCode) return false;
-      entries_[weight] += (1U << weight) / 2;
-      total += (1U << weight) / 2;
+  // Gives the first `usual` states their symbols, in the order of a walk that visits each once.
+  template <typename Team>
+  POWDERD_HOST_DEVICE void Spread(uint32_t size, uint32_t usual, State* states) const {
+    for (uint32_t first = 0, before = 0, symbol = 0; first < size; first += Team::kSize) {
+      const uint32_t step = first + Team::Member();
+      const uint32_t at = step * (size / 2 + size / 8 + 3) & (size - 1);
+      const bool is_usual = step < size && at < usual;
+      const uint32_t visited = before + Team::RunningSum(is_usual ? 1 : 0);
+      before = Team::From(Team::kSize - 1, visited);
+      if (!is_usual) continue;
+      while (ends_[symbol] < visited) ++symbol;
+      states[at].word = symbol;
     }
-    if (total == 0 || total >> kLongestHuffmanCode != 0) return false;
-    bits_ = HighestBit(total) + 1;
-    const uint32_t rest = (1U << bits_) - total;
-    if ((rest & (rest - 1)) != 0) return false;
-    weights_[count] = HighestBit(rest) + 1;
-    entries_[weights_[count]] += rest;
-    if (entries_[1] == 0) return false;
-
-    total = 0;
-    for (uint32_t& entries : entries_) entries = total += entries;  // Now where each weight ends.
-    for (uint32_t byte = count + 1; byte-- > 0;) {
-      const uint32_t weight = weights_[byte];
-      const uint32_t end = entries_[weight];
-      const uint32_t begin = entries_[weight] = end - (1U << weight) / 2;
-      const uint32_t code = (bits_ + 1 - weight) << 8 | byte;
-      for (uint32_t at = begin; at < end; ++at) codes_[at] = code;
-    }
-    return true;
+    Team::Sync();
   }
 
-  uint32_t bits_;
-  uint16_t codes_[1U << kLongestHuffmanCode];  // By the next bits_ bits: a length, and a byte.
-  // Only for building:
-  uint8_t weights_[256];
-  uint32_t entries_[kLongestHuffmanCode + 1];
-  StateTable<Alphabet::kWeights> weight_states_;
+  uint16_t ends_[kMostSymbols];       // The usual states of the symbols up to this one.
+  uint16_t ranks_[kMostSymbols + 1];  // The last is for the threads that have no state.
 };
 
 }  // namespace powderd::zstd

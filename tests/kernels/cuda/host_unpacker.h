@@ -15,6 +15,14 @@
 namespace powderd::test {
 
 struct LoneTeam {
+  static constexpr uint32_t kSize = 1;
+
+  static uint32_t Member() { return 0; }
+  static void Sync() {}
+  static uint32_t From(uint32_t /*member*/, uint32_t value) { return value; }
+  static uint32_t RunningSum(uint32_t value) { return value; }
+  static bool Any(bool condition) { return condition; }
+  static uint32_t Count(uint16_t* counters, uint32_t index) { return counters[index]++; }
   static void Copy(uint8_t* to, const uint8_t* from, uint32_t bytes) {
     // Forwards, as a warp does: memmove would hide a source that is overwritten too early.
     for (uint32_t i = 0; i < bytes; ++i) to[i] = from[i];
@@ -26,10 +34,8 @@ struct LoneTeam {
     Copy(to + literals, to + literals - offset, match);
   }
   static uint32_t Alone(auto work) { return work(); }
-  static bool All(uint32_t count, auto work) {
-    bool result = true;
-    while (count-- > 0) result = work(count) && result;
-    return result;
+  static void Sequences(uint8_t* out, const PlacedSequence& own) {
+    Sequence(out + own.to, out + own.from, own.literals, own.offset, own.match);
   }
 };
 
@@ -37,8 +43,8 @@ using Unpacked = std::optional<std::vector<uint8_t>>;
 
 // Empty if the block is declined.
 inline Unpacked UnpackOnHost(BlockCodec codec, const std::vector<uint8_t>& in, uint32_t size) {
-  const auto tables = std::make_unique<zstd::Tables>();
-  std::memset(static_cast<void*>(tables.get()), 0xEE, sizeof(zstd::Tables));
+  const auto tables = std::make_unique<zstd::Tables<LoneTeam>>();
+  std::memset(static_cast<void*>(tables.get()), 0xEE, sizeof *tables);
   std::vector<uint8_t> out(size, 0xEE);
   LoneTeam team;
   const PackedBlock block{0, static_cast<uint32_t>(in.size()), 0, size, 0, codec};
