@@ -17,7 +17,9 @@
 //
 // To these each thread brings its own:
 //
-//   Sequences(out, own)     Runs PlacedSequences that follow each other. The last may be empty.
+//   Sequences(out, own, scratch)
+//                           Runs PlacedSequences that follow each other. The last ones may be
+//                           empty.
 //   From(member, value)     That thread's value. Any, if there is no such thread.
 //   RunningSum(value)       Over this thread and those before it.
 //   Any(condition)

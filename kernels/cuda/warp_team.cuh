@@ -13,6 +13,15 @@ namespace powderd {
 class WarpTeam {
  public:
   static constexpr uint32_t kSize = kLanes;
+  static constexpr uint32_t kWindowSteps = 8;
+  static constexpr uint32_t kWindowBytes = kWindowSteps * kLanes;
+
+  // Shared memory for Sequences(). A run is the literals of a sequence, or its match.
+  struct Scratch {
+    int32_t distances[2 * kLanes];                  // From each run to its source.
+    alignas(16) uint32_t run_starts[kWindowSteps];  // A bit for each byte of the window.
+    int32_t sources[kWindowBytes];                  // Of each, from the window's start.
+  };
 
   __device__ __forceinline__ static uint32_t Member() { return Lane(); }
   __device__ __forceinline__ static void Sync() { __syncwarp(); }
@@ -35,14 +44,14 @@ class WarpTeam {
     return count;
   }
 
-  __device__ __noinline__ static void Copy(uint8_t* to, const uint8_t* from, uint32_t bytes) {
+  __device__ __forceinline__ static void Copy(uint8_t* to, const uint8_t* from, uint32_t bytes) {
     if (to == from) return;
     if (bytes > kLanes) {
       const uint32_t head = BytesToAlign(to);
       CopyFew(to, from, head);
-      const uint32_t vectors = (bytes - head) / sizeof(uint4);
-      CopyVectors(to + head, vectors,
-                  [&](uint32_t i) { return from + head + min(i, vectors - 1) * sizeof(uint4); });
+      const uint32_t vectors = (bytes - head - sizeof(uint2)) / sizeof(uint4);
+      CopyVectors(to + head, from + head, vectors,
+                  [&](uint32_t i) { return min(i, vectors - 1) * uint32_t{sizeof(uint4)}; });
       const uint32_t done = head + vectors * sizeof(uint4);
       to += done;
       from += done;
@@ -51,11 +60,12 @@ class WarpTeam {
     CopyFew(to, from, bytes);
   }
 
-  __device__ __noinline__ static void Fill(uint8_t* to, uint8_t byte, uint32_t bytes) {
+  __device__ __forceinline__ static void Fill(uint8_t* to, uint8_t byte, uint32_t bytes) {
     const uint32_t head = min(BytesToAlign(to), bytes);
     const uint32_t vectors = (bytes - head) / sizeof(uint4);
     const uint32_t word = byte * 0x01010101U;
     if (Lane() < head) to[Lane()] = byte;
+#pragma unroll 1
     for (uint32_t i = Lane(); i < vectors; i += kLanes) {
       reinterpret_cast<uint4*>(to + head)[i] = {word, word, word, word};
     }
@@ -95,14 +105,18 @@ class WarpTeam {
     return __shfl_sync(kAllLanes, result, 0);
   }
 
-  __device__ __forceinline__ static void Sequences(uint8_t* out, const PlacedSequence& own) {
+  __device__ __forceinline__ static void Sequences(uint8_t* out, const PlacedSequence& own,
+                                                   Scratch& scratch) {
+    const uint32_t run = Lane() + __popc(UpToLane(__ballot_sync(kAllLanes, own.literals != 0)));
+    if (own.literals != 0) scratch.distances[run - 1] = own.from - own.to;
+    scratch.distances[run] = -own.offset;
     const uint32_t end = own.to + own.literals + own.match;
     uint32_t done = From(0, own.to);
     for (uint32_t longs = __ballot_sync(kAllLanes, end - own.to > kWindowBytes);;
          longs &= longs - 1) {
       const uint32_t next = __ffs(longs) - 1;
       const uint32_t stop = longs == 0 ? From(kLanes - 1, end) : From(next, own.to);
-      for (; done < stop; done += kWindowBytes) FillWindow(out, own, done, stop);
+      for (; done < stop; done += kWindowBytes) FillWindow(out, own, done, stop - done, scratch);
       if (longs == 0) return;
       LongSequence(out + stop, out + From(next, own.from), From(next, own.literals),
                    From(next, own.offset), From(next, own.match));
@@ -113,41 +127,64 @@ class WarpTeam {
  private:
   static constexpr uint32_t kShortSteps = 2;
   static constexpr uint32_t kVectorSteps = 4;
-  static constexpr uint32_t kWindowSteps = 8;
-  static constexpr uint32_t kWindowBytes = kWindowSteps * kLanes;
 
-  // Writes a window of the sequences' bytes from `first` on, but none from `stop` on. Each byte is
+  __device__ __forceinline__ static uint32_t UpToLane(uint32_t lanes) {
+    return lanes << (kLanes - 1 - Lane());
+  }
+
+  // Marks where a run starts, and returns how many of the lanes' runs start before the window.
+  __device__ __forceinline__ static uint32_t MarkRun(int32_t start, uint32_t bytes,
+                                                     Scratch& scratch) {
+    if (bytes != 0 && static_cast<uint32_t>(start) < kWindowBytes) {
+      atomicOr(scratch.run_starts + start / kLanes, 1U << start % kLanes);
+    }
+    return __popc(__ballot_sync(kAllLanes, bytes != 0 && start < 0));
+  }
+
+  // Writes a window of the sequences' bytes from `first` on, but no more than `bytes`. Each is
   // traced back to a literal or to a byte before the window, so that all can be loaded at once.
   __device__ __forceinline__ static void FillWindow(uint8_t* out, const PlacedSequence& own,
-                                                    int32_t first, int32_t stop) {
-    constexpr uint32_t kIsLiteral = 1U << 31;  // Such a source seems to lie before any window.
-    __shared__ int32_t sources[kWindowBytes];
+                                                    uint32_t first, uint32_t bytes,
+                                                    Scratch& scratch) {
+    if (Lane() < kWindowSteps) scratch.run_starts[Lane()] = 0;
+    __syncwarp();
+    uint32_t runs = MarkRun(own.to - first, own.literals, scratch) +
+                    MarkRun(own.to + own.literals - first, own.match, scratch);
+    __syncwarp();
+    out = Settled(out + first);
+    int32_t distances[kWindowSteps];
+#pragma unroll
+    for (uint32_t step = 0; step < kWindowSteps; ++step) {
+      const uint32_t starts = scratch.run_starts[step];
+      distances[step] = scratch.distances[runs + __popc(UpToLane(starts)) - 1];
+      runs += __popc(starts);
+    }
     uint32_t loaded[kWindowSteps];
 #pragma unroll
-    for (int32_t step = 0; step < kWindowSteps; ++step) {
-      const int32_t base = first + step * kLanes;
-      if (base >= stop) break;
-      const int32_t at = base + Lane();
-      const uint32_t starts = WarpOr(own.to - base < kLanes ? 1U << (own.to - base) : 0);
-      const uint32_t owner = __popc(__ballot_sync(kAllLanes, own.to < base)) - 1 +
-                             __popc(starts << (kLanes - 1 - Lane()));
-      const int32_t match_begin = From(owner, own.to + own.literals);
-      const uint32_t to_literal = From(owner, own.from - own.to + kIsLiteral);
-      const uint32_t to_match = From(owner, -own.offset);
-      int32_t source = at >= stop ? kIsLiteral : at + (at < match_begin ? to_literal : to_match);
-      while (Any(source >= base)) source = From(source >= base ? source - base : Lane(), source);
-      if (source >= first) source = sources[source - first];
-      sources[step * kLanes + Lane()] = source;
-      loaded[step] = out[source & ~kIsLiteral];
+    for (uint32_t step = 0; step < kWindowSteps; ++step) {
+      if (step % 2 == 0 && step * kLanes >= bytes) break;
+      const uint32_t at = step * kLanes + Lane();
+      const int32_t distance = distances[step];
+      int32_t source = at + distance;
+      if (static_cast<uint32_t>(source) < step * kLanes) source = scratch.sources[source];
+      if (const bool near = static_cast<uint32_t>(~distance) < Lane(); Any(near)) {
+        source = FollowLanes(near ? Lane() + distance : Lane(), source);
+      }
+      scratch.sources[at] = source;
+      if (at < bytes) loaded[step] = out[source];
       __syncwarp();
     }
-    uint8_t* const to = out + first + Lane();
-    const int32_t room = stop - first - Lane();
 #pragma unroll
-    for (int32_t step = 0; step < kWindowSteps; ++step) {
-      if (static_cast<int32_t>(step * kLanes) < room) to[step * kLanes] = loaded[step];
+    for (uint32_t step = 0; step < kWindowSteps; ++step) {
+      if (const uint32_t at = step * kLanes + Lane(); at < bytes) out[at] = loaded[step];
     }
     __syncwarp();
+  }
+
+  // Each lane names an earlier one, or itself. Returns the value at the end of its chain.
+  __device__ __forceinline__ static uint32_t FollowLanes(uint32_t lane, uint32_t value) {
+    for (uint32_t next; Any((next = From(lane, lane)) != lane);) lane = next;
+    return From(lane, value);
   }
 
   __device__ __forceinline__ static uint32_t BytesToAlign(const uint8_t* place) {
@@ -167,31 +204,41 @@ class WarpTeam {
     __syncwarp();
   }
 
-  // Loads whole words, so up to 7 bytes on either side, which it does not use.
-  __device__ __forceinline__ static uint4 LoadVector(const uint8_t* from) {
-    const uint32_t skew = reinterpret_cast<uintptr_t>(from) % sizeof(uint2);
-    const auto* pairs = reinterpret_cast<const uint2*>(from - skew);
-    const uint2 a = pairs[0];
-    const uint2 b = pairs[1];
-    const uint2 c = pairs[skew == 0 ? 1 : 2];
-    const bool odd = skew >= sizeof(uint32_t);
-    const uint32_t words[] = {odd ? a.y : a.x, odd ? b.x : a.y, odd ? b.y : b.x, odd ? c.x : b.y,
-                              odd ? c.y : c.x};
-    return {__funnelshift_r(words[0], words[1], 8 * skew),
-            __funnelshift_r(words[1], words[2], 8 * skew),
-            __funnelshift_r(words[2], words[3], 8 * skew),
-            __funnelshift_r(words[3], words[4], 8 * skew)};
+  // Keeps nvcc from working out a pointer to global memory anew at each use.
+  template <typename T>
+  __device__ __forceinline__ static T* Settled(T* pointer) {
+    asm("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
   }
 
-  // `source(i)` is where vector i comes from. A lane asks for every 32nd, in order and past
+  // From byte `at` on. Loads up to 7 bytes before those and 8 after, which it does not use.
+  __device__ __forceinline__ static uint4 LoadVector(const uint2* pairs, uint32_t at) {
+    pairs += at / sizeof(uint2);
+    const uint2 a = pairs[0];
+    const uint2 b = pairs[1];
+    const uint2 c = pairs[2];
+    const bool odd = at / sizeof(uint32_t) % 2 != 0;
+    const uint32_t words[] = {odd ? a.y : a.x, odd ? b.x : a.y, odd ? b.y : b.x, odd ? c.x : b.y,
+                              odd ? c.y : c.x};
+    return {
+        __funnelshift_r(words[0], words[1], 8 * at), __funnelshift_r(words[1], words[2], 8 * at),
+        __funnelshift_r(words[2], words[3], 8 * at), __funnelshift_r(words[3], words[4], 8 * at)};
+  }
+
+  // `source(i)` is where in `from` vector i is. A lane asks for every 32nd, in order and past
   // `count`.
   template <typename Source>
-  __device__ __forceinline__ static void CopyVectors(uint8_t* to, uint32_t count, Source source) {
+  __device__ __forceinline__ static void CopyVectors(uint8_t* to, const uint8_t* from,
+                                                     uint32_t count, Source source) {
+    const uint32_t skew = reinterpret_cast<uintptr_t>(from) % sizeof(uint2);
+    const auto* const pairs = Settled(reinterpret_cast<const uint2*>(from - skew));
+#pragma unroll 1
     for (uint32_t first = 0; first < count; first += kVectorSteps * kLanes) {
       uint4 loaded[kVectorSteps];
 #pragma unroll
       for (uint32_t step = 0; step < kVectorSteps; ++step) {
-        loaded[step] = LoadVector(source(first + step * kLanes + Lane()));
+        loaded[step] = LoadVector(pairs, skew + source(first + step * kLanes + Lane()));
       }
       __syncwarp();
       uint4* const own = reinterpret_cast<uint4*>(to) + first + Lane();
@@ -217,16 +264,16 @@ class WarpTeam {
     __syncwarp();
     const uint32_t stride = SmallRemainder(kLanes * sizeof(uint4), offset);
     uint32_t phase = SmallRemainder(head + Lane() * sizeof(uint4), offset);
-    CopyVectors(to + head, vectors, [&](uint32_t) {
-      const uint8_t* const source = from + phase;
+    CopyVectors(to + head, from, vectors, [&](uint32_t) {
+      const uint32_t source = phase;
       phase = min(phase + stride, phase + stride - offset);
       return source;
     });
   }
 
-  __device__ __noinline__ static void LongSequence(uint8_t* to, const uint8_t* from,
-                                                   uint32_t literals, uint32_t offset,
-                                                   uint32_t match) {
+  __device__ __forceinline__ static void LongSequence(uint8_t* to, const uint8_t* from,
+                                                      uint32_t literals, uint32_t offset,
+                                                      uint32_t match) {
     if (offset == 1) {
       const uint8_t byte = (literals == 0 ? to : from + literals)[-1];
       __syncwarp();

@@ -6,6 +6,14 @@
 
 #include "kernels/base/host_device.h"
 
+// Before a loop. Many warps run different parts of the decoder, so it has to stay small.
+#ifdef __CUDA_ARCH__
+#define POWDERD_UNROLL(times) _Pragma(POWDERD_QUOTE(unroll times))
+#define POWDERD_QUOTE(text) #text
+#else
+#define POWDERD_UNROLL(times)
+#endif
+
 namespace powderd::zstd {
 
 // `value` is not 0.
@@ -14,6 +22,24 @@ POWDERD_HOST_DEVICE uint32_t HighestBit(uint32_t value) {
   return 31 - __clz(value);
 #else
   return 31 - __builtin_clz(value);
+#endif
+}
+
+// `high`, with the highest count % 32 bits of `low` shifted in after it.
+POWDERD_HOST_DEVICE uint32_t ShiftIn(uint32_t high, uint32_t low, uint32_t count) {
+#ifdef __CUDA_ARCH__
+  return __funnelshift_l(low, high, count);
+#else
+  return static_cast<uint32_t>((uint64_t{high} << 32 | low) << count % 32 >> 32);
+#endif
+}
+
+// `number`, less one byte of `word`, which is below 128.
+POWDERD_HOST_DEVICE uint32_t LessByte(uint32_t number, uint32_t word, uint32_t byte) {
+#ifdef __CUDA_ARCH__
+  return __dp4a(static_cast<int>(word), 0xFF << 8 * byte, static_cast<int>(number));
+#else
+  return number - (word >> 8 * byte & 0xFF);
 #endif
 }
 
@@ -38,18 +64,19 @@ struct Bytes {
     return true;
   }
 
-  // Bytes outside are 0. `first` may have wrapped around, to lie before them.
-  POWDERD_HOST_DEVICE uint32_t WordAt(uint32_t first) const {
-    uint32_t word = 0;
-    for (uint32_t i = 0; i < sizeof word; ++i) {
-      word |= (first + i < size ? uint32_t{data[first + i]} : 0) << 8 * i;
-    }
-    return word;
+  // The bits of an entropy-coded stream, or -1 if the one that marks its end is missing.
+  POWDERD_HOST_DEVICE int32_t CodedBits() const {
+    if (size == 0 || data[size - 1] == 0) return -1;
+    return static_cast<int32_t>(8 * (size - 1) + HighestBit(data[size - 1]));
   }
 
-  // Up to 25 bits from bit `first` on, lowest first.
+  // Up to 25 bits from bit `first` on, lowest first. Those past the end are 0.
   POWDERD_HOST_DEVICE uint32_t BitsAt(uint32_t first, uint32_t count) const {
-    return WordAt(first / 8) >> first % 8 & ((1U << count) - 1);
+    uint32_t word = 0;
+    for (uint32_t i = 0; i < sizeof word; ++i) {
+      word |= (first / 8 + i < size ? uint32_t{data[first / 8 + i]} : 0) << 8 * i;
+    }
+    return word >> first % 8 & ((1U << count) - 1);
   }
 };
 
@@ -64,65 +91,50 @@ POWDERD_HOST_DEVICE bool TakeAlone(Bytes& in, Take take) {
   return in.Take(taken, front);
 }
 
-// An entropy-coded stream, which is read from its last bit to its first. Reading on past that gives
-// arbitrary bits and a negative left(). Up to 3 bytes before the stream are loaded, and in a frame
-// there are always more.
-class BackwardBits {
+// A team's copy of a part of an entropy-coded stream, which is read from its last bit to its first.
+template <uint32_t kBits>
+class BitWindow {
  public:
-  // False if the bit that marks the stream's end is missing.
-  POWDERD_HOST_DEVICE bool Open(Bytes stream) {
-    if (stream.size == 0) return false;
-    begin_ = stream.data;
-    unread_ = static_cast<int32_t>(stream.size) - 1;
-    const uint32_t last = begin_[unread_];
-    if (last == 0) return false;
-    held_ = HighestBit(last);
-    bits_ = uint64_t{last} << 1 << (63 - held_);
-    while (reinterpret_cast<uintptr_t>(begin_ + unread_) % sizeof(uint32_t) != 0) {
-      held_ += 8;
-      bits_ |= uint64_t{begin_[--unread_]} << (64 - held_);
+  // Makes Below() work for the stream's bits from `low` to `high`, which are at most kBits apart,
+  // and returns what to add to their numbers. Bits outside the stream are arbitrary: whole words
+  // are loaded, and so up to 3 bytes on either side.
+  template <typename Team>
+  POWDERD_HOST_DEVICE int32_t Load(Bytes stream, int32_t low, int32_t high) {
+    int32_t first = (low - 32) >> 3;
+    first -= static_cast<int32_t>((reinterpret_cast<uintptr_t>(stream.data) + first) % 4);
+    const uint32_t words = static_cast<uint32_t>(high - 8 * first) / 32 + 1;
+    Team::Sync();
+    for (uint32_t i = Team::Member(); i < words; i += Team::kSize) {
+      const int32_t at = first + static_cast<int32_t>(4 * i);
+      uint32_t word = 0;
+      if (at > -4 && at < static_cast<int32_t>(stream.size)) {
+        std::memcpy(&word, __builtin_assume_aligned(stream.data + at, sizeof word), sizeof word);
+      }
+      words_[i] = word;
     }
-    ahead_ = LoadAhead();
-    return true;
+    Team::Sync();
+    return -8 * first;
   }
 
-  // After this, 32 bits may be taken.
-  POWDERD_HOST_DEVICE void Refill() {
-    if (held_ > 32) return;
-    bits_ |= uint64_t{ahead_} << (32 - held_);
-    held_ += 32;
-    unread_ -= 4;
-    ahead_ = LoadAhead();  // It arrives while the bits before it are used.
+  // The 32 bits that are read next, from the highest on, if the last was bit `end`.
+  POWDERD_HOST_DEVICE uint32_t Below(uint32_t end) const {
+    const uint32_t* words = words_ + end / 32;
+#ifdef __CUDA_ARCH__
+    return __funnelshift_r(words[-1], words[0], end);
+#else
+    return static_cast<uint32_t>((uint64_t{words[0]} << 32 | words[-1]) >> end % 32);
+#endif
   }
 
-  POWDERD_HOST_DEVICE uint32_t Peek() const { return static_cast<uint32_t>(bits_ >> 32); }
-  // These take up to 31 bits.
-  POWDERD_HOST_DEVICE void Skip(uint32_t count) {
-    bits_ <<= count;
-    held_ -= count;
+  // `leading`, followed by the next count % 32 bits.
+  POWDERD_HOST_DEVICE uint32_t Take(uint32_t& end, uint32_t leading, uint32_t count) const {
+    const uint32_t number = ShiftIn(leading, Below(end), count);
+    end -= count % 32;
+    return number;
   }
-  POWDERD_HOST_DEVICE uint32_t Read(uint32_t count) {
-    const uint32_t value = Peek() >> 1 >> (31 - count);
-    Skip(count);
-    return value;
-  }
-
-  POWDERD_HOST_DEVICE int32_t left() const { return 8 * unread_ + static_cast<int32_t>(held_); }
 
  private:
-  POWDERD_HOST_DEVICE uint32_t LoadAhead() const {
-    if (unread_ <= 0) return 0;
-    uint32_t word = 0;
-    std::memcpy(&word, __builtin_assume_aligned(begin_ + unread_ - sizeof word, sizeof word),
-                sizeof word);
-    return word;
-  }
-
-  const uint8_t* begin_ = nullptr;
-  int32_t unread_ = 0;  // Bytes that are not yet in bits_.
-  uint64_t bits_ = 0;   // The next is the highest.
-  uint32_t held_ = 0;
-  uint32_t ahead_ = 0;
+  uint32_t words_[(kBits + 31) / 32 + 3];
 };
 
 }  // namespace powderd::zstd

@@ -42,6 +42,7 @@ class FrameDecoder {
   // declined too. Call it once.
   POWDERD_HOST_DEVICE bool Decode(Bytes in) {
     if (size_ >= kFarthest || !TakeHeader(in)) return false;
+    POWDERD_UNROLL(1)
     for (uint32_t header = 0; header % 2 == 0;) {
       if (!in.TakeNumber(3, header) || !TakeBlock(in, header >> 1 & 3, header >> 3)) return false;
     }
@@ -130,6 +131,7 @@ class FrameDecoder {
     uint32_t modes = 0;
     if (!in.TakeNumber(1, modes) || modes % 4 != 0) return false;
     has_distributions_ = TakeAlone<Team>(in, [&](Bytes& rest) {
+      POWDERD_UNROLL(1)
       for (uint32_t i = 0; i < 3; ++i) {
         const auto alphabet = static_cast<Alphabet>(i);
         Distribution& distribution = tables_.distributions[i];
@@ -164,8 +166,10 @@ class FrameDecoder {
   }
 
   POWDERD_HOST_DEVICE bool Execute(Bytes stream, uint32_t count) {
-    SequenceReader<Team> reader(*new (&tables_.sequences) SequenceTables<Team>, stream);
+    auto& tables = *new (&tables_.sequences) SequenceTables<Team>;
+    SequenceReader<Team> reader(tables, stream);
     if (!reader.Open(tables_.distributions)) return false;
+    POWDERD_UNROLL(1)
     for (uint32_t first = 0; first < count; first += Team::kSize) {
       const uint32_t together = count - first < Team::kSize ? count - first : Team::kSize;
       const auto [literals, offset, match] = reader.Read(together, latest_);
@@ -175,7 +179,8 @@ class FrameDecoder {
                        offset > end - match || offset > window_;
       if (Team::Any(bad)) return false;
       Team::Sequences(out_,
-                      {end - match - literals, literals_end - literals, literals, offset, match});
+                      {end - match - literals, literals_end - literals, literals, offset, match},
+                      tables.scratch);
       literal_ = Team::From(Team::kSize - 1, literals_end);
       done_ = Team::From(Team::kSize - 1, end);
     }

@@ -59,20 +59,23 @@ struct alignas(16) Step {
   State literals;
   State offset;
   State match;
-  uint32_t end;  // Its bits lie below this one of SequenceTables::bits.
+  uint32_t end;  // Its bits lie below this one of the window.
 };
 
 // A team's memory. It needs no initial value.
 template <typename Team>
 struct SequenceTables {
-  static constexpr uint32_t kWords = 128;
+  // Those of three numbers and of three states, for each thread.
+  static constexpr int32_t kMostBitsAtOnce = Team::kSize * (31 + 16 + 16 + 9 + 9 + 8);
+  static constexpr int32_t kWindowBits = kMostBitsAtOnce + 1024;
 
   State literals[1U << MostStateBits(Alphabet::kLiteralLengths)];
   State matches[1U << MostStateBits(Alphabet::kMatchLengths)];
   State offsets[1U << MostStateBits(Alphabet::kOffsets)];
-  uint32_t bits[kWords];  // The part of the stream that is being read.
+  BitWindow<kWindowBits> window;
   Step steps[Team::kSize];
   StateBuilder builder;
+  typename Team::Scratch scratch;
 };
 
 template <typename Team>
@@ -83,24 +86,28 @@ class SequenceReader {
 
   // `distributions` is by Alphabet. False if the bit that marks the stream's end is missing.
   POWDERD_HOST_DEVICE bool Open(const Distribution* distributions) {
-    if (stream_.size == 0 || stream_.data[stream_.size - 1] == 0) return false;
+    const int32_t bits = stream_.CodedBits();
+    if (bits < 0) return false;
+    POWDERD_UNROLL(1)
     for (uint32_t i = 0; i < 3; ++i) {
       State* const states = i == 0 ? tables_.literals : i == 1 ? tables_.offsets : tables_.matches;
       tables_.builder.template Build<Team>(static_cast<Alphabet>(i), distributions[i], states);
     }
-    first_byte_ = static_cast<int32_t>(stream_.size) - 1;
-    next_.end = HighestBit(stream_.data[first_byte_]);
+    next_.end = bits;
     Refill();
-    next_.literals = tables_.literals[Take(next_.end, distributions[0].state_bits)];
-    next_.offset = tables_.offsets[Take(next_.end, distributions[1].state_bits)];
-    next_.match = tables_.matches[Take(next_.end, distributions[2].state_bits)];
+    const auto first = [&](uint32_t alphabet, const State* states) {
+      return states[tables_.window.Take(next_.end, 0, distributions[alphabet].state_bits)];
+    };
+    next_.literals = first(0, tables_.literals);
+    next_.offset = first(1, tables_.offsets);
+    next_.match = first(2, tables_.matches);
     return true;
   }
 
   // Gives each of the first `count` threads a sequence, and the others one of no bytes. Reading on
   // past the stream gives arbitrary ones.
   POWDERD_HOST_DEVICE Sequence Read(uint32_t count, LatestOffsets& latest) {
-    if (next_.end < Team::kSize * kMostSequenceBits) Refill();
+    if (next_.end < Tables::kMostBitsAtOnce + 64) Refill();
     Walk(count);
     const uint32_t member = Team::Member();
     Sequence own{};
@@ -115,7 +122,7 @@ class SequenceReader {
       change = LatestOffsets::ChangedBy(code, own.literals);
     }
     Team::Sync();
-    is_used_up_ = 8 * first_byte_ + static_cast<int32_t>(Team::From(count - 1, end)) == 0;
+    is_used_up_ = static_cast<int32_t>(Team::From(count - 1, end)) == shift_;
     for (uint32_t distance = 1; distance < Team::kSize; distance *= 2) {
       const LatestOffsets before = change.From<Team>(member - distance);
       if (member >= distance) change = before.Then(change);
@@ -130,60 +137,42 @@ class SequenceReader {
   POWDERD_HOST_DEVICE bool is_used_up() const { return is_used_up_; }
 
  private:
-  // Those of three numbers, and of three states.
-  static constexpr uint32_t kMostSequenceBits = 31 + 16 + 16 + 9 + 9 + 8;
-  // BitsFrom() loads the word after its own.
-  static constexpr uint32_t kFreshBytes = 4 * (SequenceTables<Team>::kWords - 2);
-  static_assert(8 * kFreshBytes >= (Team::kSize + 1) * kMostSequenceBits);
+  using Tables = SequenceTables<Team>;
 
-  POWDERD_HOST_DEVICE static uint32_t Lowest(uint32_t bits, uint32_t count) {
-    return bits & ~(~0U << count);
-  }
-
-  // What lies outside the stream is zeros.
   POWDERD_HOST_DEVICE void Refill() {
-    first_byte_ -= static_cast<int32_t>(kFreshBytes - next_.end / 8);
-    next_.end = 8 * kFreshBytes + next_.end % 8;
-    for (uint32_t first = 0; first < SequenceTables<Team>::kWords; first += Team::kSize) {
-      const uint32_t word = first + Team::Member();
-      tables_.bits[word] = stream_.WordAt(first_byte_ + 4 * word);
-    }
-    Team::Sync();
+    const int32_t left = static_cast<int32_t>(next_.end) - shift_;
+    shift_ = tables_.window.template Load<Team>(stream_, left - Tables::kWindowBits, left);
+    next_.end = left + shift_;
   }
 
-  POWDERD_HOST_DEVICE uint32_t BitsFrom(uint32_t first) const {
-    const uint32_t* words = tables_.bits + first / 32;
-    return static_cast<uint32_t>((uint64_t{words[1]} << 32 | words[0]) >> first % 32);
-  }
-  POWDERD_HOST_DEVICE uint32_t Take(uint32_t& end, uint32_t count) const {
-    return Lowest(BitsFrom(end -= count), count);
-  }
   POWDERD_HOST_DEVICE uint32_t TakeNumber(uint32_t& end, State state) const {
-    return state.leading() << state.extra_bits() | Take(end, state.extra_bits());
+    return tables_.window.Take(end, state.leading(), state.extra_bits());
   }
 
   POWDERD_HOST_DEVICE void Walk(uint32_t count) {
+    POWDERD_UNROLL(4)
     for (uint32_t i = 0; i < count; ++i) {
       if (Team::Member() == 0) tables_.steps[i] = next_;
       // The lowest byte adds up the states' next bits, and the second their extra bits.
       const uint32_t sums = next_.literals.word + next_.offset.word + next_.match.word;
-      next_.end -= (sums & 0xFF) + (sums >> 8 & 0xFF);
-      uint32_t bits = BitsFrom(next_.end);
+      next_.end = LessByte(next_.end, sums, 1);
+      uint32_t bits = tables_.window.Below(next_.end);
+      next_.end = LessByte(next_.end, sums, 0);
       const auto advance = [&bits](State& state, const State* states) {
-        const uint32_t next = state.first_next() + Lowest(bits, state.next_bits());
-        bits >>= state.next_bits();
+        const uint32_t next = ShiftIn(state.next_leading(), bits, state.word);
+        bits = ShiftIn(bits, 0, state.word);
         state = states[next];
       };
-      advance(next_.offset, tables_.offsets);
-      advance(next_.match, tables_.matches);
       advance(next_.literals, tables_.literals);
+      advance(next_.match, tables_.matches);
+      advance(next_.offset, tables_.offsets);
     }
     Team::Sync();
   }
 
   SequenceTables<Team>& tables_;
   const Bytes stream_;
-  int32_t first_byte_ = 0;  // Where in the stream tables_.bits begins.
+  int32_t shift_ = 0;  // From the stream's bits to the window's.
   Step next_{};
   bool is_used_up_ = false;
 };

@@ -39,6 +39,7 @@ POWDERD_HOST_DEVICE void UsePredefined(Alphabet alphabet, Distribution& out) {
       : alphabet == Alphabet::kOffsets      ? "111111222111111111111111-----"
                                        : "1432222221111111111111111111111111111111111111-------";
   out.state_bits = alphabet == Alphabet::kOffsets ? 5 : 6;
+  POWDERD_UNROLL(1)
   for (out.symbols = 0; *counts != '\0'; ++counts) {
     out.counts[out.symbols++] = static_cast<int16_t>(*counts == '-' ? -1 : *counts - '0');
   }
@@ -50,6 +51,7 @@ POWDERD_HOST_DEVICE bool TakeOnlySymbol(Alphabet alphabet, Bytes& in, Distributi
   if (!in.TakeNumber(1, symbol) || symbol >= SymbolCount(alphabet)) return false;
   out.state_bits = 0;
   out.symbols = symbol + 1;
+  POWDERD_UNROLL(1)
   for (uint32_t i = 0; i <= symbol; ++i) out.counts[i] = i == symbol ? 1 : 0;
   return true;
 }
@@ -59,6 +61,7 @@ POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribu
   if (out.state_bits > MostStateBits(alphabet)) return false;
   uint32_t at = 4;
   uint32_t symbols = 0;
+  POWDERD_UNROLL(1)
   for (uint32_t states = 1U << out.state_bits; states > 0;) {
     if (symbols == SymbolCount(alphabet)) return false;
     // The count plus one is at most states + 1. The smallest values are one bit shorter.
@@ -70,9 +73,11 @@ POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribu
     if (value >= shorter && longer != value) value = longer - shorter;
     out.counts[symbols++] = static_cast<int16_t>(value - 1);
     states -= value == 0 ? 1 : value - 1;
+    POWDERD_UNROLL(1)
     for (uint32_t zeros = 3; value == 1 && zeros == 3; at += 2) {
       zeros = in.BitsAt(at, 2);
       if (symbols + zeros > SymbolCount(alphabet)) return false;
+      POWDERD_UNROLL(1)
       for (uint32_t i = 0; i < zeros; ++i) out.counts[symbols++] = 0;
     }
   }
@@ -82,15 +87,15 @@ POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribu
 }
 
 // One state of a table, in a word so that it takes one load. It stands for a number that is
-// leading() followed by extra_bits() bits of the stream. The next state is first_next() plus a
-// number of next_bits() bits.
+// leading() followed by extra_bits() bits of the stream. Likewise next_leading() and next_bits()
+// give the next state's index.
 struct State {
   uint32_t word;
 
   POWDERD_HOST_DEVICE uint32_t next_bits() const { return word & 0x1F; }
   POWDERD_HOST_DEVICE uint32_t extra_bits() const { return word >> 8 & 0x1F; }
   POWDERD_HOST_DEVICE uint32_t leading() const { return word >> 16 & 0x1F; }
-  POWDERD_HOST_DEVICE uint32_t first_next() const { return word >> 22; }
+  POWDERD_HOST_DEVICE uint32_t next_leading() const { return word >> 22; }
 };
 
 // The number that a symbol stands for, as a State has it. Match lengths are counted from 3.
@@ -117,19 +122,23 @@ POWDERD_HOST_DEVICE uint32_t NumberOf(Alphabet alphabet, uint32_t symbol) {
 // Memory for building a table. It needs no initial value.
 class StateBuilder {
  public:
+  // Each round ends in Sync(), without which nvcc cannot tell that a warp's lanes stay together,
+  // and makes slower code for the whole decoder.
   template <typename Team>
   POWDERD_HOST_DEVICE void Build(Alphabet alphabet, const Distribution& from, State* states) {
     const uint32_t size = 1U << from.state_bits;
     Spread<Team>(size, PlaceRare<Team>(from, states), states);
+    POWDERD_UNROLL(1)
     for (uint32_t first = 0; first < size; first += Team::kSize) {
       const uint32_t at = first + Team::Member();
       const uint32_t symbol = at < size ? states[at].word : kMostSymbols;
       const uint32_t rank = Team::Count(ranks_, symbol);
-      if (at >= size) continue;
-      const uint32_t bits = from.state_bits - HighestBit(rank);
-      states[at].word = ((rank << bits) - size) << 22 | NumberOf(alphabet, symbol) | bits;
+      if (at < size) {
+        const uint32_t bits = from.state_bits - HighestBit(rank);
+        states[at].word = (rank ^ 1U << HighestBit(rank)) << 22 | NumberOf(alphabet, symbol) | bits;
+      }
+      Team::Sync();
     }
-    Team::Sync();
   }
 
  private:
@@ -138,34 +147,39 @@ class StateBuilder {
   POWDERD_HOST_DEVICE uint32_t PlaceRare(const Distribution& from, State* states) {
     constexpr uint32_t kRare = 1 << 16;  // One sum counts the states of both kinds.
     uint32_t before = 0;
+    POWDERD_UNROLL(1)
     for (uint32_t first = 0; first < from.symbols; first += Team::kSize) {
       const uint32_t symbol = first + Team::Member();
       const int32_t count = symbol < from.symbols ? from.counts[symbol] : 0;
       const uint32_t sum = before + Team::RunningSum(count < 0 ? kRare : count);
       before = Team::From(Team::kSize - 1, sum);
-      if (symbol >= from.symbols) continue;
-      if (count < 0) states[(1U << from.state_bits) - sum / kRare].word = symbol;
-      ends_[symbol] = sum % kRare;
-      ranks_[symbol] = count < 0 ? 1 : count;
+      if (symbol < from.symbols) {
+        if (count < 0) states[(1U << from.state_bits) - sum / kRare].word = symbol;
+        ends_[symbol] = sum % kRare;
+        ranks_[symbol] = count < 0 ? 1 : count;
+      }
+      Team::Sync();
     }
-    Team::Sync();
     return before % kRare;
   }
 
   // Gives the first `usual` states their symbols, in the order of a walk that visits each once.
   template <typename Team>
   POWDERD_HOST_DEVICE void Spread(uint32_t size, uint32_t usual, State* states) const {
+    POWDERD_UNROLL(1)
     for (uint32_t first = 0, before = 0, symbol = 0; first < size; first += Team::kSize) {
       const uint32_t step = first + Team::Member();
       const uint32_t at = step * (size / 2 + size / 8 + 3) & (size - 1);
       const bool is_usual = step < size && at < usual;
       const uint32_t visited = before + Team::RunningSum(is_usual ? 1 : 0);
       before = Team::From(Team::kSize - 1, visited);
-      if (!is_usual) continue;
-      while (ends_[symbol] < visited) ++symbol;
-      states[at].word = symbol;
+      if (is_usual) {
+        POWDERD_UNROLL(1)
+        while (ends_[symbol] < visited) ++symbol;
+        states[at].word = symbol;
+      }
+      Team::Sync();
     }
-    Team::Sync();
   }
 
   uint16_t ends_[kMostSymbols];       // The usual states of the symbols up to this one.

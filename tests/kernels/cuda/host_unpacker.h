@@ -4,6 +4,7 @@
 #include <lz4.h>
 #include <zstd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -16,6 +17,7 @@ namespace powderd::test {
 
 struct LoneTeam {
   static constexpr uint32_t kSize = 1;
+  struct Scratch {};
 
   static uint32_t Member() { return 0; }
   static void Sync() {}
@@ -34,7 +36,7 @@ struct LoneTeam {
     Copy(to + literals, to + literals - offset, match);
   }
   static uint32_t Alone(auto work) { return work(); }
-  static void Sequences(uint8_t* out, const PlacedSequence& own) {
+  static void Sequences(uint8_t* out, const PlacedSequence& own, Scratch& /*scratch*/) {
     Sequence(out + own.to, out + own.from, own.literals, own.offset, own.match);
   }
 };
@@ -46,9 +48,11 @@ inline Unpacked UnpackOnHost(BlockCodec codec, const std::vector<uint8_t>& in, u
   const auto tables = std::make_unique<zstd::Tables<LoneTeam>>();
   std::memset(static_cast<void*>(tables.get()), 0xEE, sizeof *tables);
   std::vector<uint8_t> out(size, 0xEE);
+  std::vector<uint8_t> words((in.size() + 3) / 4 * 4, 0xEE);  // The decoders load whole ones.
+  std::ranges::copy(in, words.begin());
   LoneTeam team;
   const PackedBlock block{0, static_cast<uint32_t>(in.size()), 0, size, 0, codec};
-  return UnpackBlock(team, *tables, block, in.data(), out.data()) ? Unpacked(out) : std::nullopt;
+  return UnpackBlock(team, *tables, block, words.data(), out.data()) ? Unpacked(out) : std::nullopt;
 }
 
 // Empty unless the library decodes the block to exactly `size` bytes.
