@@ -54,6 +54,11 @@ bool IsCompressed(Encoding encoding) {
   return encoding != Encoding::kRaw && encoding != Encoding::kBitshuffle;
 }
 
+bool LacksOnlyHeader(const Chunk& chunk) {
+  return chunk.encoding == Encoding::kBitshuffleLz4Headerless && chunk.frames_in_chunk == 1 &&
+         (chunk.block_bytes == 0 || chunk.block_bytes == kStandardBlockBytes);
+}
+
 absl::Status CheckFrameIndex(const Chunk& chunk) {
   if (chunk.index_in_chunk < chunk.frames_in_chunk) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("index_in_chunk is ", chunk.index_in_chunk,
@@ -107,9 +112,12 @@ size_t BatchWeight(const Chunk& chunk, uint64_t pixels, PixelType type) {
   return standard ? chunk.share() : std::max<size_t>(chunk.share(), pixels * PixelBytes(type) / 4);
 }
 
-ByteSpan GatherChunk(const Chunk& chunk, std::span<uint8_t> out) {
+ByteSpan GatherChunk(const Chunk& chunk, std::span<uint8_t> out, size_t first) {
   size_t filled = 0;
-  for (const ByteSpan piece : chunk.pieces) {
+  for (ByteSpan piece : chunk.pieces) {
+    const size_t skipped = std::min(piece.size(), first);
+    piece = piece.subspan(skipped);
+    first -= skipped;
     const size_t bytes = std::min(piece.size(), out.size() - filled);
     std::copy_n(piece.data(), bytes, out.data() + filled);
     filled += bytes;

@@ -28,6 +28,9 @@ inline constexpr uint32_t kMaxSharedBlockBytes = uint32_t{256} << 20;
 bool IsShuffled(Encoding encoding);
 bool IsCompressed(Encoding encoding);
 
+// Whether a header is all that the chunk needs to be a standard one, if its pixels are integers.
+bool LacksOnlyHeader(const Chunk& chunk);
+
 absl::Status CheckFrameIndex(const Chunk& chunk);
 
 // Checks the chunk's size and header against frames of `pixels` pixels. The layout is that of all
@@ -42,8 +45,8 @@ absl::StatusOr<Route> ChooseRoute(const Chunk& chunk, uint64_t pixels, PixelType
 // slots.
 size_t BatchWeight(const Chunk& chunk, uint64_t pixels, PixelType type);
 
-// Copies the chunk's first out.size() bytes, or all of it if it is shorter. Returns what it filled.
-ByteSpan GatherChunk(const Chunk& chunk, std::span<uint8_t> out);
+// Copies out.size() of the chunk's bytes from `first` on, or all that there are, and returns those.
+ByteSpan GatherChunk(const Chunk& chunk, std::span<uint8_t> out, size_t first = 0);
 
 // The chunk in one piece: where it is if possible, and in `scratch` if not.
 ByteSpan JoinChunk(const Chunk& chunk, std::vector<uint8_t>& scratch);

@@ -17,9 +17,11 @@ target_sources(
           reducer.cc
           resources.cc
           staging.cc
+          sum_dim_tiles.cu
           sum_frames.cu
           unpack_blocks.cu
           unpack_list.cc
+          unpack_wide.cu
           walk_blocks.cu)
 # No fused multiply-add, as on the host.
 target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")

@@ -1,6 +1,9 @@
 #include "kernels/cuda/decoder.h"
 
+#include <algorithm>
+
 #include "kernels/base/status_macros.h"
+#include "kernels/cuda/unpack_wide.h"
 
 namespace powderd {
 namespace {
@@ -36,14 +39,19 @@ absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t tabl
   return parsed_.Reserve(table_bytes / sizeof(uint32_t) * sizeof(ParsedBlock));
 }
 
+absl::Status Decoder::ReserveUnpacking() {
+  // The alignment of a round's last frame may take it just past its limit.
+  const size_t bytes = std::max(staging_.unpacked_bytes(), UnpackList::kRoundBytes + kInputPadding);
+  POWDERD_RETURN_IF_ERROR(unpacked_.Reserve(bytes + kInputPadding));
+  return packed_blocks_.Reserve(staging_.packed_blocks().size());
+}
+
 absl::Status Decoder::Stage(std::span<const Chunk> chunks, const Plan& plan, bool unpack,
                             std::span<absl::Status> statuses) {
   POWDERD_RETURN_IF_ERROR(
       staging_.Stage(chunks, plan.geometry.pixels, plan.pixel_type, unpack, statuses));
   // Most slots never need this memory, and one that cannot have it does without.
-  if (staging_.packed_blocks().empty() || unpacked_.Reserve(UnpackList::kMostBytes).ok()) {
-    return absl::OkStatus();
-  }
+  if (staging_.packed_blocks().empty() || ReserveUnpacking().ok()) return absl::OkStatus();
   return Stage(chunks, plan, /*unpack=*/false, statuses);
 }
 
@@ -81,7 +89,6 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
                                            bool small, cudaStream_t stream) {
   POWDERD_RETURN_IF_ERROR(
       Reserve(staging_.input_bytes(), staging_.blocks_end(), staging_.table_bytes()));
-  POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(staging_.packed_blocks().size()));
   if (small && can_fetch_) {
     Fetch(counters, stream);
   } else {
@@ -101,9 +108,11 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
       .faults = faults};
   if (staging_.leaves_walk()) WalkBlocks(round, staging_.layout().tail_bytes, stream);
   if (staging_.blocks_end() != 0) ParseBlocks(round, staging_.blocks_end(), stream);
-  if (const size_t count = staging_.packed_blocks().size() / sizeof(PackedBlock); count != 0) {
-    UnpackBlocks(round, packed_blocks_.data<PackedBlock>(), count, stream);
-  }
+  const auto* packed = packed_blocks_.data<PackedBlock>();
+  const size_t wide = staging_.wide_blocks();
+  const size_t narrow = staging_.packed_blocks().size() / sizeof(PackedBlock) - wide;
+  if (narrow != 0) UnpackBlocks(round, packed, narrow, stream);
+  if (wide != 0) UnpackWideBlocks(round, packed + narrow, wide, stream);
   return round;
 }
 

@@ -10,6 +10,7 @@
 #include "kernels/cuda/resources.h"
 #include "kernels/cuda/staging.h"
 #include "kernels/device.h"
+#include "kernels/exact/plan.h"
 
 namespace powderd {
 
@@ -32,6 +33,7 @@ class Decoder {
 
  private:
   absl::Status Reserve(size_t input_bytes, size_t blocks_end, size_t table_bytes);
+  absl::Status ReserveUnpacking();
   void Fetch(std::span<uint8_t> counters, cudaStream_t stream);
   absl::Status Upload(std::span<uint8_t> counters, cudaStream_t stream);
 

@@ -8,10 +8,7 @@
 
 #include "kernels/base/host_device.h"
 #include "kernels/chunk/lz4_sequences.h"
-#include "kernels/cuda/gather_view.h"
 #include "kernels/cuda/parsed_block.h"
-#include "kernels/exact/finish.h"
-#include "kernels/exact/plan.h"
 
 namespace powderd {
 
@@ -22,20 +19,22 @@ enum class FrameForm : uint8_t {
   // In the input:
   kBlocks,
   kPlain,
-  // Where UnpackBlocks has put them:
+  // Where UnpackBlocks or UnpackWideBlocks has put them:
   kUnpackedPixels,
   kUnpackedPlanes,
 };
 
 struct FrameRef {
   double monitor = 1;
-  uint32_t offset = 0;  // Plain pixels are aligned to their size, and unpacked frames to 16.
+  uint32_t offset = 0;  // Plain pixels are aligned to their size.
   uint32_t size = 0;
-  uint32_t block_bytes = 0;  // Of unpacked planes.
+  // Unpacked planes are the blocks that hold the frame, and perhaps parts of other frames.
+  uint32_t block_bytes = 0;
+  uint32_t first_pixel = 0;
   FrameForm form = FrameForm::kFailed;
 };
 
-// The kernels may read this many bytes past the end of the input, to load whole words.
+// The kernels may read this many bytes past the input or the unpacked frames, to load whole words.
 inline constexpr uint32_t kInputPadding = 16;
 
 // A frame's fault word is 0, or names its first bad block. Earlier blocks give larger words.
@@ -44,7 +43,7 @@ POWDERD_HOST_DEVICE uint32_t FaultWord(uint32_t block, Lz4Fault fault) {
 }
 // The fault word of a chunk whose blocks do not fill it.
 inline constexpr uint32_t kBadFraming = 15;
-// That of a frame which UnpackBlocks leaves to the host.
+// That of a frame which either kernel for unpacking leaves to the host.
 inline constexpr uint32_t kDeclined = 14;
 inline uint32_t FaultyBlock(uint32_t word) { return ~word >> 4; }
 inline Lz4Fault FaultOf(uint32_t word) { return static_cast<Lz4Fault>(word & 15); }
@@ -68,12 +67,6 @@ struct RoundView {
     if (ref.form == FrameForm::kUnpackedPixels) return unpacked + ref.offset;
     return ref.form == FrameForm::kPlain ? input + ref.offset : nullptr;
   }
-};
-
-struct GpuPlan {
-  Plan plan;
-  GatherView signal;    // Unused with float pixels.
-  GatherView variance;  // Likewise, and without an error model.
 };
 
 // A batch of up to this many frames is small, unless they are large. Someone probably waits for it.
@@ -105,13 +98,5 @@ void ParseBlocks(const RoundView& round, size_t input_bytes, cudaStream_t stream
 // Decodes `blocks` from the input, as unpack_block.h describes.
 void UnpackBlocks(const RoundView& round, const PackedBlock* blocks, uint32_t count,
                   cudaStream_t stream);
-
-// Adds the frames that have no fault to `sums`, [frames, plan.frame_words], and `invalid_pixels`.
-void SumFrames(const RoundView& round, const GpuPlan& plan, int64_t* sums, uint32_t* invalid_pixels,
-               cudaStream_t stream);
-
-// Writes all frames' patterns, starting at `rows`, and leaves `sums` zero.
-void FinishFrames(const RoundView& round, const Plan& plan, int64_t* sums,
-                  const uint32_t* invalid_pixels, PatternRows rows, cudaStream_t stream);
 
 }  // namespace powderd

@@ -29,13 +29,13 @@ bool Adjoins(const Staging::Upload& last, const uint8_t* next) {
          (end - 1) / Staging::kPageBytes == Address(next) / Staging::kPageBytes;
 }
 
-// The chunk's bytes, if they can be uploaded from where they are.
-const uint8_t* InPlace(const Chunk& chunk, Route route, uint32_t pixel_bytes) {
+// The frame's bytes, if they can be uploaded from where they are.
+const uint8_t* InPlace(const Chunk& chunk, Route route, size_t bytes, uint32_t pixel_bytes) {
   if (!chunk.pinned) return nullptr;
-  const uint8_t* bytes = chunk.pieces.front().data();
+  const uint8_t* first = chunk.pieces.front().data();
   const bool usable =
-      route == Route::kFused || (route == Route::kPlain && Address(bytes) % pixel_bytes == 0);
-  return usable ? bytes : nullptr;
+      route == Route::kFused || (route == Route::kPlain && Address(first) % pixel_bytes == 0);
+  return usable ? first + chunk.index_in_chunk * bytes : nullptr;
 }
 
 }  // namespace
@@ -53,6 +53,19 @@ size_t Staging::NextOffset(const uint8_t* pinned) const {
   return input_bytes_ + (Address(pinned) - input_bytes_) % kAlignment;
 }
 
+absl::StatusOr<bool> Staging::MakeRoom(const uint8_t* pinned, size_t offset, size_t bytes) {
+  if (input_bytes_ != 0 && offset + bytes > round_bytes_) return false;
+  if (offset + bytes > INT32_MAX) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a frame of ", bytes, " bytes is too large for a GPU"));
+  }
+  // Only a round's first frame can pass round_bytes_, so growing loses nothing.
+  if (pinned == nullptr) {
+    POWDERD_RETURN_IF_ERROR(input_.Reserve(std::max(round_bytes_, offset + bytes)));
+  }
+  return true;
+}
+
 absl::StatusOr<size_t> Staging::Convert(const Chunk& chunk, Route route,
                                         std::span<uint8_t> staged) {
   if (route == Route::kRetiled) {
@@ -61,7 +74,7 @@ absl::StatusOr<size_t> Staging::Convert(const Chunk& chunk, Route route,
   if (route == Route::kDecoded) {
     POWDERD_RETURN_IF_ERROR(transcoder_.Decode(chunk, pixel_bytes_, staged));
   } else {
-    GatherChunk(chunk, staged);
+    GatherChunk(chunk, staged, chunk.index_in_chunk * staged.size());
   }
   return staged.size();
 }
@@ -80,6 +93,74 @@ void Staging::AddUpload(const uint8_t* pinned, size_t offset, size_t bytes) {
   uploads_.push_back({source, offset, bytes});
 }
 
+absl::StatusOr<bool> Staging::StageReady(const Chunk& chunk, Route route, absl::Status& status) {
+  size_t bytes = route == Route::kFused     ? chunk.size()
+                 : route == Route::kRetiled ? Transcoder::RetiledBound(pixels_, pixel_bytes_)
+                                            : size_t{pixels_} * pixel_bytes_;
+  const uint8_t* const pinned = InPlace(chunk, route, bytes, pixel_bytes_);
+  const size_t offset = NextOffset(pinned);
+  POWDERD_ASSIGN_OR_RETURN(const bool fits, MakeRoom(pinned, offset, bytes));
+  if (!fits) return false;
+  if (pinned == nullptr) {
+    const absl::StatusOr<size_t> size = Convert(chunk, route, {input_.data() + offset, bytes});
+    status = size.status();
+    if (!size.ok()) return true;
+    bytes = *size;
+  }
+  AddUpload(pinned, offset, bytes);
+  const bool blocks = route == Route::kFused || route == Route::kRetiled;
+  FrameRef& ref = table_.data<FrameRef>()[frames_];
+  ref.offset = offset;
+  ref.size = bytes;
+  ref.form = blocks ? FrameForm::kBlocks : FrameForm::kPlain;
+  if (blocks) blocks_end_ = input_bytes_;
+  if (!blocks || leaves_walk_) return true;
+
+  const BlockWalk walk{
+      {pinned != nullptr ? pinned : input_.data() + offset, bytes},
+      reinterpret_cast<uint32_t*>(table_.data() + starts_offset_ + frames_ * StartsBytes()),
+      &status};
+  if (pinned != nullptr) {
+    cold_walks_.push_back(walk);
+  } else {
+    FindBlocks(layout_, {&walk, 1});  // Now, while the copy has left it in cache.
+  }
+  return true;
+}
+
+absl::StatusOr<bool> Staging::StagePacked(const Chunk& chunk, const ChunkLayout& layout,
+                                          absl::Status& status) {
+  // Such a chunk is needed whole, and its blocks are found fastest in the copy.
+  const bool copies_first = !chunk.pinned && chunk.frames_in_chunk == 1;
+  size_t offset = NextOffset(nullptr);
+  ByteSpan copy;
+  if (copies_first) {
+    POWDERD_ASSIGN_OR_RETURN(const bool fits, MakeRoom(nullptr, offset, chunk.size()));
+    if (!fits) return false;
+    copy = GatherChunk(chunk, {input_.data() + offset, chunk.size()});
+  }
+  const absl::StatusOr<UnpackList::Part> part = unpack_list_.Find(frames_, layout, copy);
+  status = part.status();
+  if (!part.ok()) return true;
+  if (!unpack_list_.HasRoom(*part)) return false;
+
+  const ByteSpan bytes = part->bytes;
+  if (!bytes.empty()) {
+    const uint8_t* const pinned = chunk.pinned ? bytes.data() : nullptr;
+    if (copies_first) {
+      offset += bytes.data() - copy.data();
+    } else {
+      offset = NextOffset(pinned);
+      POWDERD_ASSIGN_OR_RETURN(const bool fits, MakeRoom(pinned, offset, bytes.size()));
+      if (!fits) return false;
+      if (pinned == nullptr) std::ranges::copy(bytes, input_.data() + offset);
+    }
+    AddUpload(pinned, offset, bytes.size());
+  }
+  unpack_list_.Add(*part, offset, table_.data<FrameRef>()[frames_]);
+  return true;
+}
+
 absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, PixelType type,
                             bool unpack, std::span<absl::Status> statuses) {
   const Transcoder::Batch batch(transcoder_);
@@ -91,7 +172,7 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   host_decoded_frames_ = 0;
   uploads_.clear();
   cold_walks_.clear();
-  unpack_list_.Clear();
+  unpack_list_.Start(chunks, pixels, pixel_bytes_);
   leaves_walk_ = IsWalkedOnGpu(chunks);
   starts_offset_ = chunks.size() * sizeof(FrameRef);
   POWDERD_RETURN_IF_ERROR(
@@ -105,64 +186,23 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
     absl::StatusOr<Route> route = ChooseRoute(chunk, pixels, type);
     status = route.status();
     if (!route.ok()) continue;
-    std::optional<ChunkLayout> packed;
-    if (unpack && *route != Route::kFused && IsCompressed(chunk.encoding)) {
-      const size_t alike = std::ranges::count(chunks, chunk.encoding, &Chunk::encoding);
-      packed = UnpackList::Choose(chunk, *route, pixels, pixel_bytes_, alike);
-    }
-    if (packed) {
-      if (!unpack_list_.HasRoom(*packed)) break;
-      route = Route::kFused;  // It goes up as it is, like those.
-    }
-
-    const uint8_t* const pinned = InPlace(chunk, *route, pixel_bytes_);
-    const size_t offset = NextOffset(pinned);
-    size_t bytes = *route == Route::kRetiled   ? Transcoder::RetiledBound(pixels, pixel_bytes_)
-                   : *route == Route::kDecoded ? size_t{pixels} * pixel_bytes_
-                                               : chunk.size();
-    if (input_bytes_ != 0 && offset + bytes > round_bytes_) break;
-    if (offset + bytes > INT32_MAX) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("a frame of ", bytes, " bytes is too large for a GPU"));
-    }
-    if (pinned == nullptr) {
-      // Only a round's first frame can pass round_bytes_, so growing loses nothing.
-      POWDERD_RETURN_IF_ERROR(input_.Reserve(std::max(round_bytes_, offset + bytes)));
-      const absl::StatusOr<size_t> size = Convert(chunk, *route, {input_.data() + offset, bytes});
-      status = size.status();
-      if (!size.ok()) continue;
-      bytes = *size;
-      if (*route == Route::kRetiled || *route == Route::kDecoded) ++host_decoded_frames_;
-    }
-    AddUpload(pinned, offset, bytes);
-    const ByteSpan staged(pinned != nullptr ? pinned : input_.data() + offset, bytes);
-    refs[frames_].offset = offset;
-    refs[frames_].size = bytes;
-    if (packed) {
-      status = unpack_list_.Add(staged, chunk.encoding, *packed, frames_, refs[frames_]);
-      continue;
-    }
-    const bool blocks = *route == Route::kFused || *route == Route::kRetiled;
-    refs[frames_].form = blocks ? FrameForm::kBlocks : FrameForm::kPlain;
-    if (blocks) blocks_end_ = input_bytes_;
-    if (!blocks || leaves_walk_) continue;
-
-    const BlockWalk walk{
-        staged,
-        reinterpret_cast<uint32_t*>(table_.data() + starts_offset_ + frames_ * StartsBytes()),
-        &status};
-    if (pinned != nullptr) {
-      cold_walks_.push_back(walk);
-    } else {
-      FindBlocks(layout_, {&walk, 1});  // Now, while the copy has left it in cache.
-    }
+    // One of several uncompressed frames needs only to be picked out.
+    if (chunk.encoding == Encoding::kRaw) route = Route::kPlain;
+    const bool needs_decoding =
+        *route == Route::kDecoded || (*route == Route::kRetiled && !LacksOnlyHeader(chunk));
+    const std::optional<ChunkLayout> packed =
+        needs_decoding && unpack ? unpack_list_.Choose(chunk) : std::nullopt;
+    POWDERD_ASSIGN_OR_RETURN(const bool fits, packed ? StagePacked(chunk, *packed, status)
+                                                     : StageReady(chunk, *route, status));
+    if (!fits) break;
+    if (needs_decoding && !packed && status.ok()) ++host_decoded_frames_;
   }
   FindBlocks(layout_, cold_walks_);
   for (size_t i = 0; i < frames_; ++i) {
     if (!statuses[i].ok()) refs[i].form = FrameForm::kFailed;
   }
   POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(packed_blocks().size()));
-  std::ranges::copy(unpack_list_.blocks(), packed_blocks_.data<PackedBlock>());
+  unpack_list_.Finish(packed_blocks_.data<PackedBlock>());
   return absl::OkStatus();
 }
 

@@ -53,19 +53,28 @@ class Staging {
   ByteSpan table() const { return {table_.data(), leaves_walk_ ? starts_offset_ : table_bytes()}; }
   size_t starts_offset() const { return starts_offset_; }
   size_t table_bytes() const { return starts_offset_ + frames_ * StartsBytes(); }
+  // Not counting those that it only copied, with or without a new header.
   size_t host_decoded_frames() const { return host_decoded_frames_; }
-  ByteSpan packed_blocks() const {  // PackedBlocks.
-    return {packed_blocks_.data(), unpack_list_.blocks().size_bytes()};
+  ByteSpan packed_blocks() const {  // PackedBlocks, of which the last wide_blocks() are wide.
+    return {packed_blocks_.data(), unpack_list_.blocks() * sizeof(PackedBlock)};
   }
+  size_t wide_blocks() const { return unpack_list_.wide_blocks(); }
+  size_t unpacked_bytes() const { return unpack_list_.unpacked_bytes(); }
 
   // Why the GPU found that the blocks of a chunk do not fill it.
   absl::Status ExplainFraming(const Chunk& chunk);
 
  private:
   size_t StartsBytes() const { return (size_t{layout_.blocks} + 1) * sizeof(uint32_t); }
-  // Where the next frame goes, if it is uploaded from `pinned`, or from input_ if that is null.
+  // These stage frame number frames_, or set its status. They return false if the round is full.
+  absl::StatusOr<bool> StageReady(const Chunk& chunk, Route route, absl::Status& status);
+  absl::StatusOr<bool> StagePacked(const Chunk& chunk, const ChunkLayout& layout,
+                                   absl::Status& status);
+  // Where the next bytes go, if they are uploaded from `pinned`, or from input_ if that is null.
   size_t NextOffset(const uint8_t* pinned) const;
-  // Brings a frame into `staged` in the form that the kernels take, and returns its size.
+  // Whether they fit in the round. If they do, input_ has room for those that are not pinned.
+  absl::StatusOr<bool> MakeRoom(const uint8_t* pinned, size_t offset, size_t bytes);
+  // Brings a frame into `staged` in a form that the kernels take, and returns its size.
   absl::StatusOr<size_t> Convert(const Chunk& chunk, Route route, std::span<uint8_t> staged);
   void AddUpload(const uint8_t* pinned, size_t offset, size_t bytes);
 

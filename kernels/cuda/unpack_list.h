@@ -1,4 +1,4 @@
-// Chooses the frames of a round that the GPU unpacks, and lists their blocks.
+// Chooses the frames of a round that the GPU unpacks, and lists the blocks that they need.
 #pragma once
 
 #include <cstddef>
@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "kernels/chunk/chunk.h"
 #include "kernels/chunk/framing.h"
-#include "kernels/chunk/route.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/unpack_block.h"
 
@@ -18,28 +18,63 @@ namespace powderd {
 
 class UnpackList {
  public:
-  // What a round's frames may unpack to: a batch that is full by BatchWeight.
-  static constexpr size_t kMostBytes = size_t{128} << 20;
+  // What a round's frames may unpack to: a batch that is full by BatchWeight. A single frame's
+  // blocks may take up to kMaxSharedBlockBytes.
+  static constexpr size_t kRoundBytes = size_t{128} << 20;
 
-  // The chunk's layout, if a GPU should unpack it in a batch of `frames` like it.
-  static std::optional<ChunkLayout> Choose(const Chunk& chunk, Route route, uint32_t pixels,
-                                           uint32_t pixel_bytes, size_t frames);
+  // The blocks that hold a frame. A chunk's tail counts as one more block.
+  struct Part {
+    uint64_t start;  // Of the frame, in the decoded chunk.
+    uint32_t first_block;
+    uint32_t end_block;
+    bool shares_first;  // With the frame before it, which has listed that block.
+    ByteSpan bytes;     // Those of the other blocks, which are to be uploaded.
+  };
 
-  void Clear();
-  bool HasRoom(const ChunkLayout& layout) const;
-  // `chunk` is the bytes of the round's frame number `frame`, which `ref` places in the input. It
-  // is made to name the unpacked frame, unless the framing is bad.
-  absl::Status Add(ByteSpan chunk, Encoding encoding, const ChunkLayout& layout, size_t frame,
-                   FrameRef& ref);
+  // Starts a round of some of `chunks`, which must stay where they are until it is listed.
+  void Start(std::span<const Chunk> chunks, uint32_t pixels, uint32_t pixel_bytes);
 
-  size_t frames() const { return frames_; }
-  std::span<const PackedBlock> blocks() const { return blocks_; }
+  // The layout of one of those chunks, if a GPU should unpack it.
+  std::optional<ChunkLayout> Choose(const Chunk& chunk);
+
+  // Checks the framing of the chunk of the round's frame number `frame`, and finds the frame in it.
+  // `copy` is empty, or the chunk's bytes in one piece.
+  absl::StatusOr<Part> Find(size_t frame, const ChunkLayout& layout, ByteSpan copy);
+  // These two are for the part that was found last.
+  bool HasRoom(const Part& part) const;
+  // `offset` is where part.bytes go in the input. Makes `ref` name the unpacked frame.
+  void Add(const Part& part, size_t offset, FrameRef& ref);
+
+  // Writes the blocks for UnpackBlocks, and then those for UnpackWideBlocks.
+  void Finish(PackedBlock* blocks);
+
+  size_t blocks() const { return blocks_.size() + wide_blocks_.size(); }
+  size_t wide_blocks() const { return wide_blocks_.size(); }
+  size_t unpacked_bytes() const { return unpacked_bytes_; }
 
  private:
+  absl::Status Open(const Chunk& chunk, const ChunkLayout& layout, ByteSpan copy);
+  uint32_t BlockAt(uint64_t decoded_byte) const;
+  uint64_t DecodedStart(uint32_t block) const;
+  void AddBlock(uint32_t block, size_t offset);
+  std::vector<PackedBlock>& LastList() { return last_is_wide_ ? wide_blocks_ : blocks_; }
+
+  std::span<const Chunk> chunks_;
+  uint32_t pixels_ = 0;
+  uint32_t pixel_bytes_ = 0;
+  std::optional<size_t> zstd_frames_;
   std::vector<PackedBlock> blocks_;
-  std::vector<uint32_t> starts_;
-  uint32_t bytes_ = 0;
-  size_t frames_ = 0;
+  std::vector<PackedBlock> wide_blocks_;
+  size_t unpacked_bytes_ = 0;
+  // The frame that was found last, and its chunk:
+  std::optional<size_t> frame_;
+  std::optional<uint32_t> last_block_;  // That it has listed, which ends LastList().
+  bool last_is_wide_ = false;
+  ChunkLayout layout_;
+  absl::Status framing_;
+  ByteSpan bytes_;
+  std::vector<uint32_t> starts_;  // Of each block in bytes_, then of the tail, then its end.
+  std::vector<uint8_t> joined_;
 };
 
 }  // namespace powderd

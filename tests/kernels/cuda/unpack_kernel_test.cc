@@ -1,4 +1,4 @@
-// UnpackBlocks by itself. In a slot, the host would make up for any block that it wrongly declined.
+// The unpacking kernels by themselves. In a slot, the host would make up for a wrong declining.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -7,6 +7,7 @@
 #include "kernels/cuda/cuda_device.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/cuda/unpack_wide.h"
 #include "tests/kernels/cuda/host_unpacker.h"
 #include "tests/kernels/cuda/packed_samples.h"
 
@@ -33,7 +34,8 @@ void Download(const DeviceBuffer& buffer, std::vector<T>& items) {
 }
 
 // Each sample is a frame of its own, at any alignment, with bytes after it that must stay.
-std::vector<Unpacked> UnpackOnGpu(const std::vector<PackedSample>& samples) {
+std::vector<Unpacked> UnpackOnGpu(const std::vector<PackedSample>& samples,
+                                  decltype(&UnpackBlocks) unpack = UnpackBlocks) {
   Bytes input;
   Bytes output;
   std::vector<PackedBlock> blocks;
@@ -60,7 +62,7 @@ std::vector<Unpacked> UnpackOnGpu(const std::vector<PackedSample>& samples) {
   round.input = gpu_input.data();
   round.unpacked = gpu_output.data();
   round.faults = gpu_faults.data<uint32_t>();
-  UnpackBlocks(round, gpu_blocks.data<PackedBlock>(), blocks.size(), nullptr);
+  unpack(round, gpu_blocks.data<PackedBlock>(), blocks.size(), nullptr);
   Download(gpu_output, output);
   Download(gpu_faults, faults);
 
@@ -95,6 +97,20 @@ TEST_F(UnpackKernelTest, TakesAllThatTheLibrariesWrite) {
   const std::vector<Unpacked> results = UnpackOnGpu(samples);
   for (size_t i = 0; i < samples.size(); ++i) {
     ASSERT_EQ(results[i], samples[i].content) << "sample " << i;
+  }
+}
+
+TEST_F(UnpackKernelTest, TheWideKernelTakesWhatAWarpDoes) {
+  std::vector<PackedSample> samples;
+  for (int i = 0; i < 500; ++i) {
+    const PackedSample whole = RandomSample(random_, BlockCodec::kLz4, 19);
+    samples.push_back(whole);
+    for (int trial = 0; trial < 4; ++trial) Damage(random_, samples.emplace_back(whole));
+  }
+  const std::vector<Unpacked> results = UnpackOnGpu(samples, UnpackWideBlocks);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const auto& [codec, packed, content] = samples[i];
+    ASSERT_EQ(results[i], i % 5 == 0 ? content : UnpackOnHost(codec, packed, content.size())) << i;
   }
 }
 

@@ -1,72 +1,17 @@
 // Chunks that are not standard: a GPU unpacks most of them, and leaves the others to the host.
-#include <lz4.h>
-#include <zstd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <memory>
 #include <thread>
 
+#include "tests/kernels/device/encoders.h"
 #include "tests/kernels/device/harness.h"
 
 namespace powderd::test {
 namespace {
 
-void AppendBigEndian(uint32_t value, Bytes& out) {
-  for (const int shift : {24, 16, 8, 0}) out.push_back(value >> shift);
-}
-
-// The chunk of Compress, with zstd for LZ4. A GPU declines the blocks that have a checksum.
-Frame WithZstd(const std::vector<double>& pixels, PixelType type, uint32_t block_pixels,
-               bool checksum) {
-  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                     ZSTD_freeCCtx);
-  const Bytes lz4 = Compress(pixels, type, block_pixels).bytes;
-  const auto tail = lz4.end() - static_cast<ptrdiff_t>(pixels.size() % 8 * PixelBytes(type));
-  Frame frame{{lz4.begin(), lz4.begin() + 12}, Encoding::kBitshuffleZstd};
-  std::vector<char> planes(size_t{block_pixels} * PixelBytes(type));
-  Bytes packed(ZSTD_compressBound(planes.size()) + 4);
-  for (auto at = lz4.begin() + 12; at != tail;) {
-    const int size = at[1] << 16 | at[2] << 8 | at[3];
-    const int decoded = LZ4_decompress_safe(reinterpret_cast<const char*>(&at[4]), planes.data(),
-                                            size, static_cast<int>(planes.size()));
-    at += 4 + size;
-    ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, checksum && at == tail ? 1 : 0);
-    const size_t bytes =
-        ZSTD_compress2(context.get(), packed.data(), packed.size(), planes.data(), decoded);
-    AppendBigEndian(bytes, frame.bytes);
-    std::copy_n(packed.begin(), bytes, std::back_inserter(frame.bytes));
-  }
-  frame.bytes.insert(frame.bytes.end(), tail, lz4.end());
-  return frame;
-}
-
-Frame AsLz4Block(const Bytes& pixels) {
-  const int size = static_cast<int>(pixels.size());
-  Frame frame{Bytes(LZ4_compressBound(size)), Encoding::kLz4Block};
-  frame.bytes.resize(LZ4_compress_default(reinterpret_cast<const char*>(pixels.data()),
-                                          reinterpret_cast<char*>(frame.bytes.data()), size,
-                                          LZ4_compressBound(size)));
-  return frame;
-}
-
-// Every other block is stored as it is.
-Frame AsFilter32004(const Bytes& pixels, size_t block_bytes) {
-  Frame frame{Bytes(4), Encoding::kLz4};
-  AppendBigEndian(pixels.size(), frame.bytes);
-  AppendBigEndian(block_bytes, frame.bytes);
-  for (size_t at = 0; at < pixels.size(); at += block_bytes) {
-    Bytes block(&pixels[at], &pixels[at] + std::min(block_bytes, pixels.size() - at));
-    if (at / block_bytes % 2 == 0) block = AsLz4Block(block).bytes;
-    AppendBigEndian(block.size(), frame.bytes);
-    frame.bytes.insert(frame.bytes.end(), block.begin(), block.end());
-  }
-  return frame;
-}
-
-// How many of `frames` the device unpacks itself. Each of two geometries must get the sums
-// of `image`.
+// How many of `frames` the device does not leave to the host. Each of two geometries must get the
+// sums of `image`.
 size_t CountUnpacked(Device& device, Slot& slot, const std::vector<Frame>& frames,
                      const std::vector<double>& image, PixelType type, uint32_t bins) {
   const Geometry geometry = PlainGeometry(image.size(), bins);
@@ -104,7 +49,7 @@ TEST_P(DeviceTest, EachCodecAndBlockSizeGivesEveryPixel) {
         frames.push_back(Compress(image, type, block_pixels));
         frames.push_back(WithZstd(image, type, block_pixels, /*checksum=*/false));
       }
-      const size_t expected = GetParam() == "cuda" ? frames.size() : 0;
+      const size_t expected = frames.size() + (GetParam() == "cuda" ? 0 : 1);
       frames.insert(frames.begin() + 3, WithZstd(image, type, 1024, /*checksum=*/true));
       EXPECT_EQ(CountUnpacked(*device_, *slot_, frames, image, type, pixels), expected)
           << pixels << " of " << PixelTypeName(type);
@@ -112,16 +57,40 @@ TEST_P(DeviceTest, EachCodecAndBlockSizeGivesEveryPixel) {
   }
 }
 
-TEST_P(DeviceTest, ALargeBlockIsUnpackedOnlyAmongManyLikeIt) {
+TEST_P(DeviceTest, ALargeBlockOfZstdIsUnpackedOnlyAmongManyLikeIt) {
   constexpr PixelType kType = PixelType::kUint8;
-  std::vector<double> image(1 << 16);
-  for (double& pixel : image) pixel = random_() % 8 == 0 ? 1 : 0;
-  const Frame large = AsLz4Block(ToBytes(image, kType));
+  std::vector<double> image(1 << 18);
+  for (double& pixel : image) pixel = random_() % 2 == 0 ? random_() % 16 : 0;
+  const Frame large = WithZstd(image, kType, image.size(), /*checksum=*/false);
   std::vector<Frame> frames(80, Compress(image, kType));
   frames[5] = large;
-  EXPECT_EQ(CountUnpacked(*device_, *slot_, frames, image, kType, 101), 0U);
-  EXPECT_EQ(CountUnpacked(*device_, *slot_, std::vector(80, large), image, kType, 101),
-            GetParam() == "cuda" ? 80U : 0U);
+  EXPECT_EQ(CountUnpacked(*device_, *slot_, frames, image, kType, 101),
+            GetParam() == "cuda" ? 79U : 80U);
+  EXPECT_EQ(CountUnpacked(*device_, *slot_, std::vector(80, large), image, kType, 101), 80U);
+}
+
+TEST_P(DeviceTest, ALoneBrightFrameInOneLz4BlockNeedsNoHost) {
+  constexpr PixelType kType = PixelType::kUint32;
+  std::vector<double> image(1 << 20);
+  std::poisson_distribution counts(20);
+  for (double& pixel : image) pixel = counts(random_);
+  const Bytes plain = ToBytes(image, kType);
+  for (const Frame& frame : {AsLz4Block(plain), AsFilter32004(plain, plain.size()),
+                             AsFilter32004(plain, plain.size() / 2 + 1)}) {
+    ASSERT_GT(frame.bytes.size(), 1U << 20);
+    EXPECT_EQ(CountUnpacked(*device_, *slot_, {frame}, image, kType, 10007), 1U);
+  }
+}
+
+TEST_P(DeviceTest, AMissingHeaderIsNoDecodingButTinyBlocksAre) {
+  constexpr PixelType kType = PixelType::kUint16;
+  const std::vector<double> image(10003, 3);
+  const Bytes standard = Compress(image, kType).bytes;
+  const Frame headerless{{standard.begin() + 12, standard.end()},
+                         Encoding::kBitshuffleLz4Headerless};
+  EXPECT_EQ(CountUnpacked(*device_, *slot_, {headerless}, image, kType, 7), 1U);
+  EXPECT_EQ(CountUnpacked(*device_, *slot_, {Compress(image, kType, 64)}, image, kType, 7),
+            GetParam() == "cuda" ? 0U : 1U);
 }
 
 TEST_P(DeviceTest, APinnedZstdChunkThatChangesMeanwhileHarmsNoOther) {
