@@ -69,6 +69,8 @@ class FakeSlot final : public Slot {
     }
     arrays_.clear();
     BatchView view{.frames = statuses_, .patterns = {}};
+    // It claims that the host has decoded the frames with a monitor of 2.
+    view.host_decoded_frames = std::ranges::count(chunks, 2.0, &Chunk::monitor);
     for (const auto& any : integrators) {
       const auto& integrator = static_cast<const FakeIntegrator&>(*any);
       if (&integrator.device != &device_) return absl::InternalError("another's integrator");

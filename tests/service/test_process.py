@@ -11,6 +11,7 @@ import pytest
 
 import powderd
 from support import rpc
+from support.chunks import encode
 from support.daemon import PATIENCE, StartFailure, wait_for
 from support.reference import Scan
 
@@ -161,6 +162,17 @@ def test_reflection_describes_enough_to_make_a_call(cpu_daemon):
         reply = message_factory.GetMessageClass(methods["GetServerInfo"].output_type)
         info = reply.FromString(channel.unary_unary(rpc.SERVICE + "GetServerInfo")(b"", PATIENCE))
     assert info.devices[0].name == "cpu"
+
+
+def test_a_metric_counts_what_the_host_decodes_for_a_gpu(device, start_daemon):
+    daemon, queue = start_daemon(device), f'device="{device}"'
+    with powderd.Client(daemon.address) as client:
+        geometry = SCAN.register(client)
+        # A GPU takes blocks of 2 kB, but not those of 128 bytes.
+        for block_pixels, count in [(0, 0), (1024, 0), (64, 0 if device == "cpu" else 24)]:
+            chunks = encode(SCAN.frames, block_pixels)
+            SCAN.check(geometry.integrate(chunks, dtype="uint16").sum_signal)
+            assert daemon.metric("powderd_host_decoded_frames_total") == {queue: count}
 
 
 def test_metrics_follow_the_work(device, start_daemon):

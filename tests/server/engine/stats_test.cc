@@ -5,6 +5,8 @@
 #include <chrono>
 #include <thread>
 
+#include "tests/server/fake_device.h"
+
 namespace powderd::server {
 namespace {
 
@@ -30,6 +32,16 @@ TEST(RateWindowTest, ForgetsABurstAfterFiveSeconds) {
   EXPECT_EQ(window.PerSecond(At(5000)), 0);
   window.Add(49, At(60'000));  // The same bucket as the burst.
   EXPECT_DOUBLE_EQ(window.PerSecond(At(60'000)), 10);
+}
+
+TEST(DeviceStatsTest, CountsTheFramesThatTheHostDecoded) {
+  Rig rig({FakeTraits(2, 8)});
+  TestStream stream = rig.Open();
+  Request request = MakeRequest(0, 30);
+  for (const size_t frame : {0, 1, 29}) request.frames[frame].chunk.monitor = 2;
+  stream->Submit(std::move(request));
+  stream.Take(30);
+  EXPECT_EQ(rig.engine->Report().devices[0].host_decoded_frames, 3U);
 }
 
 TEST(WaitClockTest, RunsOnceForEachWaiterAndStandsStillWithNone) {
