@@ -1,8 +1,8 @@
 """bslz4_to_sparse's chunk2sparseCSC: an object a thread, sharing one plan."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import bslz4_to_sparse
 import numpy as np
@@ -10,16 +10,16 @@ import numpy as np
 from peer_bench.timing import CORE_SETS, CORES, Contender, Row, Setting, Worker, measure_best
 from peer_bench.work import Scan, Work
 
-# It takes the frames of a call block by block, so a long call reads the matrix less often.
-BATCH = 16
+TRIAL_FRAMES = 16
 # Its automatic choice, and those that can beat it.
-PIPELINES: tuple[dict[str, str], ...] = (
-    {},
-    {"decode": "lz4-zero"},
-    {"route": "sparse"},
-    {"dot": "bsb-csr"},
-    {"dot": "csc"},
-)
+PIPELINES: dict[str, dict[str, str]] = {
+    "automatic": {},
+    "lz4-zero": {"decode": "lz4-zero"},
+    "sparse route": {"route": "sparse"},
+    "sparse route, lz4-stock": {"route": "sparse", "decode": "lz4-stock"},
+    "bsb-csr": {"dot": "bsb-csr"},
+    "csc": {"dot": "csc"},
+}
 
 
 def prepare(work: Work) -> Contender:
@@ -31,27 +31,33 @@ def prepare(work: Work) -> Contender:
         cut = np.iinfo(scan.dtype).max  # It lists the pixels above this: none.
         return lambda frames: decoder.multi([scan.chunks[i] for i in frames], cut)[2]
 
-    def make_setting(scan: Scan, pipeline: dict[str, str], threads: int) -> Setting:
-        steps = ", ".join(f"{step} {value}" for step, value in pipeline.items()) or "automatic"
-        workers = [make_worker(scan, pipeline) for _ in range(threads)]
-        batch = min(BATCH, len(scan.chunks))
-        return Setting(f"{steps}, {batch} frames a call", scan, workers, batch)
+    def try_out(scan: Scan, worker: Worker) -> float:
+        frames = range(min(TRIAL_FRAMES, scan.distinct))
+        start = time.thread_time()
+        worker(frames)
+        return len(frames) / (time.thread_time() - start)
 
-    def tune(scan: Scan) -> tuple[Setting, dict[str, Any]]:
-        trials = [make_setting(scan, pipeline, 1) for pipeline in PIPELINES]
-        rates = {trial.name: trial.rate(0.05) for trial in trials}
-        best = max(range(len(trials)), key=lambda i: rates[trials[i].name])
-        setting = make_setting(scan, PIPELINES[best], len(CORES))
-        setting.check(work)
-        return setting, rates
+    trials = [(scan, make_worker(scan, each)) for scan in work.scans for each in PIPELINES.values()]
 
-    # Trying five pipelines in its own turn would take longer than all measurements.
-    with ThreadPoolExecutor(max(1, len(CORES) // 4)) as pool:
-        tuned = list(pool.map(tune, work.scans))
+    def try_all() -> list[float]:
+        with ThreadPoolExecutor(max(1, len(CORES) // 2)) as pool:
+            return list(pool.map(lambda trial: try_out(*trial), trials))
+
+    try_all()  # Allocates their buffers.
 
     def measure(seconds: float) -> Iterator[Row]:
-        for best, rates in tuned:
+        # Only now, since the other peers' setting up would disturb the choice.
+        rates = np.maximum(try_all(), try_all()).reshape(len(work.scans), len(PIPELINES))
+        for scan, of_scan in zip(work.scans, rates.tolist(), strict=True):
+            tried = dict(zip(PIPELINES, of_scan, strict=True))
+            best = max(tried, key=tried.__getitem__)
+            workers = [make_worker(scan, PIPELINES[best]) for _ in CORES]
+            # It takes a call's frames block by block, so a long call reads the matrix less often.
+            name = f"{best}, {scan.distinct} frames a call"
+            setting = Setting(name, scan, workers, scan.distinct, warm=True)
+            setting.rate(0)
+            setting.check(work)
             for cores in CORE_SETS:
-                yield {**measure_best(work, [best.on(cores)], seconds), "tried": rates}
+                yield {**measure_best(work, [setting.on(cores)], seconds), "tried": tried}
 
     return Contender(f"bslz4_to_sparse {bslz4_to_sparse.version}", "cpu", measure)

@@ -16,7 +16,7 @@ from peer_bench.timing import CORES, Contender, Row, Setting, Unavailable, Worke
 from peer_bench.work import Scan, Work
 
 # A call copies its chunks to pinned memory, uploads, runs and waits, so threads overlap those.
-THREADS = sorted({1, min(4, len(CORES)), min(12, len(CORES))})
+THREADS = sorted({min(threads, len(CORES)) for threads in (4, 8, 12, 16)})
 BATCH_BYTES = 64 << 20
 MAX_BATCH = 256
 
@@ -47,7 +47,9 @@ def prepare_default_backend(work: Work) -> Contender:
     def make_decoders(dtype: np.dtype[Any]) -> list[Any]:
         # The constructor converts the matrix each time. An unused object has no buffers yet, so a
         # copy with its own stream is as good as a new one.
-        unused = cuda.chunk2sparseCSC(keep, matrix, dtype)
+        # Sums in float32 are its fastest, and are close enough.
+        # `integrate` lists no pixels, and `howmany` spares it 1 GB of pinned memory for them.
+        unused = cuda.chunk2sparseCSC(keep, matrix, dtype, acc="f32", howmany=1)
         decoders = [copy.copy(unused) for _ in range(max(THREADS))]
         for decoder in decoders:
             decoder.stream = cuda._gpu.cu.Stream()
@@ -63,14 +65,13 @@ def prepare_default_backend(work: Work) -> Contender:
     def make_settings(scan: Scan) -> list[Setting]:
         workers = [make_worker(decoder, scan) for decoder in decoders[scan.dtype]]
         batch = min(MAX_BATCH, max(32, BATCH_BYTES // len(scan.chunks[0]) // 32 * 32))
-        settings = [
-            Setting(f"{threads} threads, {batch} frames a call", scan, workers[:threads], batch)
-            for threads in THREADS
-        ]
+        name = f"threads, {batch} frames a call"
+        settings = [Setting(f"{n} {name}", scan, workers[:n], batch, warm=True) for n in THREADS]
         settings[-1].rate(0)  # Allocates the pinned buffers, which is slow.
         return settings
 
-    settings = [make_settings(scan) for scan in work.scans]
+    # The brightest first, so that each buffer is allocated once.
+    settings = [make_settings(scan) for scan in reversed(work.scans)][::-1]
 
     def measure(seconds: float) -> Iterator[Row]:
         return (measure_best(work, choices, seconds) for choices in settings)

@@ -43,6 +43,7 @@ class Setting:
     batch: int = 1
     cores: Sequence[int] = ()  # One for each worker; none if they are free to move.
     fork: bool = False  # Processes rather than threads, for peers that hold Python's lock.
+    warm: bool = False  # Whether each worker has made a call already.
     error: float | None = None  # What `check` found.
 
     def _frames(self, first: int, count: int) -> list[int]:
@@ -66,7 +67,8 @@ class Setting:
                 os.sched_setaffinity(0, {self.cores[index]})
             worker = self.workers[index]
             first = index * self.batch
-            worker(self._frames(first, self.batch))  # The warm-up.
+            if not self.warm:
+                worker(self._frames(first, self.batch))
         except BaseException:
             barrier.abort()
             raise
@@ -114,7 +116,7 @@ def measure_best(work: Work, settings: Sequence[Setting], seconds: float) -> Row
     for setting in settings:
         try:
             error = setting.check(work)
-            rate = setting.rate(seconds / 5 if len(settings) > 1 else seconds)
+            rate = setting.rate(seconds / 3 if len(settings) > 1 else seconds)
         except Exception as failure:
             tried[setting.name] = describe(failure)
         else:
