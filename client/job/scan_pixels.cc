@@ -34,14 +34,6 @@ absl::Status Misfit(const formats::LayeredField& field, const formats::FileField
                                                  " frames of ", shape.ToString()));
 }
 
-absl::StatusOr<std::vector<uint8_t>> ReadRejected(const formats::LayeredField& field,
-                                                  uint64_t layer) {
-  POWDERD_ASSIGN_OR_RETURN(const std::vector<double> values, field.Read(layer));
-  std::vector<uint8_t> rejected(values.size());
-  std::ranges::transform(values, rejected.begin(), formats::Rejects);
-  return rejected;
-}
-
 // Adds the mask to `sum` and returns true, if it is the same in all frames of `channels`.
 absl::StatusOr<bool> AddIfSteady(const formats::LayeredField& field,
                                  const formats::FileFields& file,
@@ -51,10 +43,10 @@ absl::StatusOr<bool> AddIfSteady(const formats::LayeredField& field,
   const Layering layering = LayeringOf(field, file);
   const bool by_channel = layering == Layering::kByChannel;
   POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> first,
-                           ReadRejected(field, by_channel ? channels[0] : 0));
+                           field.ReadRejected(by_channel ? channels[0] : 0));
   for (uint64_t i = 1; i < (by_channel ? channels.size() : field.layers()); ++i) {
     POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> next,
-                             ReadRejected(field, by_channel ? channels[i] : i));
+                             field.ReadRejected(by_channel ? channels[i] : i));
     if (next == first) continue;
     if (layering == Layering::kUnknown) return Misfit(field, file, shape);
     return false;

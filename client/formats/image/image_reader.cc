@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <span>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -17,6 +19,8 @@
 
 namespace powderd::formats {
 namespace {
+
+constexpr uint32_t kFirstTag = 1 << 16;
 
 bool IsImage(const Dimensions& dimensions) {
   return (dimensions.size() == 2 || (dimensions.size() == 3 && dimensions[0] == 1)) &&
@@ -32,9 +36,50 @@ absl::StatusOr<Array*> OpenInput(const Location& location, const Wanted& wanted,
   return array;
 }
 
-// Sets `location` to where the image really is.
-absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location, const ImageLimit& limit,
-                                                    std::vector<std::string>* files) {
+absl::StatusOr<std::vector<double>> ReadValues(Array& array, const Box& box) {
+  std::vector<double> values(Volume(box.count));
+  POWDERD_RETURN_IF_ERROR(array.Read(box, kFloat64, values.data()));
+  return values;
+}
+
+// float64 keeps every value that is not 0 from becoming 0. A pixel_mask is `tagged`.
+std::vector<uint8_t> Masked(std::span<const double> values, bool tagged) {
+  std::vector<uint8_t> mask(values.size());
+  std::ranges::transform(values, mask.begin(),
+                         [tagged](double value) { return tagged ? Rejects(value) : value != 0; });
+  return mask;
+}
+
+// `Bits` is as wide as the array's integers.
+template <typename Bits>
+absl::StatusOr<std::vector<uint8_t>> ReadMaskedAs(Array& array, const Box& box, NumberType type,
+                                                  bool tagged) {
+  std::vector<uint8_t> mask(Volume(box.count));
+  const auto values = std::make_unique_for_overwrite<Bits[]>(mask.size());
+  POWDERD_RETURN_IF_ERROR(array.Read(box, type, values.get()));
+  const auto telling = static_cast<Bits>(tagged ? kFirstTag - 1 : UINT32_MAX);
+  std::ranges::transform(std::span(values.get(), mask.size()), mask.begin(),
+                         [telling](Bits value) { return (value & telling) != 0; });
+  return mask;
+}
+
+// The usual integers are taken as they are, which is several times as fast.
+absl::StatusOr<std::vector<uint8_t>> ReadMasked(Array& array, const Box& box, bool tagged) {
+  if (const NumberType type = array.value_type().value_or(kFloat64);
+      type.kind != NumberType::kFloat) {
+    if (type.bytes == 1) return ReadMaskedAs<uint8_t>(array, box, type, tagged);
+    if (type.bytes == 2) return ReadMaskedAs<uint16_t>(array, box, type, tagged);
+    if (type.bytes == 4) return ReadMaskedAs<uint32_t>(array, box, type, tagged);
+  }
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<double> values, ReadValues(array, box));
+  return Masked(values, tagged);
+}
+
+// Sets `location` to where the image really is, and then has `read` get its pixels.
+template <typename Pixel>
+absl::StatusOr<client::Image<Pixel>> ReadHdf5Image(
+    Location& location, const ImageLimit& limit, std::vector<std::string>* files,
+    absl::FunctionRef<absl::StatusOr<std::vector<Pixel>>(Array&, const Box&)> read) {
   POWDERD_ASSIGN_OR_RETURN(const SlicedLocation named, SlicedLocation::Of(location));
   const bool sliced = !named.slice.empty();
   const auto fits = [sliced](const Dimensions& dimensions) {
@@ -60,21 +105,18 @@ absl::StatusOr<client::Image<double>> ReadHdf5Image(Location& location, const Im
         dimensions.size() == 3 ? "; name one of the stack, as in '" + name + "[0]'" : ""));
   }
   POWDERD_RETURN_IF_ERROR(limit.Check(dimensions.end()[-2], dimensions.back()));
-  client::Image<double> image;
-  image.shape = {.rows = static_cast<uint32_t>(dimensions.end()[-2]),
-                 .columns = static_cast<uint32_t>(dimensions.back())};
-  image.pixels.resize(image.shape.pixels());
-  const absl::Status status =
-      array->Read(Box::OfFrame(picked.start, dimensions), kFloat64, image.pixels.data());
-  POWDERD_RETURN_IF_ERROR(Annotate(status, "cannot read all of the image " + name));
-  return image;
+  absl::StatusOr<std::vector<Pixel>> pixels = read(*array, Box::OfFrame(picked.start, dimensions));
+  POWDERD_RETURN_IF_ERROR(Annotate(pixels.status(), "cannot read all of the image " + name));
+  return client::Image<Pixel>{.shape = {.rows = static_cast<uint32_t>(dimensions.end()[-2]),
+                                        .columns = static_cast<uint32_t>(dimensions.back())},
+                              .pixels = *std::move(pixels)};
 }
 
-// float64 keeps every value that is not 0 from becoming 0.
-absl::StatusOr<client::Image<double>> ReadAnyImage(Location& location, const ImageLimit& limit,
-                                                   std::vector<std::string>* files) {
+// Of a file that is not HDF5, or cannot be read.
+absl::StatusOr<client::Image<double>> ReadOtherImage(const Location& location,
+                                                     const ImageLimit& limit,
+                                                     std::vector<std::string>* files) {
   POWDERD_ASSIGN_OR_RETURN(const std::string head, ReadFile(location.file, kImageHeadBytes));
-  if (IsHdf5(location.file)) return ReadHdf5Image(location, limit, files);
   if (!LooksLikeImage(head)) {
     return absl::InvalidArgumentError(location.file +
                                       " is not HDF5, CBF, EDF, TIFF, NumPy or a Fit2D mask");
@@ -149,28 +191,30 @@ bool IsPixelMaskName(const std::string& name) {
   return name == "pixel_mask" || IsNumbered(name, "pixel_mask_");
 }
 
-bool Rejects(double value) { return value != 0 && std::fmod(value, 0x10000) != 0; }
+bool Rejects(double value) { return value != 0 && std::fmod(value, kFirstTag) != 0; }
 
 absl::StatusOr<client::Image<uint8_t>> ReadMask(const Location& location, const ImageLimit& limit,
                                                 std::vector<std::string>* files) {
-  Location found = location;
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
-  const bool tagged =
-      IsPixelMaskName(LastName(location.dataset.substr(0, location.dataset.rfind('[')))) ||
-      IsPixelMaskName(LastName(found.dataset));
+  if (IsHdf5(location.file)) {
+    Location found = location;
+    return ReadHdf5Image<uint8_t>(found, limit, files, [&](Array& array, const Box& box) {
+      const std::string named = location.dataset.substr(0, location.dataset.rfind('['));
+      return ReadMasked(
+          array, box, IsPixelMaskName(LastName(named)) || IsPixelMaskName(LastName(found.dataset)));
+    });
+  }
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image,
+                           ReadOtherImage(location, limit, files));
+  client::Image<uint8_t> mask{image.shape, Masked(image.pixels, /*tagged=*/false)};
   const auto ends_with = [&location](const char* ending) {
     return absl::EndsWithIgnoreCase(location.file, ending);
   };
-  const bool upside_down = found.dataset.empty() &&
-                           (ends_with(".mask") || ends_with(".mask.gz") || ends_with(".mask.bz2"));
-  const size_t rows = image.shape.rows;
-  const size_t columns = image.shape.columns;
-  client::Image<uint8_t> mask{.shape = image.shape, .pixels = std::vector<uint8_t>(rows * columns)};
-  for (size_t row = 0; row < rows; ++row) {
-    std::ranges::transform(
-        std::span(image.pixels).subspan((upside_down ? rows - 1 - row : row) * columns, columns),
-        &mask.pixels[row * columns],
-        [tagged](double value) { return tagged ? Rejects(value) : value != 0; });
+  if (ends_with(".mask") || ends_with(".mask.gz") || ends_with(".mask.bz2")) {
+    const auto row = [&mask](size_t i) {
+      return std::span(mask.pixels).subspan(i * mask.shape.columns, mask.shape.columns);
+    };
+    const size_t rows = mask.shape.rows;
+    for (size_t i = 0; i < rows / 2; ++i) std::ranges::swap_ranges(row(i), row(rows - 1 - i));
   }
   return mask;
 }
@@ -184,7 +228,10 @@ absl::StatusOr<client::Image<float>> ReadImage(const Location& location, const I
 absl::StatusOr<Flat> ReadFlat(const Location& location, const ImageLimit& limit,
                               std::vector<std::string>* files) {
   Location found = location;
-  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image, ReadAnyImage(found, limit, files));
+  POWDERD_ASSIGN_OR_RETURN(const client::Image<double> image,
+                           IsHdf5(location.file)
+                               ? ReadHdf5Image<double>(found, limit, files, ReadValues)
+                               : ReadOtherImage(location, limit, files));
   return Flat{.image = {.shape = image.shape, .pixels = {image.pixels.begin(), image.pixels.end()}},
               .multiplies = Multiplies(location) || Multiplies(found)};
 }
@@ -214,9 +261,11 @@ absl::StatusOr<std::vector<double>> LayeredField::Read(uint64_t layer) const {
   Box box = Box::OfFrame(layer, dimensions);
   box.start.resize(array_->dimensions().size());
   box.count.resize(array_->dimensions().size());
-  std::vector<double> values(Volume(box.count));
-  POWDERD_RETURN_IF_ERROR(array_->Read(box, kFloat64, values.data()));
-  return values;
+  return ReadValues(*array_, box);
+}
+
+absl::StatusOr<std::vector<uint8_t>> LayeredField::ReadRejected(uint64_t layer) const {
+  return ReadMasked(*array_, Box::OfFrame(layer, array_->dimensions()), /*tagged=*/true);
 }
 
 }  // namespace powderd::formats

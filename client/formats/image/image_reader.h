@@ -78,6 +78,8 @@ class LayeredField {
   std::string shape() const;
   // One thread at a time, for this field and its copies.
   absl::StatusOr<std::vector<double>> Read(uint64_t layer) const;
+  // The same for a pixel_mask that has images: 1 for each pixel that it rejects.
+  absl::StatusOr<std::vector<uint8_t>> ReadRejected(uint64_t layer) const;
 
  private:
   std::shared_ptr<Catalog> catalog_;
