@@ -2,8 +2,8 @@
 
 #include <blosc.h>
 #include <bzlib.h>
+#include <libdeflate.h>
 #include <lzf.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -29,8 +29,15 @@ absl::Status Damaged(const char* codec, Room to) {
 }
 
 absl::StatusOr<size_t> UndoGzip(ByteSpan from, Room to) {
-  uLongf size = to.size();
-  if (uncompress(to.data(), &size, from.data(), from.size()) != Z_OK) return Damaged("gzip", to);
+  static thread_local const std::unique_ptr<libdeflate_decompressor,
+                                            void (*)(libdeflate_decompressor*)>
+      unpacker(libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  size_t size = 0;
+  if (unpacker == nullptr ||
+      libdeflate_zlib_decompress(unpacker.get(), from.data(), from.size(), to.data(), to.size(),
+                                 &size) != LIBDEFLATE_SUCCESS) {
+    return Damaged("gzip", to);
+  }
   return size;
 }
 
