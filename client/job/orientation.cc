@@ -5,6 +5,7 @@
 #include <cmath>
 #include <vector>
 
+#include "kernels/base/parallel.h"
 #include "kernels/geometry/positions.h"
 
 namespace powderd::job {
@@ -116,8 +117,10 @@ bool FitsUpsideDown(const Poni& poni, const Detector& detector, std::span<const 
   ClipExtremes(samples);
   const auto [least, most] = std::ranges::minmax(samples, {}, &Sample::value);
   if (least.value == most.value) return false;
-  const Sharpness stored = Measure(poni, detector, samples, /*mirrored=*/false);
-  const Sharpness flipped = Measure(poni, detector, samples, /*mirrored=*/true);
+  std::array<Sharpness, 2> both;
+  ParallelFor(both.size(),
+              [&](size_t i) { both[i] = Measure(poni, detector, samples, /*mirrored=*/i == 1); });
+  const auto& [stored, flipped] = both;
   return flipped.value > kPlainly * std::max({stored.value, flipped.noise, 0.0});
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <limits>
 #include <type_traits>
@@ -22,15 +23,21 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <typename Pixel>
 absl::StatusOr<Pixels> DecodeAs(const Chunk& chunk, size_t count, const powderd::PixelRule& rule) {
-  std::vector<Pixel> stored(count);
-  POWDERD_RETURN_IF_ERROR(Transcoder().Decode(
-      chunk, sizeof(Pixel), {reinterpret_cast<uint8_t*>(stored.data()), count * sizeof(Pixel)}));
+  // Fresh memory costs more than decoding, so the stored values lie in the end of the result.
   Pixels pixels(count);
-  std::ranges::transform(stored, pixels.begin(), [&rule](Pixel value) {
-    using Wide = std::conditional_t<std::is_integral_v<Pixel>, int64_t, float>;
-    return rule.Invalid(Wide{value}) ? std::numeric_limits<float>::quiet_NaN()
-                                     : static_cast<float>(value);
-  });
+  const size_t bytes = count * sizeof(Pixel);
+  uint8_t* const stored = reinterpret_cast<uint8_t*>(pixels.data() + count) - bytes;
+  POWDERD_RETURN_IF_ERROR(Transcoder().Decode(chunk, sizeof(Pixel), {stored, bytes}));
+  std::array<Pixel, 1024> block{};
+  for (size_t first = 0; first < count; first += block.size()) {
+    const std::span values = std::span(block).first(std::min(block.size(), count - first));
+    std::memcpy(values.data(), stored + first * sizeof(Pixel), values.size_bytes());
+    std::ranges::transform(values, &pixels[first], [rule](Pixel value) {
+      using Wide = std::conditional_t<std::is_integral_v<Pixel>, int64_t, float>;
+      return rule.Invalid(Wide{value}) ? std::numeric_limits<float>::quiet_NaN()
+                                       : static_cast<float>(value);
+    });
+  }
   return pixels;
 }
 

@@ -39,7 +39,11 @@ std::optional<float> GapValue(const Pixels& frame, client::Shape shape) {
 // A dead pixel is marked in every frame of the sum, so nothing is larger.
 std::optional<float> DeadPixelValue(const Pixels& frame) {
   float largest = 0;
-  for (const float value : frame) largest = std::fmax(largest, value);
+  for (const float value : frame) {
+    if (value > kMarker16) [[unlikely]] {
+      largest = std::fmax(largest, value);
+    }
+  }
   const float marker = largest > kMarker32 ? kMarker32 : kMarker16;
   if (largest <= marker || !IsMultiple(largest, marker)) return std::nullopt;
   // Chance hardly gives a multiple of 2^32, where floats are fine enough, but for a round number.
