@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/huge_pages.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/cuda/cuda_geometry.h"
 #include "kernels/cuda/cuda_slot.h"
@@ -45,7 +46,8 @@ class CudaDevice final : public Device {
                 .slots = 8,
                 .batch_frames = 256,
                 .batch_input_bytes = size_t{32} << 20,
-                .batch_result_bytes = size_t{16} << 20} {}
+                .batch_result_bytes = size_t{16} << 20,
+                .numa_node = NodeOfDevice(ordinal)} {}
 
   const DeviceTraits& traits() const override { return traits_; }
 
@@ -67,6 +69,7 @@ class CudaDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Pin>> PinMemory(std::span<uint8_t> memory) override {
     const DeviceGuard guard(ordinal_);
+    PrefaultShared(memory);
     const cudaError_t error =
         cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable);
     if (error == cudaSuccess) return std::make_unique<CudaPin>(memory.data());

@@ -8,6 +8,7 @@
 #include <cassert>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -78,8 +79,13 @@ absl::Status Zero(void* memory, size_t bytes, cudaStream_t stream);
 absl::Status Copy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
                   cudaStream_t stream);
 
+// The NUMA node that a device is nearest to, if the machine tells.
+std::optional<int> NodeOfDevice(int device);
+
 cudaError_t AllocateOnDevice(void** memory, size_t bytes);
+// On the NUMA node of the current device.
 cudaError_t AllocatePinned(void** memory, size_t bytes);
+cudaError_t FreePinned(void* memory);
 
 template <cudaError_t (*kAllocate)(void**, size_t), cudaError_t (*kFree)(void*)>
 class CudaBuffer {
@@ -111,6 +117,6 @@ class CudaBuffer {
 };
 
 using DeviceBuffer = CudaBuffer<AllocateOnDevice, cudaFree>;
-using PinnedBuffer = CudaBuffer<AllocatePinned, cudaFreeHost>;
+using PinnedBuffer = CudaBuffer<AllocatePinned, FreePinned>;
 
 }  // namespace powderd

@@ -9,6 +9,7 @@
 #include "kernels/chunk/format.h"
 #include "kernels/exact/accumulate.h"
 #include "kernels/exact/pixel_rule.h"
+#include "kernels/geometry/bulk.h"
 
 namespace powderd {
 namespace {
@@ -17,9 +18,12 @@ std::vector<uint32_t> KeepPlane(const std::vector<uint8_t>& mask) {
   // A standard block holds the most pixels when they are one byte each.
   const size_t blocks = (mask.size() + kStandardBlockBytes - 1) / kStandardBlockBytes;
   std::vector<uint32_t> keep(blocks * kStandardBlockBytes / 32);
-  for (size_t pixel = 0; pixel < mask.size(); ++pixel) {
-    keep[pixel / 32] |= (mask[pixel] == 0 ? 1U : 0U) << (pixel % 32);
-  }
+  static_assert(kPieceElements % 32 == 0, "Pieces share no word");
+  ForEachPiece(mask.size(), [&](const Piece& piece) {
+    for (size_t pixel = piece.begin; pixel < piece.end; ++pixel) {
+      keep[pixel / 32] |= (mask[pixel] == 0 ? 1U : 0U) << (pixel % 32);
+    }
+  });
   return keep;
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/huge_pages.h"
 #include "kernels/base/parallel.h"
 #include "kernels/exact/accumulate.h"
 
@@ -113,6 +114,8 @@ absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins,
 
   result.column_starts = Table<uint32_t>(pixels + 1);
   result.entries = Table<IntegerEntry>(part_starts.back());
+  Prefault(result.column_starts.data(), result.column_starts.size() * sizeof(uint32_t));
+  Prefault(result.entries.data(), result.entries.size() * sizeof(IntegerEntry));
   ParallelFor(parts, [&](size_t part) {
     uint32_t next = part_starts[part];
     const uint32_t end = PartStart(pixels, parts, part + 1);

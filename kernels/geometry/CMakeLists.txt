@@ -1,7 +1,6 @@
 add_library(powderd_geometry STATIC
   bin_axis.cc
   build_geometry.cc
-  bulk.cc
   corrections.cc
   detector.cc
   detector_models.cc

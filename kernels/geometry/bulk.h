@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/base/huge_pages.h"
 #include "kernels/base/parallel.h"
 
 namespace powderd {
@@ -73,9 +74,6 @@ void ForEachCell(const Piece& piece, size_t columns, const Visit& visit) {
     }
   }
 }
-
-// Asks the operating system to back memory that holds nothing yet with pages now, huge if it can.
-void Prefault(void* memory, size_t bytes);
 
 // A vector of zeros. Page faults are most of the cost of a large one, and all cores share them.
 template <typename T>

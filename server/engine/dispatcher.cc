@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "kernels/base/numa.h"
 
 namespace powderd::server {
 namespace {
@@ -199,7 +200,10 @@ void Dispatcher::Work(size_t worker) {
   Wakeups wakeups;
   Lock lock(mutex_);
   Station& station = stations_[runner.device()];
-  const bool is_cpu = station.device.traits().name == "cpu";
+  const DeviceTraits& traits = station.device.traits();
+  // With fewer cores than workers, they would lose more by waiting than they gain.
+  if (traits.numa_node) RunOnNode(*traits.numa_node, /*least_cores=*/traits.slots);
+  const bool is_cpu = traits.name == "cpu";
   while (!stopping_) {
     const Clock::time_point now = Clock::now();
     Deal(now, wakeups);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "server/engine/out_of_memory.h"
 #include "server/engine/watched_device.h"
@@ -67,8 +68,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(std::vector<std::unique_p
   std::vector<BatchRunner> runners;
   for (size_t i = 0; i < engine->devices_.size(); ++i) {
     Device& device = *engine->devices_[i];
-    for (int j = 0; j < device.traits().slots; ++j) {
-      absl::StatusOr<std::unique_ptr<Slot>> slot = device.NewSlot();
+    std::vector<absl::StatusOr<std::unique_ptr<Slot>>> slots(device.traits().slots);
+    ParallelFor(slots.size(), [&](size_t j) { slots[j] = device.NewSlot(); });
+    for (auto& slot : slots) {
       POWDERD_RETURN_IF_ERROR(Annotate(slot.status(), engine->names_[i]));
       runners.emplace_back(i, *std::move(slot), engine->stats_, engine->Checker(), evict);
     }

@@ -5,10 +5,14 @@
 #include <sys/resource.h>
 
 #include <cerrno>
+#include <optional>
+#include <set>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/huge_pages.h"
+#include "kernels/base/numa.h"
 #include "kernels/base/status_macros.h"
 #include "server/engine/engine.h"
 
@@ -33,16 +37,26 @@ absl::StatusOr<Descriptor> SealedFile(size_t bytes) {
   return file;
 }
 
+// Each device gets its share of a ring's frames, so among several nodes none is the better one.
+std::optional<int> OnlyNode(const Engine& engine) {
+  std::set<int> nodes;
+  for (const Device* device : engine.devices()) {
+    if (const std::optional<int> node = device->traits().numa_node) nodes.insert(*node);
+  }
+  return nodes.size() == 1 ? std::optional(*nodes.begin()) : std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Ring>> Ring::Create(size_t bytes, Engine& engine) {
   POWDERD_ASSIGN_OR_RETURN(Descriptor file, SealedFile(bytes));
   // Writable, because CUDA pins no other memory. Pinning populates every page. Without it, only
   // the pages that the client uses cost anything.
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  void* start = MapAligned(file.get(), bytes);
   if (start == MAP_FAILED) return Failure(bytes, errno);
   std::unique_ptr<Ring> ring(new Ring(std::move(file), {static_cast<uint8_t*>(start), bytes}));
   madvise(start, bytes, MADV_DONTDUMP);
+  if (const std::optional<int> node = OnlyNode(engine)) PreferNode(*node, ring->bytes_);
   for (size_t i = 0; i < engine.devices().size() && ring->pin_ == nullptr; ++i) {
     absl::StatusOr<std::unique_ptr<Pin>> pin = engine.devices()[i]->PinMemory(ring->bytes_);
     if (!pin.ok()) return engine.CheckDeviceError(i, pin.status());

@@ -1,3 +1,4 @@
+add_subdirectory(base)
 add_subdirectory(chunk)
 add_subdirectory(device)
 add_subdirectory(geometry)
