@@ -15,7 +15,13 @@ struct Connection {
   client::Client client;
 };
 
-// The options decide the devices of the private `daemon`. Its `stop` also ends this call.
-absl::StatusOr<Connection> Connect(const Options& options, PrivateDaemonOptions daemon = {});
+// The options decide the devices of the private `daemon`. Its `stop` also ends this call. If there
+// is one that was `launched` ahead, that is taken instead.
+absl::StatusOr<Connection> Connect(const Options& options, PrivateDaemonOptions daemon = {},
+                                   std::unique_ptr<PrivateDaemon> launched = nullptr);
+
+// Launches the options' private daemon, so that it gets ready while the caller opens its files.
+// Null if none is wanted yet, or if that fails: Connect() will say why.
+std::unique_ptr<PrivateDaemon> LaunchAhead(const Options& options);
 
 }  // namespace powderd::job

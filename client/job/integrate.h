@@ -35,8 +35,8 @@ struct Outcome {
   std::string devices;  // For the user.
 };
 
-// `options` is complete. `connect` is called once, as late as may be, so that a private daemon is
-// started only for files that are good. To cancel, it gives a client with a stop token.
+// `options` is complete. `connect` is called once, as late as may be, so that bad files are refused
+// without a wait for a daemon. To cancel, it gives a client with a stop token.
 absl::StatusOr<Outcome> Integrate(const Options& options,
                                   absl::FunctionRef<absl::StatusOr<client::Client>()> connect,
                                   FrameSource& source, ResultSink& sink, const Observer& observer);

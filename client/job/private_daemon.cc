@@ -38,7 +38,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::seconds kStartLimit(300);  // The driver may have to compile the kernels.
-constexpr std::chrono::seconds kStopLimit(10);
 constexpr std::chrono::milliseconds kRestartPause(200);
 
 std::string Environment(const char* name) {
@@ -141,7 +140,8 @@ absl::Status StartFailure(const std::string& executable, int outcome) {
 
 class ChildDaemon final : public PrivateDaemon {
  public:
-  ~ChildDaemon() override { Stop(SIGTERM); }
+  explicit ChildDaemon(std::string executable) : executable_(std::move(executable)) {}
+  ~ChildDaemon() override { Stop(); }
 
   const std::string& address() const override { return address_; }
   int pid() const override {
@@ -149,25 +149,33 @@ class ChildDaemon final : public PrivateDaemon {
     return pid_;
   }
 
-  absl::Status Launch(const std::string& executable, const PrivateDaemonOptions& options) {
+  absl::Status Run(const PrivateDaemonOptions& options) {
     std::array<int, 2> ends = {};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return absl::ErrnoToStatus(errno, "cannot make a pipe");
-    const Descriptor output(ends[0]);
+    output_ = Descriptor(ends[0]);
+    wants_restart_ = options.restart;
     Descriptor daemon_end(ends[1]);
     Lock lock(mutex_);
     POWDERD_ASSIGN_OR_RETURN(folder_, MakeSocketFolder());
     std::vector<std::string> words = {
-        executable,         "--listen",    "unix:" + folder_ + "/socket",
+        executable_,        "--listen",    "unix:" + folder_ + "/socket",
         "--metrics-listen", "off",         "--devices",
         options.devices,    "--log-level", "warning"};
     if (options.tcp) words.insert(words.end(), {"--listen", "127.0.0.1:0"});
     words.insert(words.end(), options.flags.begin(), options.flags.end());
     keeper_ = std::jthread(&ChildDaemon::Keep, this, std::move(words), std::move(daemon_end));
+    // It would inherit a file that the caller opens between the count of descriptors and the fork.
+    changed_.wait(lock,
+                  [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return spawned_ || stopping_; });
     lock.unlock();
-    on_stop_.emplace(options.stop, [this] { Stop(SIGKILL); });
-    POWDERD_RETURN_IF_ERROR(AwaitReady(executable, output.get()));
-    lock.lock();
-    restart_ = options.restart;
+    on_stop_.emplace(options.stop, [this] { Stop(); });
+    return absl::OkStatus();
+  }
+
+  absl::Status AwaitReady() override {
+    POWDERD_RETURN_IF_ERROR(ReadUntilReady(std::exchange(output_, {})));
+    const Lock lock(mutex_);
+    restart_ = wants_restart_;
     return absl::OkStatus();
   }
 
@@ -182,6 +190,8 @@ class ChildDaemon final : public PrivateDaemon {
       const pid_t child =
           Spawn(arguments.data(), DaemonEnvironment().data(), output.get(), LastDescriptor());
       fork_error_ = child < 0 ? errno : 0;
+      spawned_ = true;
+      changed_.notify_all();
       output = Descriptor(open("/dev/null", O_WRONLY | O_CLOEXEC));
       if (child > 0) {
         pid_ = child;
@@ -200,21 +210,21 @@ class ChildDaemon final : public PrivateDaemon {
     }
   }
 
-  absl::Status AwaitReady(const std::string& executable, int output) {
+  absl::Status ReadUntilReady(const Descriptor& output) {
     for (std::string line; line != "ready";) {
       line.clear();
       for (char c = 0;; line += c) {
-        pollfd waiting = {.fd = output, .events = POLLIN, .revents = 0};
+        pollfd waiting = {.fd = output.get(), .events = POLLIN, .revents = 0};
         if (TEMP_FAILURE_RETRY(poll(&waiting, 1, std::chrono::milliseconds(kStartLimit).count())) ==
             0) {
           return absl::DeadlineExceededError(
-              absl::StrCat(executable, " was not ready after ", kStartLimit.count(), " s"));
+              absl::StrCat(executable_, " was not ready after ", kStartLimit.count(), " s"));
         }
-        if (read(output, &c, 1) != 1) {
-          Stop(SIGKILL);
+        if (read(output.get(), &c, 1) != 1) {
+          Stop();
           const Lock lock(mutex_);
-          return fork_error_ != 0 ? absl::ErrnoToStatus(fork_error_, "cannot start " + executable)
-                                  : StartFailure(executable, outcome_);
+          return fork_error_ != 0 ? absl::ErrnoToStatus(fork_error_, "cannot start " + executable_)
+                                  : StartFailure(executable_, outcome_);
         }
         if (c == '\n') break;
       }
@@ -226,18 +236,20 @@ class ChildDaemon final : public PrivateDaemon {
     return absl::OkStatus();
   }
 
-  void Stop(int signal) {
+  // It stores nothing, and the kernel frees a GPU sooner than the daemon would.
+  void Stop() {
     Lock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
-    const auto ended = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return pid_ == 0; };
-    if (pid_ != 0) kill(pid_, signal);
-    if (!changed_.wait_for(lock, kStopLimit, ended)) kill(pid_, SIGKILL);
-    changed_.wait(lock, ended);
+    if (pid_ != 0) kill(pid_, SIGKILL);
+    changed_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return pid_ == 0; });
     std::error_code ignored;
     if (!folder_.empty()) fs::remove_all(std::exchange(folder_, {}), ignored);
   }
 
+  const std::string executable_;
+  Descriptor output_;  // Its standard output, until it is ready.
+  bool wants_restart_ = false;
   std::string address_;
   mutable Mutex mutex_;
   std::condition_variable changed_;
@@ -245,23 +257,31 @@ class ChildDaemon final : public PrivateDaemon {
   pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;    // 0 while none runs.
   int outcome_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the last, as waitpid says it.
   int fork_error_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool spawned_ ABSL_GUARDED_BY(mutex_) = false;
   bool restart_ ABSL_GUARDED_BY(mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   std::jthread keeper_;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_;
-  const OnInterrupt on_interrupt_{[this] { Stop(SIGKILL); }};
+  const OnInterrupt on_interrupt_{[this] { Stop(); }};
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Start(
     const PrivateDaemonOptions& options) {
+  POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<PrivateDaemon> daemon, Launch(options));
+  POWDERD_RETURN_IF_ERROR(daemon->AwaitReady());
+  return daemon;
+}
+
+absl::StatusOr<std::unique_ptr<PrivateDaemon>> PrivateDaemon::Launch(
+    const PrivateDaemonOptions& options) {
   std::string executable = options.executable;
   if (executable.empty()) {
     POWDERD_ASSIGN_OR_RETURN(executable, FindDaemon());
   }
-  auto daemon = std::make_unique<ChildDaemon>();
-  POWDERD_RETURN_IF_ERROR(daemon->Launch(executable, options));
+  auto daemon = std::make_unique<ChildDaemon>(std::move(executable));
+  POWDERD_RETURN_IF_ERROR(daemon->Run(options));
   return daemon;
 }
 

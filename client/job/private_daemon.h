@@ -29,8 +29,12 @@ class PrivateDaemon {
   // Returns once the daemon is ready.
   static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Start(
       const PrivateDaemonOptions& options = {});
+  // Returns once the process runs. Call AwaitReady() once before the daemon is used.
+  static absl::StatusOr<std::unique_ptr<PrivateDaemon>> Launch(const PrivateDaemonOptions& options);
 
   virtual ~PrivateDaemon() = default;
+
+  virtual absl::Status AwaitReady() = 0;
 
   // For Client::Connect. With `tcp` there are two, with a comma between them.
   virtual const std::string& address() const = 0;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -69,9 +70,10 @@ absl::StatusOr<job::ExitCode> Integrate(job::Options& options) {
   const job::Observer observer{.say = std::bind_front(&Progress::Say, &progress),
                                .on_rows = std::bind_front(&Progress::Add, &progress)};
   POWDERD_RETURN_IF_ERROR(job::Complete(options, observer.say));
+  std::unique_ptr<job::PrivateDaemon> daemon = job::LaunchAhead(options);
   std::optional<job::Connection> connection;
   const auto connect = [&]() -> absl::StatusOr<client::Client> {
-    POWDERD_ASSIGN_OR_RETURN(connection, job::Connect(options));
+    POWDERD_ASSIGN_OR_RETURN(connection, job::Connect(options, {}, std::move(daemon)));
     return connection->client;
   };
   job::ScanSource scan;

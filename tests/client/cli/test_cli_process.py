@@ -118,6 +118,26 @@ def test_a_daemon_that_cannot_start_or_be_reached(job, sockets):
     assert (job.files(), list(sockets.iterdir())) == (["calib.poni", "scan.h5"], [])
 
 
+def test_bad_input_does_not_wait_for_a_daemon_that_is_starting(job, bin_dir, sockets):
+    command = [shutil.copy(bin_dir / "powder", job.folder), "integrate", *BASE.split()]
+    os.mkfifo(job.folder / "never")
+    (job.folder / "powderd").write_text("#!/bin/sh\nread -r _ < never\n")
+    (job.folder / "powderd").chmod(0o755)
+    os.utime(sockets, (0, 0))
+    done = subprocess.run(
+        [*command, "--devices", "cuda"],
+        cwd=job.folder,
+        env={**os.environ, "TMPDIR": str(sockets)},
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+    assert (done.returncode, "scan.h5" in done.stderr) == (1, True), done.stderr
+    assert sockets.stat().st_mtime > 0, "no daemon was started"
+    assert (daemons_in(sockets), list(sockets.iterdir())) == ([], [])
+
+
 def test_the_daemon_is_looked_for_on_the_path(job, bin_dir):
     job.write(random_frames())
     command = [shutil.copy(bin_dir / "powder", job.folder), "integrate", *BASE.split()]
