@@ -90,9 +90,11 @@ void BatchSums::Start(const CpuPlan& plan, size_t frames) {
   if (unfinished_ != 0) {  // An exception cut the last batch short.
     frames_.clear();
     groups_.clear();
+    bright_tiles_ = {};
   }
   plan_ = &plan;
   plane_bytes_ = kStandardBlockBytes / 8 / PixelBytes(plan.pixel_type);
+  zero_is_invalid_ = plan.rule.Invalid(int64_t{0});
   frame_count_ = frames;
   unfinished_ = frames;
   frames_.resize(std::max(frames_.size(), frames));
@@ -103,20 +105,25 @@ void BatchSums::Start(const CpuPlan& plan, size_t frames) {
   }
 }
 
-void BatchSums::AddTiles(uint32_t index, size_t group, std::span<Tile* const, kLanes> tiles) {
-  Frame* frames = &frames_[group * kLanes];
-  auto& surveys = workspace_->surveys;
+void BatchSums::AddTile(uint32_t index, size_t frame, Tile& tile) {
   const auto* keep =
       reinterpret_cast<const uint8_t*>(plan_->geometry.keep) + size_t{index} * plane_bytes_;
-  const bool zero_is_invalid = plan_->rule.Invalid(int64_t{0});
+  Survey& survey = surveys_[frame % kLanes];
+  kernels_->survey(tile, plane_bytes_, keep, zero_is_invalid_, survey);
+  if (survey.count != 0) {
+    bright_tiles_[frame % kLanes] = &tile;
+  } else {
+    // At once, so that the columns arrive while the next tile is worked on.
+    List(index, tile, survey.planes, survey.hits, frames_[frame]);
+  }
+}
+
+void BatchSums::EndGroup(uint32_t index, size_t group) {
+  Frame* frames = &frames_[group * kLanes];
+  const auto tiles = std::exchange(bright_tiles_, {});
   uint64_t bright_hits = 0;
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    Survey& survey = surveys[lane];
-    survey.count = 0;
-    if (tiles[lane] == nullptr) continue;
-    kernels_->survey(*tiles[lane], plane_bytes_, keep, zero_is_invalid, survey);
-    if (survey.count == 0) List(index, *tiles[lane], survey.planes, survey.hits, frames[lane]);
-    bright_hits += survey.count;
+    if (tiles[lane] != nullptr) bright_hits += surveys_[lane].count;
   }
   if (bright_hits == 0) return;
 
@@ -124,14 +131,14 @@ void BatchSums::AddTiles(uint32_t index, size_t group, std::span<Tile* const, kL
   const uint32_t ordinary = plan_->rule.ordinary_bits;
   std::array<Lane, kLanes> lanes;
   for (size_t lane = 0; lane < kLanes; ++lane) {
-    Survey& survey = surveys[lane];
-    if (survey.count == 0) continue;
+    if (tiles[lane] == nullptr) continue;
+    Survey& survey = surveys_[lane];
     const Tile& tile = *tiles[lane];
     if (!gather) {
       List(index, tile, survey.planes, survey.hits, frames[lane]);
       continue;
     }
-    if (survey.planes > ordinary || zero_is_invalid) {
+    if (survey.planes > ordinary || zero_is_invalid_) {
       kernels_->split(tile, plane_bytes_, ordinary, survey, workspace_->unusual);
       List(index, tile, survey.planes, workspace_->unusual, frames[lane]);
     }
@@ -140,15 +147,16 @@ void BatchSums::AddTiles(uint32_t index, size_t group, std::span<Tile* const, kL
   if (gather) Gather(index, lanes, groups_[group]);
 }
 
-void BatchSums::List(uint32_t index, const Tile& tile, uint32_t planes, PixelSet& pixels,
+void BatchSums::List(uint32_t index, const Tile& tile, uint32_t planes, const PixelSet& pixels,
                      Frame& frame) {
   if (frame.hit_count > kWaitingHits) Scatter(frame);
   static_assert(sizeof(ShortColumn) == 1 << 4);
   const PixelTable table = plan_->short_columns != nullptr
                                ? PixelTable{plan_->short_columns, 4}
                                : PixelTable{plan_->signal.column_starts, 2};
-  const Hit* end = kernels_->list(tile, plane_bytes_, planes, pixels, index * plane_bytes_ * 8,
-                                  table, &frame.hits[frame.hit_count]);
+  const bool all_ones = planes == 1 && !zero_is_invalid_;
+  const Hit* end = kernels_->list(tile, plane_bytes_, planes, all_ones, pixels,
+                                  index * plane_bytes_ * 8, table, &frame.hits[frame.hit_count]);
   frame.hit_count = end - frame.hits.data();
 }
 

@@ -26,7 +26,6 @@ struct CpuPlan : Plan {
 
 // Memory that a BatchSums uses only during a call, so that several can share it.
 struct Workspace {
-  std::array<Survey, kLanes> surveys;
   PixelSet unusual;
   Strip strip;
 };
@@ -41,8 +40,10 @@ class BatchSums {
   // The plan must stay alive until the last Finish.
   void Start(const CpuPlan& plan, size_t frames);
 
-  // Adds tile number `index` of the frames from kLanes * group on. Null tiles are passed over.
-  void AddTiles(uint32_t index, size_t group, std::span<Tile* const, kLanes> tiles);
+  // Adds tile number `index` of a frame. A bright one waits for EndGroup, and must stay until then.
+  void AddTile(uint32_t index, size_t frame, Tile& tile);
+  // Follows the AddTile calls for that tile of the frames from kLanes * group on.
+  void EndGroup(uint32_t index, size_t group);
   // Adds a whole frame of float pixels.
   void AddFloats(size_t frame, ByteSpan pixels);
 
@@ -62,17 +63,21 @@ class BatchSums {
     bool used = false;
   };
 
-  void List(uint32_t index, const Tile& tile, uint32_t planes, PixelSet& pixels, Frame& frame);
+  void List(uint32_t index, const Tile& tile, uint32_t planes, const PixelSet& pixels,
+            Frame& frame);
   void Scatter(Frame& frame) const;
   void ScatterSlowHits(Frame& frame) const;
   bool GatherPays(uint32_t index, uint64_t hits) const;
   void Gather(uint32_t index, std::array<Lane, kLanes> lanes, Group& group);
   void Ungroup(size_t index);
 
+  std::array<Survey, kLanes> surveys_;
+  std::array<const Tile*, kLanes> bright_tiles_ = {};
   const VectorKernels* kernels_;
   Workspace* workspace_;
   const CpuPlan* plan_ = nullptr;
   uint32_t plane_bytes_ = 0;
+  bool zero_is_invalid_ = false;
   std::vector<Frame> frames_;
   std::vector<Group> groups_;
   size_t frame_count_ = 0;

@@ -142,6 +142,15 @@ class CpuSlot final : public Slot {
                std::span(walks).first(count));
   }
 
+  void DecodeStarts(uint32_t index, std::span<const absl::Status> statuses) {
+    row_.block_bytes = row_.taken = row_.made = {};
+    size_t offered = 0;
+    for (size_t frame = 0; frame < statuses.size(); ++frame) {
+      if (statuses[frame].ok() && readers_[frame].Offer(index, frame, row_)) ++offered;
+    }
+    if (offered > TileRow::kFewBlocks) kernels_.decode_starts(row_);
+  }
+
   void AddFrames(std::span<absl::Status> statuses) {
     const std::span sums(sums_.data(), plans_.size());
     if (type_ == PixelType::kFloat32) {
@@ -151,24 +160,23 @@ class CpuSlot final : public Slot {
     }
     OpenReaders(statuses);
     for (uint32_t index = 0; size_t{index} * kStandardBlockBytes < frame_bytes(); ++index) {
+      DecodeStarts(index, statuses);
       for (size_t first = 0; first < statuses.size(); first += kLanes) {
-        std::array<Tile*, kLanes> tiles = {};
         for (size_t frame = first; frame < std::min(first + kLanes, statuses.size()); ++frame) {
           if (!statuses[frame].ok()) continue;
-          Tile& tile = tiles_[frame - first];
-          const Lz4Fault fault = readers_[frame].Read(index, tile);
+          const Lz4Fault fault = readers_[frame].Read(index, frame, row_);
           if (fault == Lz4Fault::kNone) {
-            tiles[frame - first] = &tile;
+            for (BatchSums& batch : sums) batch.AddTile(index, frame, row_.tiles[frame]);
           } else {
             statuses[frame] = BlockError(index, fault);
           }
         }
-        for (BatchSums& batch : sums) batch.AddTiles(index, first / kLanes, tiles);
+        for (BatchSums& batch : sums) batch.EndGroup(index, first / kLanes);
       }
     }
   }
 
-  std::array<Tile, kLanes> tiles_ = {};
+  TileRow row_ = {};
   Workspace workspace_ = {};
   const VectorKernels& kernels_;
   std::vector<const Plan*> plans_;

@@ -10,9 +10,6 @@
 
 namespace powderd::cpu {
 
-// The frames that take turns on a tile, and so share the reading of its part of the matrix.
-inline constexpr size_t kPassFrames = 2 * kLanes;
-
 struct CpuIntegrator : Integrator {
   std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plan points to.
   MaskTables mask;                                   // And so does this.

@@ -75,7 +75,8 @@ HWY_INLINE bool FinishEarly(const uint8_t* last, bool zeros, size_t at, uint32_t
   const size_t stored = (at + plane_bytes - 1) >> std::countr_zero(plane_bytes);
   uint8_t* out = tile.planes.data() + at;
   const size_t count = stored * plane_bytes - at;
-  CopyVectors(zeros ? kZeros.data() : out - plane_bytes, kVectorBytes, out, count);
+  // More than `count`, but a loop that always ends at the same time is the faster.
+  CopyVectors(zeros ? kZeros.data() : out - plane_bytes, kVectorBytes, out, plane_bytes);
   if (std::memcmp(last + 1, zeros ? kZeros.data() : out + count - kLiterals, kLiterals) != 0) {
     return false;
   }
@@ -85,14 +86,14 @@ HWY_INLINE bool FinishEarly(const uint8_t* last, bool zeros, size_t at, uint32_t
 }
 
 // Each byte of input that steers it is read once, into a variable.
-inline bool Decode(ByteSpan block, uint32_t plane_bytes, Tile& tile) {
+inline bool Decode(ByteSpan block, size_t made, uint32_t plane_bytes, Tile& tile) {
   constexpr size_t kSize = kStandardBlockBytes;
   const uint8_t* in = block.data();
   const uint8_t* const in_end = in + block.size();
   uint8_t* const planes = tile.planes.data();
   tile.stored = kSize >> std::countr_zero(plane_bytes);
   tile.repeats = false;
-  for (size_t at = 0;;) {
+  for (size_t at = made;;) {
     const size_t token = *in++;
     size_t literals = token >> 4;
     if (literals == 15) [[unlikely]] {

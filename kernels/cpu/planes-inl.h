@@ -1,8 +1,9 @@
 // Finds a tile's pixels in its bit planes. vector_kernels.cc includes this once for each target.
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "hwy/highway.h"
@@ -35,16 +36,6 @@ HWY_INLINE uint64_t MaskBits(Tag d, hn::Mask<Tag> mask) {
 }
 
 HWY_INLINE bool IsZero(Words words) { return AllTrue(WordTag(), Eq(words, Zero(WordTag()))); }
-
-// A bit for each of `count` words, at most 64, set if the word is not zero.
-HWY_INLINE uint64_t OccupiedWords(const uint64_t* words, size_t count) {
-  const WordTag d;
-  uint64_t bits = 0;
-  for (size_t i = 0; i < count; i += Lanes(d)) {
-    bits |= MaskBits(d, Ne(Load(d, words + i), Zero(d))) << i;
-  }
-  return bits;
-}
 
 // Calls `function` with the bytes of a plane as a constant, so that loops over a plane unroll.
 #define POWDERD_WITH_PLANE_BYTES(function, plane_bytes, ...) \
@@ -125,8 +116,6 @@ inline void SurveyTile(Tile& tile, uint32_t plane_bytes, const uint8_t* keep, bo
   POWDERD_WITH_PLANE_BYTES(SurveyOf, plane_bytes, tile, keep, zero_is_invalid, survey);
 }
 
-#undef POWDERD_WITH_PLANE_BYTES
-
 inline void SplitHits(const Tile& tile, uint32_t plane_bytes, uint32_t ordinary, Survey& survey,
                       PixelSet& unusual) {
   const size_t low_end = size_t{std::min(ordinary, survey.planes)} * plane_bytes;
@@ -144,39 +133,71 @@ inline void SplitHits(const Tile& tile, uint32_t plane_bytes, uint32_t ordinary,
   }
 }
 
-HWY_INLINE Hit* List(const Tile& tile, uint32_t plane_bytes, uint32_t planes, PixelSet& pixels,
-                     uint32_t first_pixel, PixelTable table, Hit* out) {
-  const auto* elements = static_cast<const uint8_t*>(table.elements);
-  for (size_t first = 0; first < plane_bytes / 8; first += 64) {
-    uint64_t* words = &pixels.words[first];
-    // Each round takes one pixel from each word that has any left. A loop over the pixels of a word
-    // would end at an unpredictable time.
-    for (uint64_t left = OccupiedWords(words, std::min(plane_bytes / 8, 64U)); left != 0;) {
-      for (uint64_t round = std::exchange(left, 0); round != 0; round &= round - 1) {
-        const size_t word = std::countr_zero(round);
-        const uint64_t bits = words[word];
-        const uint32_t pixel = first_pixel + 64 * (first + word) + std::countr_zero(bits);
-        __builtin_prefetch(elements + (size_t{pixel} << table.shift), 0, 2);
-        const uint8_t* byte = &tile.planes[(pixel - first_pixel) / 8];
-        uint32_t value = 0;
-        for (uint32_t plane = 0; plane < planes; ++plane, byte += plane_bytes) {
-          value |= (*byte >> (pixel % 8) & 1U) << plane;
-        }
-        *out++ = {pixel, value};
-        words[word] = bits & (bits - 1);
-        left |= static_cast<uint64_t>((bits & (bits - 1)) != 0) << word;
-      }
+// Writes the numbers of the pixels, and up to a vector more. Returns how many they are.
+template <size_t kPlaneBytes>
+size_t NumbersOf(const PixelSet& pixels, uint32_t* numbers) {
+  const hn::CappedTag<int32_t, kVectorBytes / 4> d;
+  using Ints = hn::Vec<decltype(d)>;
+  constexpr size_t kStep = hn::MaxLanes(d);
+  // The words that have pixels left, and the number of the first bit of each.
+  std::array<int32_t, kPlaneBytes / 4 + kStep> words;
+  std::array<int32_t, kPlaneBytes / 4 + kStep> firsts;
+  size_t left = 0;
+  const auto keep = [&](Ints word, Ints first) HWY_ATTR {
+    const auto occupied = Ne(word, Zero(d));
+    StoreU(Compress(word, occupied), d, &words[left]);
+    StoreU(Compress(first, occupied), d, &firsts[left]);
+    left += CountTrue(d, occupied);
+  };
+  for (size_t i = 0; i < kPlaneBytes / 4; i += kStep) {
+    keep(LoadU(d, reinterpret_cast<const int32_t*>(pixels.bytes()) + i),
+         hn::ShiftLeft<5>(Iota(d, static_cast<int32_t>(i))));
+  }
+  // Each round takes the lowest pixel of each word. A loop over the pixels of a word would end at
+  // an unpredictable time.
+  size_t count = 0;
+  while (left != 0) {
+    const size_t round = std::exchange(left, 0);
+    for (size_t i = 0; i < round; i += kStep) {
+      const Ints word = IfThenElseZero(FirstN(d, round - i), LoadU(d, &words[i]));
+      const Ints first = LoadU(d, &firsts[i]);
+      const Ints rest = And(word, Sub(word, Set(d, 1)));
+      // The place of a lone bit is its exponent as a float, which is stored with 127 added.
+      const auto lowest = ConvertTo(hn::RebindToFloat<decltype(d)>(), Xor(word, rest));
+      const Ints bit = And(Sub(hn::ShiftRight<23>(BitCast(d, lowest)), Set(d, 127)), Set(d, 31));
+      StoreU(Or(first, bit), d, reinterpret_cast<int32_t*>(numbers) + count);
+      count += std::min(kStep, round - i);
+      keep(rest, first);
     }
   }
-  return out;
+  return count;
 }
 
-inline Hit* ListHits(const Tile& tile, uint32_t plane_bytes, uint32_t planes, PixelSet& pixels,
-                     uint32_t first_pixel, PixelTable table, Hit* out) {
-  // Most dim tiles hold single counts, and the constant spares them a loop.
-  return planes == 1 ? List(tile, plane_bytes, 1, pixels, first_pixel, table, out)
-                     : List(tile, plane_bytes, planes, pixels, first_pixel, table, out);
+inline Hit* ListHits(const Tile& tile, uint32_t plane_bytes, uint32_t planes, bool all_ones,
+                     const PixelSet& pixels, uint32_t first_pixel, PixelTable table, Hit* out) {
+  std::array<uint32_t, kStandardBlockBytes + kVectorBytes / 4> numbers;
+  const size_t count = POWDERD_WITH_PLANE_BYTES(NumbersOf, plane_bytes, pixels, numbers.data());
+  const auto* elements = static_cast<const uint8_t*>(table.elements);
+  const auto list = [&](auto value_of) HWY_ATTR {
+    for (const uint32_t number : std::span(numbers).first(count)) {
+      const uint32_t pixel = first_pixel + number;
+      __builtin_prefetch(elements + (size_t{pixel} << table.shift), 0, 2);
+      *out++ = {pixel, value_of(number)};
+    }
+    return out;
+  };
+  if (all_ones) return list([](uint32_t /*number*/) { return 1U; });
+  return list([&](uint32_t number) {
+    const uint8_t* byte = &tile.planes[number / 8];
+    uint32_t value = 0;
+    for (uint32_t plane = 0; plane < planes; ++plane, byte += plane_bytes) {
+      value |= (*byte >> (number % 8) & 1U) << plane;
+    }
+    return value;
+  });
 }
+
+#undef POWDERD_WITH_PLANE_BYTES
 
 }  // namespace powderd::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -44,6 +44,27 @@ struct Hit {
 inline constexpr uint32_t kLanes = 8;
 inline constexpr uint32_t kStripPixels = kStandardBlockBytes / 4;
 
+// The frames that take turns on a tile, and so share the reading of its part of the matrix.
+inline constexpr size_t kPassFrames = 2 * kLanes;
+
+// The same tile of each frame of a pass, with what it takes to decode small blocks together.
+struct TileRow {
+  static constexpr size_t kSmallBlock = 512;
+  static constexpr size_t kFewBlocks = 2;  // So few are decoded faster one by one.
+
+  std::array<Tile, kPassFrames> tiles;
+  // The size of each frame's small block, or 0; and where kSmallBlock bytes with it can be read.
+  std::array<int32_t, kPassFrames> block_bytes;
+  std::array<const uint8_t*, kPassFrames> blocks;
+  // The bytes of each block that are decoded so far, and those of its tile that they gave.
+  std::array<int32_t, kPassFrames> taken;
+  std::array<int32_t, kPassFrames> made;
+  // The decoder reads from these, which are within 32 bits of the tiles, and do not change.
+  alignas(
+      kVectorBytes) std::array<std::array<uint8_t, kSmallBlock + kVectorBytes>, kPassFrames> copies;
+  std::array<uint8_t, kVectorBytes> zeros;
+};
+
 struct Strip {
   using Pixel = std::array<uint16_t, kLanes>;
 

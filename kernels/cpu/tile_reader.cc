@@ -48,7 +48,18 @@ BlockWalk TileReader::OpenChunk(ByteSpan chunk, uint32_t pixels, uint32_t pixel_
   return {chunk, starts_.data(), status};
 }
 
-Lz4Fault TileReader::Read(uint32_t index, Tile& tile) const {
+bool TileReader::Offer(uint32_t index, size_t lane, TileRow& row) const {
+  if (!compressed_ || index >= whole_tiles_) return false;
+  const ByteSpan block = BlockBytes(bytes_, starts_.data(), index);
+  const size_t readable = bytes_.data() + bytes_.size() - block.data();
+  if (block.size() > TileRow::kSmallBlock || readable < TileRow::kSmallBlock) return false;
+  row.blocks[lane] = block.data();
+  row.block_bytes[lane] = static_cast<int32_t>(block.size());
+  return true;
+}
+
+Lz4Fault TileReader::Read(uint32_t index, size_t lane, TileRow& row) const {
+  Tile& tile = row.tiles[lane];
   if (index >= whole_tiles_) return ReadLastTile(index, tile);
   if (!compressed_) {
     kernels_->shuffle(&bytes_[size_t{index} * kStandardBlockBytes], plane_bytes_, tile);
@@ -57,15 +68,18 @@ Lz4Fault TileReader::Read(uint32_t index, Tile& tile) const {
   const ByteSpan block = BlockBytes(bytes_, starts_.data(), index);
   if (starts_[index + 1] + kVectorBytes <= bytes_.size()) {
     // The frames of a batch take turns, which is more streams than the processor follows.
-    const size_t next_end = starts_[std::min(index + 2, layout_.blocks)];
+    // `decode_starts` does this for the blocks that it takes.
+    const size_t next_end = row.taken[lane] != 0 ? 0 : starts_[std::min(index + 2, layout_.blocks)];
     for (size_t at = starts_[index + 1]; at < next_end; at += kVectorBytes) {
       __builtin_prefetch(&bytes_[at], 0, 2);
     }
-    if (kernels_->decode(block, plane_bytes_, tile)) return Lz4Fault::kNone;
+    const ByteSpan rest = block.subspan(row.taken[lane]);
+    if (kernels_->decode(rest, row.made[lane], plane_bytes_, tile)) return Lz4Fault::kNone;
   } else if (block.size() <= kLongestBlock) {
     std::array<uint8_t, kLongestBlock + kVectorBytes> padded;
     std::fill_n(std::ranges::copy(block, padded.begin()).out, kVectorBytes, 0);
-    if (kernels_->decode({padded.data(), block.size()}, plane_bytes_, tile)) return Lz4Fault::kNone;
+    const ByteSpan copy(padded.data(), block.size());
+    if (kernels_->decode(copy, 0, plane_bytes_, tile)) return Lz4Fault::kNone;
   }
   tile.stored = 8 * pixel_bytes_;
   tile.repeats = false;

@@ -24,8 +24,10 @@ class TileReader {
   BlockWalk OpenChunk(ByteSpan chunk, uint32_t pixels, uint32_t pixel_bytes, absl::Status* status);
   void OpenPixels(ByteSpan pixels, uint32_t pixel_bytes);
 
-  // Past the frame's last pixel a tile holds zeros.
-  Lz4Fault Read(uint32_t index, Tile& tile) const;
+  // Enters the tile's block in the row if it is a small one, and returns whether it was.
+  bool Offer(uint32_t index, size_t lane, TileRow& row) const;
+  // Makes the tile, from where the row has got to. Past the frame's last pixel it holds zeros.
+  Lz4Fault Read(uint32_t index, size_t lane, TileRow& row) const;
 
  private:
   Lz4Fault ReadLastTile(uint32_t index, Tile& tile) const;

@@ -12,6 +12,7 @@
 
 // The last of these uses the others.
 #include "kernels/cpu/decode-inl.h"
+#include "kernels/cpu/lockstep-inl.h"
 #include "kernels/cpu/planes-inl.h"
 #include "kernels/cpu/strip-inl.h"
 
@@ -21,6 +22,7 @@ namespace powderd::cpu::HWY_NAMESPACE {
 const VectorKernels* Kernels() {
   static const VectorKernels kKernels = {.name = hwy::TargetName(HWY_TARGET),
                                          .decode = Decode,
+                                         .decode_starts = DecodeStarts,
                                          .shuffle = ShufflePixels,
                                          .survey = SurveyTile,
                                          .split = SplitHits,

@@ -23,7 +23,11 @@ struct VectorKernels {
 
   // Decodes an LZ4 block of kStandardBlockBytes, or returns false if ParseLz4Block finds a fault in
   // it. Safe on any bytes, even changing ones, but kVectorBytes more must be readable behind them.
-  bool (*decode)(ByteSpan block, uint32_t plane_bytes, Tile& tile);
+  // `block` may be the rest of one whose first sequences have put `made` bytes into the tile.
+  bool (*decode)(ByteSpan block, size_t made, uint32_t plane_bytes, Tile& tile);
+  // Decodes some of the first sequences of the row's small blocks, and sets its `taken` and `made`.
+  // It may leave those at 0. Safe on any bytes, as `decode` is.
+  void (*decode_starts)(TileRow& row);
   // Makes the planes of kStandardBlockBytes of plain pixels.
   void (*shuffle)(const uint8_t* pixels, uint32_t plane_bytes, Tile& tile);
 
@@ -33,10 +37,10 @@ struct VectorKernels {
   // Moves to `unusual` the hits that have a bit from plane `ordinary` on, or no bit at all.
   void (*split)(const Tile& tile, uint32_t plane_bytes, uint32_t ordinary, Survey& survey,
                 PixelSet& unusual);
-  // Empties `pixels` into `out`, in any order, and returns the new end. Reads their values from the
-  // lowest `planes` planes, and prefetches their elements of `table`.
-  Hit* (*list)(const Tile& tile, uint32_t plane_bytes, uint32_t planes, PixelSet& pixels,
-               uint32_t first_pixel, PixelTable table, Hit* out);
+  // Puts `pixels` into `out`, in any order, and returns the new end. Reads their values from the
+  // lowest `planes` planes, unless they are `all_ones`, and prefetches their elements of `table`.
+  Hit* (*list)(const Tile& tile, uint32_t plane_bytes, uint32_t planes, bool all_ones,
+               const PixelSet& pixels, uint32_t first_pixel, PixelTable table, Hit* out);
 
   void (*interleave)(std::span<const Lane, kLanes> lanes, uint32_t plane_bytes, Strip& strip);
   // Takes `floor` from each pixel, stopping at 0.

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <string_view>
 
 #include "kernels/chunk/bitshuffle.h"
 #include "kernels/chunk/codec.h"
@@ -160,12 +161,81 @@ TEST_P(TargetTest, TheVectorDecoderTakesJustWhatTheParserTakes) {
         ParseLz4Block(block.data(), size, kStandardBlockBytes, [](const Lz4Sequence&) {});
     block.resize(size + cpu::kVectorBytes, random_() % 2 == 0 ? 255 : 0);
     block.shrink_to_fit();
-    const bool decoded = kernels_->decode({block.data(), size}, plane_bytes, *tile);
+    const bool decoded = kernels_->decode({block.data(), size}, 0, plane_bytes, *tile);
     ASSERT_EQ(decoded, fault == Lz4Fault::kNone) << "block " << i;
     taken += decoded ? 1 : 0;
   }
   EXPECT_GT(taken, 1200U);
   EXPECT_LT(taken, 2400U);
+}
+
+// Short sequences of every kind, then one long match, as in a dim frame.
+Bytes SmallBlock(Random& random) {
+  Bytes block;
+  int64_t done = 0;
+  const int64_t zero_in = Between(random, 1, 30);  // Runs of other bytes take another way.
+  for (int64_t left = Between(random, 1, 90); left > 0 && block.size() < 400 && done < 4000;
+       --left) {
+    Bytes literals(std::max<int64_t>(Between(random, -20, 15), done == 0 ? 2 : 0));
+    for (uint8_t& byte : literals) byte = random();
+    const bool run = random() % 3 == 0;
+    if (run && random() % zero_in != 0) literals.insert(literals.end(), 2, 0);
+    done += std::ssize(literals);
+    const int64_t reach = std::min<int64_t>(done, run ? 2 : 1 << Between(random, 2, 10));
+    const int64_t match = 4 + Between(random, 0, random() % 8 == 0 ? 280 : 40);
+    AppendSequence(literals, Between(random, run ? 1 : std::min<int64_t>(3, done), reach), match,
+                   block);
+    done += match;
+  }
+  AppendSequence({}, 1, kStandardBlockBytes - done - 5, block);
+  AppendSequence(Bytes(5, 3), 0, 0, block);
+  return block;
+}
+
+TEST_P(TargetTest, SmallBlocksDecodeTogetherAsTheyDoAlone) {
+  if (kernels_ == nullptr) GTEST_SKIP() << "only the CPU back end has this decoder";
+  const auto row = std::make_unique<cpu::TileRow>();
+  size_t started = 0;
+  size_t refused = 0;
+  for (size_t round = 0; round < 400; ++round) {
+    std::array<Bytes, cpu::kPassFrames> blocks;
+    row->taken = row->made = {};
+    for (size_t lane = 0; lane < blocks.size(); ++lane) {
+      Bytes& block = blocks[lane] = SmallBlock(random_);
+      const size_t place = random_() % block.size();
+      const size_t damage = random_() % 8;
+      if (damage == 0) block[place] ^= 1 << random_() % 8;
+      if (damage == 1) block[place] = random_() % 2 == 0 ? 255 : 0;
+      row->block_bytes[lane] = static_cast<int32_t>(damage == 2 ? place + 1 : block.size());
+      block.resize(cpu::TileRow::kSmallBlock + cpu::kVectorBytes);
+      row->blocks[lane] = block.data();
+    }
+    kernels_->decode_starts(*row);
+    for (size_t lane = 0; lane < blocks.size(); ++lane) {
+      SCOPED_TRACE(testing::Message() << "round " << round << ", lane " << lane);
+      const ByteSpan block(blocks[lane].data(), row->block_bytes[lane]);
+      cpu::Tile& tile = row->tiles[lane];
+      Bytes expected(kStandardBlockBytes);
+      const Lz4Fault fault =
+          ParseLz4Block(block.data(), block.size(), kStandardBlockBytes, [](const Lz4Sequence&) {});
+      ASSERT_LT(row->taken[lane], row->block_bytes[lane]);
+      ASSERT_EQ(kernels_->decode(block.subspan(row->taken[lane]), row->made[lane], 512, tile),
+                fault == Lz4Fault::kNone);
+      started += row->made[lane] > 0 ? 1 : 0;
+      refused += fault == Lz4Fault::kNone ? 0 : 1;
+      if (fault != Lz4Fault::kNone) continue;
+      ASSERT_EQ(LZ4_decompress_safe(reinterpret_cast<const char*>(block.data()),
+                                    reinterpret_cast<char*>(expected.data()),
+                                    row->block_bytes[lane], kStandardBlockBytes),
+                kStandardBlockBytes);
+      expected.resize(size_t{tile.stored} * 512);
+      ASSERT_EQ(Bytes(tile.planes.begin(), tile.planes.begin() + expected.size()), expected);
+    }
+  }
+  EXPECT_GT(refused, 800U);
+  if (std::string_view(kernels_->name).starts_with("AVX")) {
+    EXPECT_GT(started, 2000U);
+  }
 }
 
 TEST_P(TargetTest, ShortBlocksAndTailsAreExact) {
