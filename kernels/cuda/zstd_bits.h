@@ -97,14 +97,15 @@ class BitWindow {
  public:
   // Makes Below() work for the stream's bits from `low` to `high`, which are at most kBits apart,
   // and returns what to add to their numbers. Bits outside the stream are arbitrary: whole words
-  // are loaded, and so up to 3 bytes on either side.
-  template <typename Team>
+  // are loaded, and so up to 3 bytes on either side. Each kThreads of a team have one window.
+  template <typename Team, uint32_t kThreads = Team::kSize>
   POWDERD_HOST_DEVICE int32_t Load(Bytes stream, int32_t low, int32_t high) {
     int32_t first = (low - 32) >> 3;
     first -= static_cast<int32_t>((reinterpret_cast<uintptr_t>(stream.data) + first) % 4);
     const uint32_t words = static_cast<uint32_t>(high - 8 * first) / 32 + 1;
     Team::Sync();
-    for (uint32_t i = Team::Member(); i < words; i += Team::kSize) {
+    POWDERD_UNROLL(4)
+    for (uint32_t i = Team::Member() % kThreads; i < words; i += kThreads) {
       const int32_t at = first + static_cast<int32_t>(4 * i);
       uint32_t word = 0;
       if (at > -4 && at < static_cast<int32_t>(stream.size)) {

@@ -17,6 +17,60 @@ struct Weights {
   uint8_t of[256];
 };
 
+// One thread's reader of codes, which begin below bit `end` of a BitWindow.
+template <typename Window>
+class CodeReader {
+ public:
+  // `codes` is by the next `bits` bits: a byte, and below it the length of its code.
+  POWDERD_HOST_DEVICE CodeReader(const Window& window, const uint16_t* codes, uint32_t bits)
+      : window_(window), codes_(codes), bits_(bits) {}
+
+  // Moves `end` down to `bottom` or just past it, and returns how many codes that took.
+  POWDERD_HOST_DEVICE uint32_t Skip(uint32_t& end, uint32_t bottom) const {
+    uint32_t count = 0;
+    POWDERD_UNROLL(1)
+    for (; end > bottom + bits_; count += 2) TakeTwo(end);
+    POWDERD_UNROLL(1)
+    for (; end > bottom; ++count) TakeOne(end);
+    return count;
+  }
+
+  POWDERD_HOST_DEVICE void Decode(uint32_t end, uint8_t* out, uint32_t count) const {
+    uint32_t word = 0;
+    POWDERD_UNROLL(1)
+    for (; count != 0 && reinterpret_cast<uintptr_t>(out) % sizeof word != 0; --count) {
+      *out++ = TakeOne(end);
+    }
+    POWDERD_UNROLL(1)
+    for (; count >= sizeof word; count -= sizeof word, out += sizeof word) {
+      word = TakeTwo(end);
+      word |= TakeTwo(end) << 16;
+      std::memcpy(__builtin_assume_aligned(out, sizeof word), &word, sizeof word);
+    }
+    POWDERD_UNROLL(1)
+    for (; count != 0; --count) *out++ = TakeOne(end);
+  }
+
+ private:
+  // These return the bytes, the first lowest.
+  POWDERD_HOST_DEVICE uint32_t TakeOne(uint32_t& end) const {
+    const uint32_t code = codes_[ShiftIn(0, window_.Below(end), bits_)];
+    end = LessByte(end, code, 0);
+    return code >> 8;
+  }
+  POWDERD_HOST_DEVICE uint32_t TakeTwo(uint32_t& end) const {
+    const uint32_t bits = window_.Below(end);
+    const uint32_t first = codes_[ShiftIn(0, bits, bits_)];
+    const uint32_t second = codes_[ShiftIn(0, ShiftIn(bits, 0, first), bits_)];
+    end = LessByte(end, first + second, 0);
+    return first >> 8 | (second & 0xFF00);
+  }
+
+  const Window& window_;
+  const uint16_t* const codes_;
+  const uint32_t bits_;
+};
+
 // A team's memory, which needs no initial value. A function returns false for what is not valid.
 template <typename Team>
 class HuffmanTable {
@@ -66,13 +120,18 @@ class HuffmanTable {
     const uint32_t each = (count + streams - 1) / streams;
     if ((streams - 1) * each >= count) return false;
     POWDERD_UNROLL(1)
-    for (uint32_t i = 0; i < streams; ++i) {
-      const bool last = i + 1 == streams;
-      Bytes stream{};
-      if (!in.Take(last ? in.size : sizes.BitsAt(16 * i, 16), stream) ||
-          !DecodeStream(stream, out + i * each, last ? count - i * each : each)) {
-        return false;
+    for (uint32_t first = 0; first < streams; first += Team::kSize / kParts) {
+      const uint32_t own = first + Team::Member() / kParts;
+      Bytes rest = in;
+      Stream stream{};
+      POWDERD_UNROLL(1)
+      for (uint32_t i = 0; i < streams; ++i) {
+        const bool last = i + 1 == streams;
+        Bytes bytes{};
+        if (!rest.Take(last ? rest.size : sizes.BitsAt(16 * i, 16), bytes)) return false;
+        if (i == own) stream = {bytes, out + i * each, last ? count - i * each : each};
       }
+      if (!DecodeStreams(stream)) return false;
     }
     Team::Sync();
     return true;
@@ -80,13 +139,20 @@ class HuffmanTable {
 
  private:
   // The bits that a thread takes at a time. An odd number of words keeps the threads in different
-  // banks of a GPU's shared memory. With too few, a thread would not fall into step.
+  // banks of a GPU's shared memory.
   static constexpr int32_t kMostShare = 17 * 32;
-  static constexpr int32_t kLeastShare = 3 * 32;
-  static constexpr int32_t kRoundBits = Team::kSize * kMostShare;
+  // The threads of one stream.
+  static constexpr uint32_t kParts = (Team::kSize + 3) / 4;
+  static constexpr int32_t kRoundBits = kParts * kMostShare;
   static constexpr int32_t kMostWeightBits = 8 * 128;
 
-  // Two states take turns until the bits run out.
+  using Window = BitWindow<(kRoundBits > kMostWeightBits ? kRoundBits : kMostWeightBits)>;
+  struct Stream {
+    Bytes in;
+    uint8_t* out;
+    uint32_t count;
+  };
+
   POWDERD_HOST_DEVICE bool DecodeWeights(Bytes in, Weights& weights) {
     const auto describe = [&](Bytes& rest) {
       return TakeDistribution(Alphabet::kWeights, rest, distribution_);
@@ -96,24 +162,32 @@ class HuffmanTable {
     const int32_t bits = in.CodedBits();
     if (bits < static_cast<int32_t>(2 * state_bits)) return false;
     builder_.Build<Team>(Alphabet::kWeights, distribution_, states_);
-    const uint32_t bottom = window_.template Load<Team>(in, 0, bits);
-    return 0 != Team::Alone([&] {
-             uint32_t end = bottom + bits;
-             State due = states_[window_.Take(end, 0, state_bits)];
-             State waiting = states_[window_.Take(end, 0, state_bits)];
-             POWDERD_UNROLL(1)
-             for (uint32_t count = 0; count + 2 < sizeof weights.of;) {
-               weights.of[count++] = due.leading();
-               const uint32_t next = window_.Take(end, due.next_leading(), due.next_bits());
-               if (end < bottom) {
-                 weights.of[count] = waiting.leading();
-                 return weights.given = count + 1;
-               }
-               due = waiting;
-               waiting = states_[next];
-             }
-             return 0U;
-           });
+    const uint32_t bottom = windows_[0].template Load<Team>(in, 0, bits);
+    return Team::Alone(
+               [&] { return weights.given = WalkWeights(bottom + bits, bottom, weights.of); }) != 0;
+  }
+
+  // Two states take turns until the bits run out. Returns how many weights that gave, or 0.
+  POWDERD_HOST_DEVICE uint32_t WalkWeights(uint32_t end, uint32_t bottom, uint8_t* weights) const {
+    State even = states_[windows_[0].Take(end, 0, distribution_.state_bits)];
+    State odd = states_[windows_[0].Take(end, 0, distribution_.state_bits)];
+    POWDERD_UNROLL(1)
+    for (uint32_t count = 2; count < sizeof(Weights::of); count += 2) {
+      weights[count - 2] = even.leading();
+      weights[count - 1] = odd.leading();
+      const uint32_t bits = windows_[0].Below(end);
+      const uint32_t odd_bits = ShiftIn(bits, 0, even.word);
+      end -= even.next_bits();
+      if (end < bottom) return count;
+      even = states_[ShiftIn(even.next_leading(), bits, even.word)];
+      end -= odd.next_bits();
+      if (end < bottom) {
+        weights[count] = even.leading();
+        return count + 1;
+      }
+      odd = states_[ShiftIn(odd.next_leading(), odd_bits, odd.word)];
+    }
+    return 0;
   }
 
   // A counting sort by weight. False if no byte has the longest code.
@@ -151,83 +225,43 @@ class HuffmanTable {
   // Each thread takes the codes that begin in its share of the bits. It cannot know where the first
   // begins, but a reader that starts within a code soon falls into step. So each guesses, counts
   // its bytes, and counts again until it begins where the thread before it ends.
-  POWDERD_HOST_DEVICE bool DecodeStream(Bytes stream, uint8_t* out, uint32_t count) {
-    const auto member = static_cast<int32_t>(Team::Member());
-    int32_t left = stream.CodedBits();
-    while (left > 0) {
-      const int32_t bits = left < kRoundBits ? left : kRoundBits;
-      const int32_t even_share = (bits - 1) / static_cast<int32_t>(Team::kSize) + 1;
-      const int32_t share = even_share > kLeastShare ? even_share : kLeastShare;
-      const int32_t last = (bits - 1) / share;
-      const int32_t shift = window_.template Load<Team>(stream, left - bits, left);
-      uint32_t begin = shift + left - (member <= last ? member * share : bits);
-      const uint32_t bottom = member < last ? begin - share : shift + left - bits;
+  POWDERD_HOST_DEVICE bool DecodeStreams(Stream own) {
+    const uint32_t part = Team::Member() % kParts;
+    const uint32_t leader = Team::Member() - part;
+    Window& window = windows_[leader / kParts];
+    const CodeReader<Window> reader(window, codes_, bits_);
+    int32_t left = own.count == 0 ? 0 : own.in.CodedBits();
+    while (Team::Any(left > 0)) {
+      const int32_t bits = left < 0 ? 0 : left < kRoundBits ? left : kRoundBits;
+      const int32_t shift = window.template Load<Team, kParts>(own.in, left - bits, left);
+      const uint32_t top = left + shift;
+      uint32_t begin = top - bits * part / kParts;
+      const uint32_t bottom = top - bits * (part + 1) / kParts;
       uint32_t end = 0;
       uint32_t bytes = 0;
       POWDERD_UNROLL(1)
       for (bool moved = true; Team::Any(moved);) {
         end = begin;
-        bytes = SkipCodes(end, bottom);
-        const uint32_t before = Team::From(member - 1, end);
-        moved = member != 0 && member <= last && begin != before;
+        bytes = reader.Skip(end, bottom);
+        const uint32_t before = Team::From(Team::Member() - 1, end);
+        moved = part != 0 && begin != before;
         if (moved) begin = before;
       }
-      const uint32_t sum = Team::RunningSum(bytes);
-      const uint32_t total = Team::From(last, sum);
-      if (total > count) return false;
-      DecodeCodes(begin, out + sum - bytes, bytes);
-      out += total;
-      count -= total;
-      left = static_cast<int32_t>(Team::From(last, end)) - shift;
+      uint32_t sum = Team::RunningSum(bytes);
+      sum -= Team::From(leader, sum - bytes);
+      if (Team::Any(sum > own.count)) return false;
+      reader.Decode(begin, own.out + (sum - bytes), bytes);
+      sum = Team::From(leader + kParts - 1, sum);
+      own.out += sum;
+      own.count -= sum;
+      left = static_cast<int32_t>(Team::From(leader + kParts - 1, end)) - shift;
     }
-    return left == 0 && count == 0;
-  }
-
-  // These return the bytes, the first lowest.
-  POWDERD_HOST_DEVICE uint32_t TakeOne(uint32_t& end, uint32_t code_bits) const {
-    const uint32_t code = codes_[ShiftIn(0, window_.Below(end), code_bits)];
-    end -= code & 0xFF;
-    return code >> 8;
-  }
-  POWDERD_HOST_DEVICE uint32_t TakeTwo(uint32_t& end, uint32_t code_bits) const {
-    const uint32_t bits = window_.Below(end);
-    const uint32_t first = codes_[ShiftIn(0, bits, code_bits)];
-    const uint32_t second = codes_[ShiftIn(0, ShiftIn(bits, 0, first), code_bits)];
-    end = LessByte(end, first + second, 0);
-    return first >> 8 | (second & 0xFF00);
-  }
-
-  // Moves `end` down to `bottom` or just past it, and returns how many codes that took.
-  POWDERD_HOST_DEVICE uint32_t SkipCodes(uint32_t& end, uint32_t bottom) const {
-    const uint32_t code_bits = bits_;
-    uint32_t count = 0;
-    POWDERD_UNROLL(1)
-    for (; end > bottom + code_bits; count += 2) TakeTwo(end, code_bits);
-    POWDERD_UNROLL(1)
-    for (; end > bottom; ++count) TakeOne(end, code_bits);
-    return count;
-  }
-
-  POWDERD_HOST_DEVICE void DecodeCodes(uint32_t end, uint8_t* out, uint32_t count) const {
-    const uint32_t code_bits = bits_;
-    uint32_t word = 0;
-    POWDERD_UNROLL(1)
-    for (; count != 0 && reinterpret_cast<uintptr_t>(out) % sizeof word != 0; --count) {
-      *out++ = TakeOne(end, code_bits);
-    }
-    POWDERD_UNROLL(1)
-    for (; count >= sizeof word; count -= sizeof word, out += sizeof word) {
-      word = TakeTwo(end, code_bits);
-      word |= TakeTwo(end, code_bits) << 16;
-      std::memcpy(__builtin_assume_aligned(out, sizeof word), &word, sizeof word);
-    }
-    POWDERD_UNROLL(1)
-    for (; count != 0; --count) *out++ = TakeOne(end, code_bits);
+    return !Team::Any(left != 0 || own.count != 0);
   }
 
   uint32_t bits_;
-  uint16_t codes_[1U << kLongestHuffmanCode];  // By the next bits_ bits: a byte, and a length.
-  BitWindow<(kRoundBits > kMostWeightBits ? kRoundBits : kMostWeightBits)> window_;
+  uint16_t codes_[1U << kLongestHuffmanCode];  // As CodeReader takes them.
+  Window windows_[Team::kSize / kParts];
   // Only for building:
   uint8_t sorted_[256];
   uint16_t byte_ends_[kLongestHuffmanCode + 1];  // Where each weight ends in sorted_,

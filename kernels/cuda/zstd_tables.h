@@ -57,33 +57,45 @@ POWDERD_HOST_DEVICE bool TakeOnlySymbol(Alphabet alphabet, Bytes& in, Distributi
 }
 
 POWDERD_HOST_DEVICE bool TakeDistribution(Alphabet alphabet, Bytes& in, Distribution& out) {
-  out.state_bits = 5 + in.BitsAt(0, 4);
+  uint32_t taken = 0;  // Bits.
+  uint32_t held = 0;   // In `ahead`.
+  uint32_t ahead = 0;
+  const auto peek = [&](uint32_t count) {
+    if (held < count) ahead = in.BitsAt(taken, held = 25);
+    return ahead & ((1U << count) - 1);
+  };
+  const auto take = [&](uint32_t count) {
+    const uint32_t value = peek(count);
+    taken += count;
+    held -= count;
+    ahead >>= count;
+    return value;
+  };
+  out.state_bits = 5 + take(4);
   if (out.state_bits > MostStateBits(alphabet)) return false;
-  uint32_t at = 4;
+  const uint32_t most_symbols = SymbolCount(alphabet);
   uint32_t symbols = 0;
   POWDERD_UNROLL(1)
   for (uint32_t states = 1U << out.state_bits; states > 0;) {
-    if (symbols == SymbolCount(alphabet)) return false;
+    if (symbols == most_symbols) return false;
     // The count plus one is at most states + 1. The smallest values are one bit shorter.
     const uint32_t bits = HighestBit(states + 1);
     const uint32_t shorter = (2U << bits) - states - 2;
-    const uint32_t longer = in.BitsAt(at, bits + 1);
-    uint32_t value = longer & ((1U << bits) - 1);
-    at += value < shorter ? bits : bits + 1;
-    if (value >= shorter && longer != value) value = longer - shorter;
+    uint32_t value = take(peek(bits + 1) % (1U << bits) < shorter ? bits : bits + 1);
+    if (value >> bits != 0) value -= shorter;
     out.counts[symbols++] = static_cast<int16_t>(value - 1);
     states -= value == 0 ? 1 : value - 1;
     POWDERD_UNROLL(1)
-    for (uint32_t zeros = 3; value == 1 && zeros == 3; at += 2) {
-      zeros = in.BitsAt(at, 2);
-      if (symbols + zeros > SymbolCount(alphabet)) return false;
+    for (uint32_t zeros = 3; value == 1 && zeros == 3;) {
+      zeros = take(2);
+      if (symbols + zeros > most_symbols) return false;
       POWDERD_UNROLL(1)
       for (uint32_t i = 0; i < zeros; ++i) out.counts[symbols++] = 0;
     }
   }
   out.symbols = symbols;
   Bytes description{};
-  return in.Take((at + 7) / 8, description);
+  return in.Take((taken + 7) / 8, description);
 }
 
 // One state of a table, in a word so that it takes one load. It stands for a number that is
@@ -171,7 +183,8 @@ class StateBuilder {
       const uint32_t step = first + Team::Member();
       const uint32_t at = step * (size / 2 + size / 8 + 3) & (size - 1);
       const bool is_usual = step < size && at < usual;
-      const uint32_t visited = before + Team::RunningSum(is_usual ? 1 : 0);
+      const uint32_t visited =
+          usual == size ? step + 1 : before + Team::RunningSum(is_usual ? 1 : 0);
       before = Team::From(Team::kSize - 1, visited);
       if (is_usual) {
         POWDERD_UNROLL(1)
