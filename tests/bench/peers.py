@@ -7,9 +7,11 @@ JSON file is rewritten after each measurement. docs/benchmark.md describes it an
 import argparse
 import contextlib
 import json
+import operator
 import os
 import queue
 import signal
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,11 +31,13 @@ PEERS = {
     "powderd-cuda": {},
     "bslz4-cuda": {},
     "powderd-cpu": {},
-    "powderd-engine": {},
     "bslz4-cpu": {},
+    "powderd-engine": {},
     "pyfai-cpu": NO_OPENCL,
     "pyfai-opencl": {},
 }
+# The ratio of these two is small, and a core's speed changes from one second to the next.
+REPEATED = ("powderd-cpu", "bslz4-cpu")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -62,15 +66,17 @@ class PeerProcess:
         self._lines.put("")
 
     def _next(self, deadline: float, stage: str) -> Row | None:
-        """Its next message; None after the last, or a failure."""
+        """Its next message, which is empty at the end of a turn. None after a failure."""
         try:
             line = self._lines.get(timeout=max(0, deadline - time.monotonic()))
-            message: Row = json.loads(line) if line else {}
-            if not line and (code := self._process.wait(max(1, deadline - time.monotonic()))):
+            if line:
+                message: Row = json.loads(line)
+            else:
+                code = self._process.wait(max(1, deadline - time.monotonic()))
                 message = {"failure": f"it exited with {code} while {stage}"}
         except (queue.Empty, subprocess.TimeoutExpired):
             message = {"failure": f"it ran out of time while {stage}"}
-        if message and "failure" not in message:
+        if "failure" not in message:
             return message
         self.report.update(message)
         self.stop()
@@ -80,14 +86,22 @@ class PeerProcess:
         self.report.update(self._next(deadline, "setting up") or {})
 
     def measure(self, seconds: float, deadline: float) -> Iterator[Row]:
-        if "failure" in self.report:
-            return
         assert self._process.stdin is not None
         with contextlib.suppress(BrokenPipeError):
             print(seconds, file=self._process.stdin, flush=True)
         while row := self._next(deadline, "measuring"):
-            self.report["results"].append(row)
+            self._keep(row)
             yield row
+
+    def _keep(self, row: Row) -> None:
+        """A measurement's rate is the median of its turns. One that failed in any has none."""
+        key = operator.itemgetter("scan", "cores")
+        kept = next((each for each in self.report["results"] if key(each) == key(row)), None)
+        if kept is None:
+            self.report["results"].append(kept := {"runs": []})
+        runs = [*kept["runs"], row["frames_per_second"]]
+        rate = None if None in runs else statistics.median(runs)
+        kept.update(row, runs=runs, frames_per_second=rate)
 
     def stop(self) -> None:
         """Ends the process and all that it started."""
@@ -102,6 +116,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--scans", type=Path, required=True, metavar="DIR", help="written by `powder simulate`")
     add("--only", nargs="+", choices=PEERS, default=list(PEERS), help="the peers to run")
     add("--seconds", type=float, default=0.3, help="the length of one measurement")
+    add("--repeats", type=int, default=3, help=f"the turns of {' and '.join(REPEATED)}")
     add("--json", type=Path, required=True, metavar="FILE", help="receives the results")
     add("--timeout", type=float, default=120, help="seconds for the set-up, and for a peer's turn")
     add(
@@ -155,13 +170,17 @@ def main() -> None:
             partial.write_text(json.dumps(report, indent=2) + "\n")
             partial.replace(arguments.json)
 
-        for peer in peers:
+        again = [peer for peer in peers if peer.report["name"] in REPEATED]
+        for peer in peers + again * (arguments.repeats - 1):
+            if "failure" in peer.report:
+                continue
             for row in peer.measure(arguments.seconds, time.monotonic() + arguments.timeout):
                 show(peer.report["name"], row)
                 save()
+        save()
+        for peer in peers:
             if "failure" in peer.report:
                 print(f"{peer.report['name']:14} failed: {peer.report['failure']}", flush=True)
-            save()
 
 
 if __name__ == "__main__":

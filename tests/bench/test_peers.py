@@ -46,7 +46,8 @@ def test_peers_are_measured_or_say_why_not(scans, bin_dir, tmp_path, monkeypatch
         assert [row["cores"] for row in peer["results"]] == [len(cores) for cores in CORE_SETS]
         for row in peer["results"]:
             assert row["scan"] == "medium"
-            assert row["frames_per_second"] > 0
+            assert len(row["runs"]) == (3 if peer is python else 1)
+            assert row["frames_per_second"] == np.median(row["runs"]) > 0
             assert row["largest_relative_error"] < 1e-6
 
 

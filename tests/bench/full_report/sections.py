@@ -63,20 +63,17 @@ def _cases(bench: Bench, cases: Iterable[Case]) -> list[Json]:
     for name, arguments in cases:
         with bench.row(name):
             before = bench.daemon.host_decoded_frames()
-            (row,) = bench.measure(*arguments, "--only", "engine,ring", repeats=1)["results"]
+            found = bench.measure(*arguments, "--only", "engine,ring", repeats=1)["results"]
             decoded = bench.daemon.host_decoded_frames() - before
-            rows.append({"case": name, **row, "host_decoded_frames": decoded})
+            for row in found:
+                case = f"{name}, `{row['scan']}`" if len(found) > 1 else name
+                rows.append({"case": case, **row, "host_decoded_frames": decoded})
     return rows
 
 
 def _variants(bench: Bench, variants: dict[str, tuple[object, ...]]) -> list[Json]:
-    distinct = ("--distinct", min(bench.options.distinct, 4))
-    cases = (
-        (f"{name}, `{scan}`", ["--scan", scan, *distinct, *flags])
-        for name, flags in variants.items()
-        for scan in ("sparse", "medium")
-    )
-    return _cases(bench, cases)
+    scans = ("--scan", "sparse,medium", "--distinct", min(bench.options.distinct, 4))
+    return _cases(bench, ((name, [*scans, *flags]) for name, flags in variants.items()))
 
 
 def cakes(bench: Bench) -> list[Json]:
@@ -108,7 +105,14 @@ def real(bench: Bench) -> list[Json]:
 def peers(bench: Bench) -> Json:
     results = bench.folder / "peers.json"
     flags = ("--seconds", bench.options.seconds, "--bin-dir", bench.options.bin_dir)
-    flags += ("--timeout", bench.options.timeout, "--json", results)
+    flags += (
+        "--repeats",
+        bench.options.repeats,
+        "--timeout",
+        bench.options.timeout,
+        "--json",
+        results,
+    )
     bench.script("peers.py", "--scans", bench.scans, *flags, patient=True)
     report: Json = json.loads(results.read_text())
     return report
@@ -129,10 +133,10 @@ SECTIONS = {
         (files, tables.files),
         (latency, tables.latency),
         (memory, tables.memory),
+        (peers, tables.peers),
         (cakes, tables.cakes),
         (geometries, tables.cases("Several geometries")),
-        (codecs, tables.cases("Other codecs")),
-        (peers, tables.peers),
+        (codecs, tables.codecs),
         (options, tables.cases("Options")),
         (detectors, tables.cases("Other detectors")),
         (real, tables.cases("Real frames")),

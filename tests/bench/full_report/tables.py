@@ -145,14 +145,20 @@ def cakes(rows: list[Json]) -> str:
     return _by_case("Cakes", rows, columns)
 
 
+CASE_COLUMNS: dict[str, Callable[[Json], str]] = {
+    "kB a frame": _kilobytes,
+    "Engine (share of link)": _rate("engine", "link"),
+    "C++, ring": _rate("ring"),
+}
+
+
 def cases(title: str) -> Callable[[list[Json]], str]:
-    columns: dict[str, Callable[[Json], str]] = {
-        "kB a frame": _kilobytes,
-        "Engine (share of link)": _rate("engine", "link"),
-        "C++, ring": _rate("ring"),
-        "Frames that the host decoded": lambda row: f"{row['host_decoded_frames']:,}",
-    }
-    return lambda rows: _by_case(title, rows, columns)
+    return lambda rows: _by_case(title, rows, CASE_COLUMNS)
+
+
+def codecs(rows: list[Json]) -> str:
+    decoded = {"Frames that the host decoded": lambda row: f"{row['host_decoded_frames']:,}"}
+    return _by_case("Other codecs", rows, CASE_COLUMNS | decoded)
 
 
 def peer_rates(report: Json) -> dict[tuple[str, int], Rates]:

@@ -1,5 +1,6 @@
 """bslz4_to_sparse's chunk2sparseCSC: an object a thread, sharing one plan."""
 
+import functools
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -45,8 +46,10 @@ def prepare(work: Work) -> Contender:
 
     try_all()  # Allocates their buffers.
 
-    def measure(seconds: float) -> Iterator[Row]:
-        # Only now, since the other peers' setting up would disturb the choice.
+    @functools.cache
+    def tune() -> list[tuple[Setting, dict[str, float]]]:
+        """In its first turn, since the other peers' setting up would disturb the choice."""
+        tuned = []
         rates = np.maximum(try_all(), try_all()).reshape(len(work.scans), len(PIPELINES))
         for scan, of_scan in zip(work.scans, rates.tolist(), strict=True):
             tried = dict(zip(PIPELINES, of_scan, strict=True))
@@ -57,6 +60,11 @@ def prepare(work: Work) -> Contender:
             setting = Setting(name, scan, workers, scan.distinct, warm=True)
             setting.rate(0)
             setting.check(work)
+            tuned.append((setting, tried))
+        return tuned
+
+    def measure(seconds: float) -> Iterator[Row]:
+        for setting, tried in tune():
             for cores in CORE_SETS:
                 yield {**measure_best(work, [setting.on(cores)], seconds), "tried": tried}
 

@@ -1,7 +1,7 @@
 """One peer's process: `python -m peer_bench.child MODULE FOLDER BIN_DIR`.
 
-It writes JSON lines: one when it is ready, then, once it has read the seconds that a measurement
-may take, one for each measurement. A line with a "failure" is the last.
+It writes a line of JSON when it is ready. Each line that it reads, with the seconds of a
+measurement, starts a turn: a line for each measurement, and then `{}`. A "failure" is the last.
 """
 
 import importlib
@@ -25,8 +25,10 @@ def main() -> None:
             contender = peer.prepare(Work(Path(folder), Path(bin_dir)))
             ready = {"version": contender.version, "hardware": contender.hardware}
             print(json.dumps(ready), file=out)
-            for row in contender.measure(float(input())):
-                print(json.dumps(row), file=out)
+            for seconds in sys.stdin:
+                for row in contender.measure(float(seconds)):
+                    print(json.dumps(row), file=out)
+                print("{}", file=out)
         except ModuleNotFoundError as error:
             reason = f"{error.name} is not installed; see tests/bench/peers-requirements.txt"
             print(json.dumps({"failure": reason}), file=out)

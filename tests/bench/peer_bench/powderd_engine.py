@@ -46,7 +46,7 @@ def prepare(work: Work) -> Contender:
         daemons = list(pool.map(start_and_check, CORE_SETS))
 
     def measure(seconds: float) -> Iterator[Row]:
-        flags = ("--only", "engine", "--seconds", seconds, "--json")
+        flags = ("--only", "engine", "--seconds", seconds, "--distinct", 16, "--json")
         for scan in work.scans:
             for cores, (address, errors) in zip(CORE_SETS, daemons, strict=True):
                 (result,) = json.loads(powder(work, "bench", scan, address, *flags))["results"]
