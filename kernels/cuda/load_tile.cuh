@@ -2,33 +2,15 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 
 #include "kernels/cuda/decode_block.cuh"
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/plain_pixels.cuh"
 #include "kernels/cuda/tile.h"
 #include "kernels/cuda/unpacked_planes.cuh"
 #include "kernels/cuda/warp.cuh"
 
 namespace powderd {
-
-template <uint32_t kPixelBytes>
-__device__ void ShufflePlainPixels(const uint8_t* pixels, uint32_t count, uint8_t* tile) {
-  using T = Tile<kPixelBytes>;
-  using Pixel = std::conditional_t<kPixelBytes == 1, uint8_t,
-                                   std::conditional_t<kPixelBytes == 2, uint16_t, uint32_t>>;
-#pragma unroll 1
-  for (uint32_t first = 0; first < count; first += kLanes) {
-    const uint32_t pixel = first + Lane();
-    const uint32_t value = pixel < count ? reinterpret_cast<const Pixel*>(pixels)[pixel] : 0;
-    for (uint32_t planes = WarpOr(value); planes != 0; planes &= planes - 1) {
-      const uint32_t plane = __ffs(planes) - 1;
-      const uint32_t word = __ballot_sync(kAllLanes, value >> plane & 1);
-      if (Lane() == 0)
-        *reinterpret_cast<uint32_t*>(tile + plane * T::kPlaneBytes + first / 8) = word;
-    }
-  }
-}
 
 // A frame's last tile is a short block, whose planes are short too, and up to 7 pixels of tail.
 // This moves the planes apart, last first, and appends the tail to each.
@@ -45,22 +27,27 @@ __device__ void CompleteLastTile(uint32_t pixels, const uint8_t* tail, uint8_t* 
 #pragma unroll 1
   for (uint32_t plane = T::kPlanes; plane-- > 0;) {
     const uint32_t tail_bits = __ballot_sync(kAllLanes, tail_pixel >> plane & 1);
-#pragma unroll 1
-    for (uint32_t step = T::kPlaneBytes / kLanes; step-- > 0;) {
-      const uint32_t at = step * kLanes + Lane();
-      uint32_t byte = at == short_bytes ? tail_bits : 0;
-      if (at < short_bytes) byte = tile[plane * short_bytes + at];
-      __syncwarp();
-      tile[plane * T::kPlaneBytes + at] = byte;
+    uint8_t bytes[T::kPlaneBytes / kLanes];
+#pragma unroll
+    for (uint32_t i = 0; i < sizeof bytes; ++i) {
+      const uint32_t at = i * kLanes + Lane();
+      bytes[i] = at < short_bytes    ? tile[plane * short_bytes + at]
+                 : at == short_bytes ? tail_bits
+                                     : 0;
+    }
+    __syncwarp();
+#pragma unroll
+    for (uint32_t i = 0; i < sizeof bytes; ++i) {
+      tile[plane * T::kPlaneBytes + i * kLanes + Lane()] = bytes[i];
     }
   }
 }
 
 // A frame that has failed, or lies past the end of the round, leaves zeros. Returns whether the
-// frame is to be summed.
+// frame is to be summed. `scratch` is as for DecodeBlock.
 template <uint32_t kPixelBytes>
 __device__ __forceinline__ bool LoadTile(const RoundView& round, uint32_t frame, uint32_t index,
-                                         uint32_t frame_pixels, uint8_t* tile) {
+                                         uint32_t frame_pixels, uint8_t* tile, Match* scratch) {
   using T = Tile<kPixelBytes>;
   // These loads do not depend on each other, and the zeroing hides some of their time.
   const uint32_t row = min(frame, round.frame_count - 1);
@@ -80,7 +67,7 @@ __device__ __forceinline__ bool LoadTile(const RoundView& round, uint32_t frame,
   const uint32_t pixels = min(T::kPixels, frame_pixels - index * T::kPixels);
   if (ref.form == FrameForm::kBlocks) {
     DecodeBlock(round.input + prefix + kBlockPrefixBytes,
-                round.records + prefix / kLeastRecordBytes, block, tile);
+                round.records + prefix / kLeastRecordBytes, block, tile, scratch);
     if (pixels < T::kPixels) {
       CompleteLastTile<kPixelBytes>(pixels, round.input + ref.offset + starts[round.blocks], tile);
     }
