@@ -51,6 +51,8 @@ class CudaGeometry final : public ResidentGeometry,
     integrator->geometry = shared_from_this();
     integrator->device = device_;
     GpuPlan& gpu = integrator->plan;
+    integrator->stream_mask = options.mask;
+    gpu.stream_mask = options.mask.bits.get();
     MatrixView signal;
     {
       const Lock lock(mutex_);

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/device.h"
 #include "kernels/exact/exact_geometry.h"
 
@@ -15,6 +15,7 @@ namespace powderd {
 struct CudaIntegrator : Integrator {
   std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plan points to.
   std::vector<DeviceBuffer> mask;                    // And so does this.
+  StreamMask stream_mask;                            // Keeps its address from being used again.
   int device = -1;
   GpuPlan plan;
 };

@@ -10,6 +10,34 @@ namespace {
 
 constexpr size_t kRoundFrames = 1024;
 
+size_t SumBytes(const GpuPlan& gpu) { return gpu.plan.frame_words * sizeof(int64_t); }
+
+bool CanShareTiles(const GpuPlan& a, const GpuPlan& b) {
+  return a.stream_mask == b.stream_mask && a.plan.rule.ordinary_bits == b.plan.rule.ordinary_bits &&
+         a.plan.rule.Invalid(int64_t{0}) == b.plan.rule.Invalid(int64_t{0});
+}
+
+Stacks StacksOf(const Plan& plan, size_t frames, uint8_t* frames_left) {
+  const uint32_t tile_pixels = kTileBytes / PixelBytes(plan.pixel_type);
+  return {.tiles = (plan.geometry.pixels - 1) / tile_pixels + 1,
+          .per_tile = static_cast<uint32_t>((frames + kFramesTogether - 1) / kFramesTogether),
+          .frames_left = frames_left};
+}
+
+// Whole stacks, since the kernels take as long over a part of one.
+size_t FramesThatFit(size_t bytes, size_t frame_bytes) {
+  return std::max<size_t>(bytes / frame_bytes / kFramesTogether, 1) * kFramesTogether;
+}
+
+RoundView Part(RoundView round, size_t first, size_t most_frames) {
+  round.frame_count = std::min(most_frames, round.frame_count - first);
+  round.frames += first;
+  round.starts += first * (round.blocks + 1);
+  round.parsed += first * round.blocks;
+  round.faults += first;
+  return round;
+}
+
 }  // namespace
 
 absl::Status Reducer::Reserve(size_t bytes, cudaStream_t stream) {
@@ -20,27 +48,63 @@ absl::Status Reducer::Reserve(size_t bytes, cudaStream_t stream) {
   return CudaStatus(cudaStreamSynchronize(stream), "clearing memory");
 }
 
+void Reducer::AddToGroup(size_t plan) {
+  const size_t bytes = SumBytes(*plans_[plan]);
+  auto group = std::ranges::find_if(groups_, [&](const Group& other) {
+    return other.plans.size() < PlanGroup::kMostMembers &&
+           (other.frame_bytes + bytes) * kFramesTogether <= kBytes &&
+           CanShareTiles(*plans_[other.plans.front()], *plans_[plan]);
+  });
+  if (group == groups_.end()) group = groups_.emplace(group);
+  group->plans.push_back(plan);
+  group->frame_bytes += bytes;
+}
+
+size_t Reducer::NeededBytes(size_t frames) const {
+  size_t bytes = 0;
+  for (const Group& group : groups_) {
+    const size_t pass =
+        std::min({frames, kRoundFrames, FramesThatFit(most_bytes_, group.frame_bytes)});
+    bytes = std::max(bytes, pass * group.frame_bytes);
+  }
+  return bytes;
+}
+
 absl::StatusOr<size_t> Reducer::Prepare(std::span<const GpuPlan* const> plans, size_t frames,
                                         cudaStream_t stream) {
   plans_ = plans;
-  size_t sum_bytes = 0;
-  for (const GpuPlan* gpu : plans) {
-    sum_bytes = std::max(sum_bytes, gpu->plan.frame_words * sizeof(int64_t));
+  groups_.clear();
+  for (size_t i = 0; i < plans.size(); ++i) AddToGroup(i);
+  absl::Status status = Reserve(NeededBytes(frames), stream);
+  if (absl::IsResourceExhausted(status)) {
+    most_bytes_ = kBytes;  // A full GPU takes more passes from now on.
+    status = Reserve(NeededBytes(frames), stream);
   }
-  // Whole groups of frames, since the kernel takes as long over a part of one.
-  const size_t round_frames = std::clamp<size_t>(
-      kBytes / sum_bytes / kFramesTogether * kFramesTogether, kFramesTogether, kRoundFrames);
-  POWDERD_RETURN_IF_ERROR(Reserve(std::min(round_frames, frames) * sum_bytes, stream));
-  return round_frames;
+  POWDERD_RETURN_IF_ERROR(status);
+  // For the longest round, so that it need not grow with the batches.
+  POWDERD_RETURN_IF_ERROR(
+      frames_left_.Reserve(StacksOf(plans.front()->plan, kRoundFrames, nullptr).count()));
+  return kRoundFrames;
 }
 
 absl::Status Reducer::Enqueue(const RoundView& round, const ResultLayout& layout, uint8_t* results,
                               size_t first, cudaStream_t stream) {
-  for (size_t i = 0; i < plans_.size(); ++i) {
-    uint32_t* invalid_pixels = layout.InvalidPixels(results, i) + first;
-    SumFrames(round, *plans_[i], sums_.data<int64_t>(), invalid_pixels, stream);
-    FinishFrames(round, plans_[i]->plan, sums_.data<int64_t>(), invalid_pixels,
-                 layout.Rows(results, i, first), stream);
+  for (const Group& group : groups_) {
+    const size_t most_frames = FramesThatFit(most_bytes_, group.frame_bytes);
+    for (size_t done = 0; done < round.frame_count; done += most_frames) {
+      const RoundView part = Part(round, done, most_frames);
+      PlanGroup pass;
+      auto* sums = sums_.data<int64_t>();
+      for (const size_t i : group.plans) {
+        pass.members[pass.count++] = {*plans_[i], sums,
+                                      layout.InvalidPixels(results, i) + first + done,
+                                      layout.Rows(results, i, first + done)};
+        sums += size_t{part.frame_count} * plans_[i]->plan.frame_words;
+      }
+      SumFrames(part, pass, StacksOf(plans_.front()->plan, part.frame_count, frames_left_.data()),
+                stream);
+      FinishFrames(part, pass, stream);
+    }
   }
   absl::Status status = CudaStatus(cudaGetLastError(), "launching a kernel");
   if (!status.ok()) sums_ = DeviceBuffer();  // They may not be zero any more.

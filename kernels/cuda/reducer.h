@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/exact/result_layout.h"
 
 namespace powderd {
@@ -15,7 +16,7 @@ namespace powderd {
 // Use under a DeviceGuard, from one thread at a time.
 class Reducer {
  public:
-  // The device memory that Allocate() takes, and that a round's sums are held to.
+  // The device memory that Allocate() takes.
   static constexpr size_t kBytes = size_t{64} << 20;
   absl::Status Allocate(cudaStream_t stream) { return Reserve(kBytes, stream); }
 
@@ -29,10 +30,26 @@ class Reducer {
                        size_t first, cudaStream_t stream);
 
  private:
+  // What the sums may grow to, unless one stack of frames needs more. Each pass reads the matrices
+  // again, and this holds a batch of cakes, or of eight patterns a frame.
+  static constexpr size_t kMostBytes = size_t{384} << 20;
+
+  // The members of a PlanGroup. They go through a round in passes of as many frames as the sums
+  // have room for.
+  struct Group {
+    std::vector<size_t> plans;
+    size_t frame_bytes = 0;  // Of their sums.
+  };
+
+  void AddToGroup(size_t plan);
+  size_t NeededBytes(size_t frames) const;
   absl::Status Reserve(size_t bytes, cudaStream_t stream);
 
   std::span<const GpuPlan* const> plans_;
-  DeviceBuffer sums_;  // All zero between rounds.
+  std::vector<Group> groups_;
+  size_t most_bytes_ = kMostBytes;
+  DeviceBuffer sums_;  // All zero between passes.
+  DeviceBuffer frames_left_;
 };
 
 }  // namespace powderd

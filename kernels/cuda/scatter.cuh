@@ -3,11 +3,16 @@
 
 #include <cstdint>
 
+#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/tile.h"
 #include "kernels/cuda/warp.cuh"
 #include "kernels/exact/accumulate.h"
 
 namespace powderd {
+
+__device__ __forceinline__ bool IsSet(const uint32_t* plane, uint32_t pixel) {
+  return (plane[pixel / 32] >> pixel % 32 & 1) != 0;
+}
 
 // One lane's part of a bit plane.
 template <uint32_t kPixelBytes>
@@ -35,6 +40,23 @@ struct alignas(kPixelBytes == 4 ? 8 : 16) LaneBits {
     for (uint32_t i = 0; i < kWords; ++i) words[i] |= bits.words[i] & keep.words[i];
   }
 };
+
+// The pixels of tile `index` that any of the plans keeps.
+template <uint32_t kPixelBytes>
+__device__ __forceinline__ LaneBits<kPixelBytes> KeptPixels(const PlanGroup& group,
+                                                            uint32_t index) {
+  const auto load = [&](uint32_t i) {
+    return LaneBits<kPixelBytes>::Load(group.members[i].gpu.plan.geometry.keep +
+                                       index * Tile<kPixelBytes>::kPlaneWords);
+  };
+  LaneBits<kPixelBytes> kept = load(0);
+#pragma unroll 1
+  for (uint32_t i = 1; i < group.count; ++i) {
+    const LaneBits<kPixelBytes> more = load(i);
+    kept.Include(more, more);
+  }
+  return kept;
+}
 
 // The unmasked pixels of a tile.
 template <uint32_t kPixelBytes>
@@ -71,18 +93,16 @@ __device__ __forceinline__ Survey<kPixelBytes> SurveyTile(const uint8_t* tile,
 // Pixels cluster on rings, so the lanes first list theirs and then share the list out evenly.
 inline constexpr uint32_t kListLength = 256;
 
-// Adds the `chosen` pixels of a tile, and returns how many of this lane's share were invalid.
-// `running_count` is the WarpRunningSum of their number.
+// Adds the `chosen` pixels of a tile to the sums of `frame`. `running_count` is the WarpRunningSum
+// of their number.
 template <uint32_t kPixelBytes>
-__device__ __forceinline__ uint32_t ScatterTile(const Plan& plan, const uint8_t* tile,
-                                                uint32_t first_pixel, uint32_t planes,
-                                                LaneBits<kPixelBytes> chosen,
-                                                uint32_t running_count, uint16_t* list,
-                                                int64_t* sums) {
+__device__ __forceinline__ void ScatterTile(const PlanGroup& group, uint32_t frame,
+                                            const uint8_t* tile, uint32_t first_pixel,
+                                            uint32_t planes, LaneBits<kPixelBytes> chosen,
+                                            uint32_t running_count, uint16_t* list) {
   using T = Tile<kPixelBytes>;
   const uint32_t total = __shfl_sync(kAllLanes, running_count, kLanes - 1);
   uint32_t next = running_count - chosen.Count();
-  uint32_t invalid = 0;
 #pragma unroll 1
   for (uint32_t done = 0; done < total; done += kListLength) {
 #pragma unroll
@@ -94,19 +114,26 @@ __device__ __forceinline__ uint32_t ScatterTile(const Plan& plan, const uint8_t*
     }
     __syncwarp();
 #pragma unroll 1
-    for (uint32_t i = Lane(); i < min(kListLength, total - done); i += kLanes) {
-      const uint32_t pixel = list[i];
-      uint32_t bits = 0;
-      for (uint32_t left = planes; left != 0; left &= left - 1) {
-        const uint32_t plane = __ffs(left) - 1;
-        bits |= (tile[plane * T::kPlaneBytes + pixel / 8] >> pixel % 8 & 1U) << plane;
+    for (uint32_t m = 0; m < group.count; ++m) {
+      const PlanGroup::Member& member = group.members[m];
+      const Plan& plan = member.gpu.plan;
+      uint32_t invalid = 0;
+#pragma unroll 1
+      for (uint32_t i = Lane(); i < min(kListLength, total - done); i += kLanes) {
+        const uint32_t pixel = list[i];
+        if (group.count > 1 && !IsSet(plan.geometry.keep, first_pixel + pixel)) continue;
+        uint32_t bits = 0;
+        for (uint32_t left = planes; left != 0; left &= left - 1) {
+          const uint32_t plane = __ffs(left) - 1;
+          bits |= (tile[plane * T::kPlaneBytes + pixel / 8] >> pixel % 8 & 1U) << plane;
+        }
+        invalid += AddPixel(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type),
+                            member.Sums(frame), AtomicAdd{});
       }
-      invalid += AddPixel(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type), sums,
-                          AtomicAdd{});
+      if (invalid != 0) atomicAdd(member.invalid_pixels + frame, invalid);
     }
     __syncwarp();
   }
-  return invalid;
 }
 
 }  // namespace powderd

@@ -1,9 +1,11 @@
 // The fused kernel: decodes a tile into shared memory and integrates it there. No dense frame is
 // written for a standard chunk.
+#include <algorithm>
+
 #include "kernels/cuda/gather.cuh"
-#include "kernels/cuda/sum_frames.h"
 #include "kernels/cuda/load_tile.cuh"
 #include "kernels/cuda/scatter.cuh"
+#include "kernels/cuda/sum_frames.h"
 
 namespace powderd {
 namespace {
@@ -12,6 +14,8 @@ namespace {
 constexpr uint32_t kGatherOneIn = 12;
 // What shared memory allows on an H100. Saying so holds the registers down to match.
 constexpr uint32_t kBlocksPerMultiprocessor = 6;
+// Enough to fill any GPU several times. More would mostly start only to find nothing to do.
+constexpr uint32_t kWantedBlocks = 8192;
 constexpr uint32_t kFloatThreads = 256;
 
 template <uint32_t kPixelBytes, bool kWide>
@@ -28,25 +32,26 @@ __device__ __forceinline__ void GatherTile(const GpuPlan& gpu, uint32_t index, u
   }
 }
 
-// Frames run fastest in the grid, so that a tile's part of the matrix stays in cache.
+// Sums tile `index` of the four frames from `first_frame` on, of those that have a bit in `wanted`.
 template <uint32_t kPixelBytes>
-__global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiprocessor)
-    FusedKernel(const __grid_constant__ RoundView round, const __grid_constant__ GpuPlan gpu,
-                int64_t* sums, uint32_t* invalid_pixels) {
+__device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup& group,
+                                        uint32_t index, uint32_t first_frame, uint32_t wanted) {
   using T = Tile<kPixelBytes>;
   __shared__ __align__(16) uint8_t tiles[kFramesTogether * kTileBytes];
-  __shared__ uint16_t lists[kFramesTogether][kListLength];
-  const Plan& plan = gpu.plan;
-  const uint32_t index = blockIdx.z * gridDim.y + blockIdx.y;
-  if (index * T::kPixels >= plan.geometry.pixels) return;
-  const auto keep = LaneBits<kPixelBytes>::Load(plan.geometry.keep + index * T::kPlaneWords);
-  if (!__any_sync(kAllLanes, keep.AnyOf(keep) != 0)) return;  // All warps agree on this.
+  __shared__ union {
+    Match matches[kLanes];
+    uint16_t list[kListLength];
+  } scratch[kFramesTogether];
+  const Plan& any_plan = group.members[0].gpu.plan;
+  const auto keep = KeptPixels<kPixelBytes>(group, index);
 
-  const uint32_t frame = blockIdx.x * kFramesTogether + threadIdx.y;
-  uint8_t* tile = tiles + threadIdx.y * kTileBytes;
+  const uint32_t warp = Warp();
+  const uint32_t frame = wanted >> warp & 1 ? first_frame + warp : round.frame_count;
+  uint8_t* tile = tiles + warp * kTileBytes;
   Survey<kPixelBytes> survey;
-  if (LoadTile<kPixelBytes>(round, frame, index, plan.geometry.pixels, tile)) {
-    survey = SurveyTile(tile, keep, plan.rule);
+  if (LoadTile<kPixelBytes>(round, frame, index, any_plan.geometry.pixels, tile,
+                            scratch[warp].matches)) {
+    survey = SurveyTile(tile, keep, any_plan.rule);
   }
   uint32_t running_count = WarpRunningSum(survey.lit.Count());
   const bool gather = __syncthreads_or(running_count > T::kPixels / kGatherOneIn);
@@ -54,77 +59,86 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
   const bool any_special = __any_sync(kAllLanes, survey.special.AnyOf(keep) != 0);
   if (!gather || any_special) {
     if (gather) running_count = WarpRunningSum(survey.special.Count());
-    const uint32_t invalid = ScatterTile(
-        plan, tile, index * T::kPixels, survey.planes, gather ? survey.special : survey.lit,
-        running_count, lists[threadIdx.y], sums + size_t{frame} * plan.frame_words);
-    if (invalid != 0) atomicAdd(invalid_pixels + frame, invalid);
+    ScatterTile(group, frame, tile, index * T::kPixels, survey.planes,
+                gather ? survey.special : survey.lit, running_count, scratch[warp].list);
   }
   if (!gather) return;
 
   if (any_special) ClearPixels(tile, survey.special);
-  if (plan.masked_limbs != nullptr) {
-    auto masked = LaneBits<kPixelBytes>::Load(plan.geometry.keep + index * T::kPlaneWords);
+  if (group.members[0].gpu.stream_mask != nullptr) {
+    auto masked = KeptPixels<kPixelBytes>(group, index);
 #pragma unroll
     for (uint32_t i = 0; i < T::kLaneWords; ++i) masked.words[i] = ~masked.words[i];
     ClearPixels(tile, masked);
   }
-  const uint32_t ordinary_planes = survey.planes & ((1U << plan.rule.ordinary_bits) - 1);
-  const bool wide = __syncthreads_or(ordinary_planes > 0xFF);
+  const uint32_t ordinary_planes = survey.planes & ((1U << any_plan.rule.ordinary_bits) - 1);
+  const bool wide = __syncthreads_or(ordinary_planes > 0xFF) && kPixelBytes > 1;
   InterleaveFrames<kPixelBytes>(tiles, wide ? 2 : 1);
   __syncthreads();
-  sums += size_t{blockIdx.x} * kFramesTogether * plan.frame_words;
-  if constexpr (kPixelBytes > 1) {
-    if (wide) return GatherTile<kPixelBytes, true>(gpu, index, tiles, sums);
+#pragma unroll 1
+  for (uint32_t m = 0; m < group.count; ++m) {
+    const PlanGroup::Member& member = group.members[m];
+    if (wide) {
+      GatherTile<kPixelBytes, kPixelBytes != 1>(member.gpu, index, tiles, member.Sums(first_frame));
+    } else {
+      GatherTile<kPixelBytes, false>(member.gpu, index, tiles, member.Sums(first_frame));
+    }
   }
-  GatherTile<kPixelBytes, false>(gpu, index, tiles, sums);
+  __syncthreads();  // The next tile may follow.
+}
+
+// A block takes up to 32 stacks. Frames run fastest in the grid, so that a tile's part of the
+// matrix stays in cache.
+template <uint32_t kPixelBytes>
+__global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiprocessor)
+    FusedKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
+                const Stacks stacks) {
+  const uint32_t mine = blockIdx.x + Lane() * gridDim.x;
+  const uint32_t left = mine < stacks.count() ? stacks.frames_left[mine] : 0;
+#pragma unroll 1
+  for (uint32_t lanes = __ballot_sync(kAllLanes, left != 0); lanes != 0; lanes &= lanes - 1) {
+    const uint32_t stack = blockIdx.x + (__ffs(lanes) - 1) * gridDim.x;
+    SumTile<kPixelBytes>(round, group, stack / stacks.per_tile,
+                         stack % stacks.per_tile * kFramesTogether, stacks.frames_left[stack]);
+  }
 }
 
 // Float pixels hardly compress, and the link bounds their rate, so one thread a pixel will do.
 __global__ void __launch_bounds__(kFloatThreads)
-    FloatKernel(const __grid_constant__ RoundView round, const __grid_constant__ Plan plan,
-                int64_t* sums, uint32_t* invalid_pixels) {
+    FloatKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group) {
+  const PlanGroup::Member& member = group.members[blockIdx.z];
+  const Plan& plan = member.gpu.plan;
   const uint32_t frame = blockIdx.y;
   const uint32_t pixel = blockIdx.x * kFloatThreads + threadIdx.x;
   const FrameRef ref = round.frames[frame];
   if (ref.form == FrameForm::kFailed || round.faults[frame] != 0) return;
-  if (pixel >= plan.geometry.pixels) return;
-  if ((plan.geometry.keep[pixel / 32] >> pixel % 32 & 1) == 0) return;
+  if (pixel >= plan.geometry.pixels || !IsSet(plan.geometry.keep, pixel)) return;
   const float value =
       ref.form == FrameForm::kUnpackedPlanes
           ? __uint_as_float(UnpackedPlanes<4>(round, ref, plan.geometry.pixels).Pixel(pixel))
           : reinterpret_cast<const float*>(round.PlainPixels(ref))[pixel];
   if (value == 0 && !plan.rule.Invalid(value)) return;
-  if (AddPixel(plan, pixel, value, sums + size_t{frame} * plan.frame_words, AtomicAdd{})) {
-    atomicAdd(invalid_pixels + frame, 1);
+  if (AddPixel(plan, pixel, value, member.Sums(frame), AtomicAdd{})) {
+    atomicAdd(member.invalid_pixels + frame, 1);
   }
-}
-
-template <uint32_t kPixelBytes>
-void LaunchFused(const RoundView& round, const GpuPlan& plan, int64_t* sums,
-                 uint32_t* invalid_pixels, cudaStream_t stream) {
-  constexpr uint32_t kMostInY = 65535;
-  const uint32_t tiles = (plan.plan.geometry.pixels - 1) / Tile<kPixelBytes>::kPixels + 1;
-  const dim3 grid((round.frame_count - 1) / kFramesTogether + 1, min(tiles, kMostInY),
-                  (tiles - 1) / kMostInY + 1);
-  FusedKernel<kPixelBytes>
-      <<<grid, dim3(kLanes, kFramesTogether), 0, stream>>>(round, plan, sums, invalid_pixels);
 }
 
 }  // namespace
 
-void SumFrames(const RoundView& round, const GpuPlan& plan, int64_t* sums, uint32_t* invalid_pixels,
+void SumFrames(const RoundView& round, const PlanGroup& group, const Stacks& stacks,
                cudaStream_t stream) {
-  const PixelType type = plan.plan.pixel_type;
-  if (type == PixelType::kFloat32) {
-    const dim3 grid((plan.plan.geometry.pixels - 1) / kFloatThreads + 1, round.frame_count);
-    FloatKernel<<<grid, kFloatThreads, 0, stream>>>(round, plan.plan, sums, invalid_pixels);
-  } else if (PixelBytes(type) == 1) {
-    LaunchFused<1>(round, plan, sums, invalid_pixels, stream);
-  } else if (PixelBytes(type) == 2) {
-    LaunchFused<2>(round, plan, sums, invalid_pixels, stream);
-  } else {
-    LaunchFused<4>(round, plan, sums, invalid_pixels, stream);
+  const Plan& plan = group.members[0].gpu.plan;
+  if (plan.pixel_type == PixelType::kFloat32) {
+    const dim3 grid((plan.geometry.pixels - 1) / kFloatThreads + 1, round.frame_count, group.count);
+    FloatKernel<<<grid, kFloatThreads, 0, stream>>>(round, group);
+    return;
   }
+  SumDimTiles(round, group, stacks, stream);
+  const uint32_t bytes = PixelBytes(plan.pixel_type);
+  const auto kernel = bytes == 1 ? FusedKernel<1> : bytes == 2 ? FusedKernel<2> : FusedKernel<4>;
+  const uint32_t each = std::min((stacks.count() - 1) / kWantedBlocks + 1, kLanes);
+  kernel<<<(stacks.count() - 1) / each + 1, dim3(kLanes, kFramesTogether), 0, stream>>>(
+      round, group, stacks);
 }
 
 }  // namespace powderd

@@ -9,6 +9,10 @@ namespace powderd {
 
 __device__ __forceinline__ uint32_t Lane() { return threadIdx.x; }
 
+// The warp's number in its block. The shuffle shows the compiler that all lanes agree on it, and so
+// on the branches that follow from it.
+__device__ __forceinline__ uint32_t Warp() { return __shfl_sync(kAllLanes, threadIdx.y, 0); }
+
 __device__ __forceinline__ uint32_t WarpOr(uint32_t value) {
 #if __CUDA_ARCH__ >= 800
   return __reduce_or_sync(kAllLanes, value);

@@ -27,13 +27,18 @@ POWDERD_HOST_DEVICE int64_t TakeWord(int64_t* word) {
   return value;
 }
 
+// What a row is worth, from the sums of the pixels' lower and upper halves.
+POWDERD_HOST_DEVICE double RowValue(int64_t low, int64_t high, double unit) {
+  // Carrying first makes the result depend on the total alone, not on how pixels were split.
+  high += low >> 16;
+  return (static_cast<double>(high) * 0x10000 + static_cast<double>(low & 0xFFFF)) * unit;
+}
+
 POWDERD_HOST_DEVICE double TakeRow(const MatrixView& matrix, uint32_t row, uint32_t high_word,
                                    int64_t* sums) {
-  // Carrying first makes the result depend on the total alone, not on how pixels were split.
   const int64_t low = TakeWord(sums + row);
-  const int64_t high = (low >> 16) + (high_word != 0 ? TakeWord(sums + high_word + row) : 0);
-  return (static_cast<double>(high) * 0x10000 + static_cast<double>(low & 0xFFFF)) *
-         matrix.row_units[row];
+  const int64_t high = high_word != 0 ? TakeWord(sums + high_word + row) : 0;
+  return RowValue(low, high, matrix.row_units[row]);
 }
 
 POWDERD_HOST_DEVICE double TakeBin(const Plan& plan, const MatrixView& matrix, uint32_t bin,
@@ -91,18 +96,14 @@ POWDERD_HOST_DEVICE double EmptyValue(const Plan& plan, uint32_t bin) {
   return reached ? plan.emptied : plan.unreached;
 }
 
-// Writes one bin of each output, and zeroes the words that it read. A failed frame is finished with
-// a NaN monitor, and comes out as NaN.
-POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monitor, bool any_invalid,
-                                   int64_t* sums, PatternRows rows) {
-  const StaticValues statics = TakeStaticSums(plan, bin, any_invalid, sums);
-  const double signal = TakeBin(plan, plan.signal, bin, sums) - statics.at[kDarkSum];
+// Writes one bin of each output. `signal` and `variance` are as TakeBin gives them. A failed frame
+// is finished with a NaN monitor, and comes out as NaN.
+POWDERD_HOST_DEVICE void StoreBin(const Plan& plan, uint32_t bin, double monitor,
+                                  const StaticValues& statics, double signal, double variance,
+                                  PatternRows rows) {
+  signal -= statics.at[kDarkSum];
+  if (plan.variance.rows != 0) variance += statics.at[kSquaredWeightSum] * plan.variance_floor;
   const double normalization = statics.at[kNormalizationSum] * monitor;
-  double variance = 0;
-  if (plan.variance.rows != 0) {
-    variance = TakeBin(plan, plan.variance, bin, sums + plan.variance_word) +
-               statics.at[kSquaredWeightSum] * plan.variance_floor;
-  }
   for (uint32_t i = 0; i < plan.output_count; ++i) {
     double value = 0;
     switch (plan.outputs[i]) {
@@ -128,6 +129,16 @@ POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monito
     StoreResult(std::isnan(monitor) ? monitor : value, plan.float_type,
                 rows.first + i * rows.stride, bin);
   }
+}
+
+// Does so from a frame's sums, and zeroes the words that it read.
+POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monitor, bool any_invalid,
+                                   int64_t* sums, PatternRows rows) {
+  const StaticValues statics = TakeStaticSums(plan, bin, any_invalid, sums);
+  const double signal = TakeBin(plan, plan.signal, bin, sums);
+  const double variance =
+      plan.variance.rows != 0 ? TakeBin(plan, plan.variance, bin, sums + plan.variance_word) : 0;
+  StoreBin(plan, bin, monitor, statics, signal, variance, rows);
 }
 
 }  // namespace powderd

@@ -56,5 +56,17 @@ TEST_P(UnpackMemoryTest, TheHostDecodesUntilThereIsMemory) {
   }
 }
 
+// The sums of all these frames would take 346 MB.
+TEST_P(UnpackMemoryTest, CakesAreSummedAFewAtATime) {
+  constexpr PixelType kType = PixelType::kUint16;
+  constexpr uint32_t kPixels = 5003;
+  const Geometry geometry = PlainGeometry(kPixels, 300000);
+  std::vector<Frame> frames(16);
+  for (Frame& frame : frames) frame = Compress(RandomPixels(random_, kPixels, kType), kType);
+  is_short_of_memory = true;
+  EXPECT_TRUE(Integrate(geometry, SignalOnly(kType), frames) ==
+              RunOnCpu(geometry, SignalOnly(kType), frames));
+}
+
 }  // namespace
 }  // namespace powderd::test
