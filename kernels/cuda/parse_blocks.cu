@@ -10,12 +10,13 @@
 namespace powderd {
 namespace {
 
-// Compressed blocks are copied to shared memory if a warp's take up to this much, as those of a dim
-// frame do. Read from global memory, a cache line for each lane, they push each other out of the
-// cache.
-constexpr uint32_t kMostStagedBytes = 20480;
+// Blocks of up to this size on average, as those of a dim frame are, are copied to shared memory.
+// Read from global memory, a cache line for each lane, they push each other out of the cache.
+// Larger ones are mostly literals, which the parser skips.
+constexpr uint32_t kMostStagedBlockBytes = 640;
+constexpr uint32_t kMostStagedBytes = kLanes * kMostStagedBlockBytes;
 // Lists take shared memory too, so only blocks of more than kLongListFrom bytes get the long ones.
-constexpr uint32_t kShortList = 48;
+constexpr uint32_t kShortList = 56;
 constexpr uint32_t kLongList = 96;
 constexpr uint32_t kLongListFrom = 240;
 template <uint32_t kListCapacity>
@@ -115,7 +116,7 @@ void ParseBlocks(const RoundView& round, size_t input_bytes, cudaStream_t stream
   const size_t mean = input_bytes * count / all_blocks;
   const size_t wanted = (mean + mean / 4 + 512) / sizeof(uint4) * sizeof(uint4);
   const auto room = static_cast<uint32_t>(
-      mean > kMostStagedBytes ? 0 : std::min<size_t>(wanted, kMostStagedBytes));
+      mean > count * kMostStagedBlockBytes ? 0 : std::min<size_t>(wanted, kMostStagedBytes));
   const dim3 grid((round.blocks - 1) / count + 1, round.frame_count);
   if (room != 0 && mean > count * kLongListFrom) {
     const uint32_t bytes = kListBytes<kLongList> + room;
