@@ -4,6 +4,7 @@
 #include <bit>
 #include <span>
 
+#include "kernels/base/huge_pages.h"
 #include "kernels/base/parallel.h"
 #include "kernels/cuda/tile.h"
 
@@ -117,6 +118,7 @@ GatherMatrix ToGatherMatrix(const IntegerMatrix& matrix, uint32_t pixel_bytes) {
   }
   result.rows.resize(size_t{result.tile_slices.back()} * kLanes);
   result.entries = Table<GatherEntry>(size_t{result.slice_steps.back()} * kLanes);
+  Prefault(result.entries.data(), result.entries.size() * sizeof(GatherEntry));
 
   for_each_tile([&](TileSlicer& slicer, size_t tile) {
     const std::span<const GatherEntry> sorted = slicer.Sort(tile, segments[tile]);
