@@ -1,9 +1,12 @@
+// The calling thread plans runs of frames and sends them in order. Between the two, each run is
+// read by one of several threads into the stream's memory.
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <exception>
+#include <future>
 #include <memory>
-#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -17,27 +20,70 @@
 namespace powderd::job {
 namespace {
 
-constexpr size_t kRunBytes = size_t{4} << 20;
+constexpr size_t kRunBytes = size_t{2} << 20;
 constexpr uint64_t kMostPicksInRun = 1 << 12;
-constexpr size_t kUnsentBytes = size_t{96} << 20;
+constexpr size_t kUnsentBytes = size_t{128} << 20;
 // Threads that decode need room for their frames, or they would take turns.
 constexpr size_t kDecodedBytesEach = size_t{48} << 20;
 constexpr size_t kMaxDecodedBytes = size_t{2} << 30;
-// One core copies about 5 GB/s out of the page cache, and a GPU takes ten times that.
-constexpr int kMaxThreads = 10;
+// One core reads 2 to 4 GB/s from the page cache, and a GPU takes about 50.
+constexpr int kMaxThreads = 20;
+// The others go on meanwhile if the system sets the thread with the oldest run aside.
+constexpr size_t kRunsEach = 3;
 
-// Threads that wait for a disk use no core, so there are always a few.
+// Threads that wait for a disk use no core, so there are always a few. A fifth of the cores is left
+// to the stream, the writer and the daemon.
 int ThreadCount(bool decodes) {
   const int count = UsableCores();
-  return decodes ? std::max(count, 2) : std::clamp(count * 2 / 3, 2, kMaxThreads);
+  return decodes ? std::max(count, 2) : std::clamp(count - count / 5, 2, kMaxThreads);
 }
 
-// Each thread plans the next run of frames, which one does at a time, and reads it. The thread that
-// completes the oldest run sends it, and those behind it that are ready.
+using Frames = std::vector<formats::StoredFrame>;
+
+// Threads that take tasks in order. Those that have not begun are dropped at its end.
+class Readers {
+ public:
+  using Task = std::packaged_task<Frames()>;
+
+  explicit Readers(size_t most_threads) : most_threads_(most_threads) {}
+
+  std::future<Frames> Add(Task task) {
+    if (threads_.size() < most_threads_) {
+      threads_.emplace_back([this](const std::stop_token& stop) { Work(stop); });
+    }
+    std::future<Frames> frames = task.get_future();
+    {
+      const Lock lock(mutex_);
+      tasks_.push_back(std::move(task));
+    }
+    added_.notify_one();
+    return frames;
+  }
+
+ private:
+  void Work(const std::stop_token& stop) {
+    Lock lock(mutex_);
+    const auto any = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !tasks_.empty(); };
+    while (added_.wait(lock, stop, any) && !stop.stop_requested()) {
+      Task task = std::move(tasks_.front());
+      tasks_.pop_front();
+      lock.unlock();
+      std::exchange(task, {})();
+      lock.lock();
+    }
+  }
+
+  const size_t most_threads_;
+  Mutex mutex_;
+  std::condition_variable_any added_;
+  std::deque<Task> tasks_ ABSL_GUARDED_BY(mutex_);
+  std::vector<std::jthread> threads_;
+};
+
 class Sender {
  public:
-  Sender(const ScanSource& source, const PixelRule& rule, uint64_t first, const Picks* picks,
-         client::Stream& stream, int threads)
+  Sender(const ScanSource& source, const PixelRule& rule, const Picks* picks,
+         client::Stream& stream)
       : source_(source),
         picks_(picks),
         rule_(rule),
@@ -45,33 +91,39 @@ class Sender {
         frames_(picks != nullptr ? picks->places.size() : scan_.frames()),
         converted_bytes_(
             source.pixels().why_decoded().empty() ? 0 : scan_.shape().pixels() * sizeof(float)),
-        stream_(stream),
-        max_runs_(2 * threads),
-        max_bytes_(scan_.decodes() ? std::min(threads * kDecodedBytesEach, kMaxDecodedBytes)
-                                   : kUnsentBytes),
-        next_(first) {}
+        stream_(stream) {}
 
-  void Work() {
-    try {
-      while (Step()) {
+  absl::Status SendFrom(uint64_t next) {
+    const size_t threads = ThreadCount(scan_.decodes());
+    const size_t max_runs = kRunsEach * threads;
+    const size_t max_bytes =
+        scan_.decodes() ? std::min(threads * kDecodedBytesEach, kMaxDecodedBytes) : kUnsentBytes;
+    Readers readers(threads);
+    std::deque<Run> unsent;
+    size_t unsent_bytes = 0;
+    while (next < frames_ || !unsent.empty()) {
+      if (next < frames_ && unsent.size() < max_runs && unsent_bytes < max_bytes) {
+        const Run& run = unsent.emplace_back(Start(next, readers));
+        next = run.end;
+        unsent_bytes += run.bytes;
+        // Planning is slow where HDF5 decodes, and what is read must not wait for it.
+        if (unsent.front().frames.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+          continue;
       }
-    } catch (const std::exception& error) {
-      const Lock lock(mutex_);
-      status_.Update(absl::InternalError(std::string("cannot read the scan: ") + error.what()));
-      room_.notify_all();
+      Run& oldest = unsent.front();
+      POWDERD_RETURN_IF_ERROR(Send(oldest.first, oldest.frames.get()));
+      unsent_bytes -= oldest.bytes;
+      unsent.pop_front();
     }
-  }
-
-  absl::Status status() {
-    const Lock lock(mutex_);
-    return status_;
+    return absl::OkStatus();
   }
 
  private:
-  struct Slot {
-    uint64_t first = 0;
+  struct Run {
+    uint64_t first = 0;  // Positions in the order of sending.
+    uint64_t end = 0;
     size_t bytes = 0;
-    std::optional<std::vector<formats::StoredFrame>> frames{};  // Once they are read.
+    std::future<Frames> frames{};
   };
 
   // Of the frame that is sent at `position`.
@@ -91,45 +143,26 @@ class Sender {
     return count;
   }
 
-  bool Step() {
-    Lock planning(planning_);
-    Lock lock(mutex_);
-    if (next_ >= frames_) return false;
-    room_.wait(lock, [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-      return !status_.ok() || (unsent_.size() < max_runs_ && unsent_bytes_ < max_bytes_);
-    });
-    if (!status_.ok()) return false;
-    lock.unlock();
-    const std::unique_ptr<formats::FrameRun> run =
-        scan_.Plan(Place(next_), Place(next_) + Longest(next_), kRunBytes);
-    const client::Buffer buffer =
-        run->buffer_bytes() > 0 ? stream_.Allocate(run->buffer_bytes()) : client::Buffer();
-    lock.lock();
-    Slot& slot = unsent_.emplace_back(
-        Slot{.first = next_, .bytes = std::max(run->bytes(), run->frames() * converted_bytes_)});
-    unsent_bytes_ += slot.bytes;
-    next_ += run->frames();
-    lock.unlock();
-    planning.unlock();
+  Run Start(uint64_t first, Readers& readers) {
+    std::unique_ptr<formats::FrameRun> planned =
+        scan_.Plan(Place(first), Place(first) + Longest(first), kRunBytes);
+    Run run{.first = first,
+            .end = first + planned->frames(),
+            .bytes = std::max(planned->bytes(), planned->frames() * converted_bytes_)};
+    run.frames = readers.Add(Readers::Task([this, first, planned = std::move(planned)]() mutable {
+      return Read(first, std::move(planned));
+    }));
+    return run;
+  }
 
-    std::vector<formats::StoredFrame> frames = std::move(*run).Read(buffer);
+  // On any thread. The memory is taken only now, so that runs which wait hold none.
+  Frames Read(uint64_t first, std::unique_ptr<formats::FrameRun> run) {
+    const size_t bytes = run->buffer_bytes();
+    Frames frames = std::move(*run).Read(bytes > 0 ? stream_.Allocate(bytes) : client::Buffer());
     for (size_t i = 0; converted_bytes_ > 0 && i < frames.size(); ++i) {
-      Convert(Number(slot.first + i), frames[i]);
+      Convert(Number(first + i), frames[i]);
     }
-    lock.lock();
-    slot.frames = std::move(frames);
-    if (&slot != &unsent_.front()) return true;
-    while (status_.ok() && !unsent_.empty() && unsent_.front().frames) {
-      Slot& oldest = unsent_.front();
-      lock.unlock();
-      const absl::Status sent = Send(oldest.first, *std::move(oldest.frames));
-      lock.lock();
-      status_.Update(sent);
-      unsent_bytes_ -= oldest.bytes;
-      unsent_.pop_front();
-      room_.notify_all();
-    }
-    return true;
+    return frames;
   }
 
   void Convert(uint64_t number, formats::StoredFrame& frame) const {
@@ -144,7 +177,7 @@ class Sender {
     frame = {.chunk = {held, {reinterpret_cast<const uint8_t*>(held->data()), converted_bytes_}}};
   }
 
-  absl::Status Send(uint64_t position, std::vector<formats::StoredFrame> frames) {
+  absl::Status Send(uint64_t position, Frames frames) {
     std::vector<client::FrameChunk> batch;
     batch.reserve(frames.size());
     const auto flush = [&] {
@@ -178,32 +211,17 @@ class Sender {
   const uint64_t frames_;
   const size_t converted_bytes_;  // Of a frame. 0 if frames go as they are stored.
   client::Stream& stream_;
-  const size_t max_runs_;
-  const size_t max_bytes_;
-
-  Mutex planning_ ABSL_ACQUIRED_BEFORE(mutex_);
-  uint64_t next_ ABSL_GUARDED_BY(planning_);  // The first position that is not planned.
-
-  Mutex mutex_;
-  std::condition_variable room_;
-  std::deque<Slot> unsent_ ABSL_GUARDED_BY(mutex_);  // In order.
-  size_t unsent_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
 
 absl::Status ScanSource::SendFrames(const PixelRule& rule, uint64_t first, const Picks* picks,
                                     client::Stream& stream) const {
-  const int count = ThreadCount(scan_->decodes());
-  Sender sender(*this, rule, first, picks, stream, count);
-  {
-    std::vector<std::jthread> threads;
-    for (int i = 1; i < count && std::cmp_less(i, scan_->frames()); ++i)
-      threads.emplace_back(&Sender::Work, &sender);
-    sender.Work();
+  try {
+    return Sender(*this, rule, picks, stream).SendFrom(first);
+  } catch (const std::exception& error) {
+    return absl::InternalError(absl::StrCat("cannot read the scan: ", error.what()));
   }
-  return sender.status();
 }
 
 }  // namespace powderd::job
