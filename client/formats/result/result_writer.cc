@@ -16,7 +16,8 @@ namespace {
 // Rows wait until there are enough for large writes, but not for long.
 constexpr size_t kWriteBytes = size_t{4} << 20;
 constexpr std::chrono::milliseconds kLongestWait(100);
-constexpr size_t kMaxQueuedBytes = size_t{64} << 20;
+// As much again is being written. Rows that wait hold their part of the stream's ring.
+constexpr size_t kMaxQueuedBytes = size_t{32} << 20;
 
 class QueuedWriter final : public ResultWriter {
  public:

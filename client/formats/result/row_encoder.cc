@@ -13,7 +13,10 @@ namespace {
 
 using Content = Column::Content;
 
-constexpr size_t kPieceBytes = size_t{4} << 20;
+// What is encoded stays in the processor's cache until it is written.
+constexpr size_t kPieceBytes = size_t{512} << 10;
+// Less is quicker to copy than to write by itself.
+constexpr size_t kLeastDirectBytes = size_t{32} << 10;
 
 template <typename T>
 void Put(uint8_t* bytes, T value) {
@@ -46,6 +49,25 @@ void PutPattern(const Column& column, const RowView& row, uint8_t* bytes) {
   } else {
     PutAll<Stored>(bytes, array.float64().subspan(row.index * bins, bins));
   }
+}
+
+// The patterns of the first of `rows`, as far as they lie in memory just as the column stores them.
+std::span<const uint8_t> AsStored(const Column& column, std::span<const RowView> rows) {
+  const RowView& first = rows.front();
+  if (column.content != Content::kPattern || !first.good()) return {};
+  const client::ResultArray& array =
+      *first.results->patterns[column.item].Find(column.output->name);
+  const std::span<const std::byte> values = column.table.type == kFloat32
+                                                ? std::as_bytes(array.float32())
+                                                : std::as_bytes(array.float64());
+  if (values.empty()) return {};
+  size_t count = 1;
+  while (count < rows.size() && rows[count].results == first.results &&
+         rows[count].index == first.index + count && rows[count].good()) {
+    ++count;
+  }
+  const size_t row_bytes = column.table.row_bytes();
+  return {reinterpret_cast<const uint8_t*>(&values[first.index * row_bytes]), count * row_bytes};
 }
 
 void PutMetadata(const Column& column, double value, uint8_t* bytes) {
@@ -151,18 +173,30 @@ absl::Status RowEncoder::WriteRun(size_t column, const Run& run) {
   const size_t row_bytes = target.table.row_bytes();
   const bool by_frame = target.by_frame();
   uint64_t first = run.first;
+  const auto write = [&](std::span<const uint8_t> bytes) {
+    return store_.Write(column, std::exchange(first, first + bytes.size() / row_bytes), bytes);
+  };
   size_t size = 0;
-  for (const RowView& row : run.rows) {
-    if (size >= kPieceBytes) {
-      POWDERD_RETURN_IF_ERROR(store_.Write(column, first, {buffer_.data(), size}));
-      first += std::exchange(size, 0) / row_bytes;
+  const auto flush = [&] { return write({buffer_.data(), std::exchange(size, 0)}); };
+  for (std::span<const RowView> rest = run.rows; !rest.empty();) {
+    const std::span<const uint8_t> stored = AsStored(target, rest);
+    const std::span<const RowView> rows =
+        rest.first(stored.empty() ? 1 : stored.size() / row_bytes);
+    rest = rest.subspan(rows.size());
+    if (stored.size() >= kLeastDirectBytes) {
+      POWDERD_RETURN_IF_ERROR(flush());
+      POWDERD_RETURN_IF_ERROR(write(stored));
+      continue;
     }
-    const size_t start = size;
-    size += by_frame ? FramesOf(row) * row_bytes : row_bytes;
-    if (buffer_.size() < size) buffer_.resize(size);
-    Encode(target, row, buffer_.data() + start);
+    for (const RowView& row : rows) {
+      const size_t start = size;
+      size += by_frame ? FramesOf(row) * row_bytes : row_bytes;
+      if (buffer_.size() < size) buffer_.resize(size);
+      Encode(target, row, buffer_.data() + start);
+    }
+    if (size >= kPieceBytes) POWDERD_RETURN_IF_ERROR(flush());
   }
-  return store_.Write(column, first, {buffer_.data(), size});
+  return flush();
 }
 
 absl::Status RowEncoder::Write(std::span<RowView> rows) {
