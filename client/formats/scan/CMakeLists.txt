@@ -17,4 +17,5 @@ target_sources(
           scan_names.cc
           scan_reader.cc
           scan_survey.cc
-          scan_writer.cc)
+          scan_writer.cc
+          span_reader.cc)

@@ -8,6 +8,7 @@
 #include "client/formats/scan/frame_blocks.h"
 #include "client/formats/scan/image_scan.h"
 #include "client/formats/scan/scan_layout.h"
+#include "client/formats/scan/span_reader.h"
 #include "kernels/base/buffer_pool.h"
 #include "kernels/base/mutex.h"
 #include "kernels/base/status_macros.h"
@@ -15,10 +16,8 @@
 namespace powderd::formats {
 namespace {
 
-constexpr size_t kChunkAlignment = 16;
+constexpr size_t kChunkAlignment = 64;  // A cache line.
 constexpr size_t kMaxRunFrames = 512;
-// With the bound on the runs in flight, this bounds the open files.
-constexpr uint64_t kMaxOpensInARun = 2;
 // A larger chunk of several frames is decoded here: it might not fit in a message.
 constexpr uint64_t kMaxSharedChunkBytes = uint64_t{64} << 20;
 
@@ -60,15 +59,10 @@ class ChunkRun final : public FrameRun {
   }
 
   std::vector<StoredFrame> Read(const client::Buffer& buffer) && override {
-    size_t unchecked = 0;
-    for (size_t i = 0; i < chunks_.size(); ++i) {
-      const Chunk& chunk = chunks_[i];
-      ReadChunk(chunk, buffer);
-      if (i + 1 < chunks_.size() && chunks_[i + 1].bytes.dataset == chunk.bytes.dataset) continue;
-      const absl::Status status = chunk.array->CheckUnchanged(*chunk.bytes.dataset);
-      for (; unchecked <= i; ++unchecked) {
-        if (!status.ok()) Fail(chunks_[unchecked], status);
-      }
+    for (std::span<const Chunk> rest = chunks_; !rest.empty();) {
+      const std::span<const Chunk> chunks = TakeWhile(
+          rest, [](const Chunk& a, const Chunk& b) { return a.bytes.dataset == b.bytes.dataset; });
+      ReadFromOneFile(chunks, buffer);
     }
     chunks_.clear();
     for (const auto& [block, frame, index] : std::exchange(decoded_, {})) {
@@ -98,19 +92,48 @@ class ChunkRun final : public FrameRun {
     for (size_t i = chunk.first; i < chunk.end; ++i) frames_[i] = Failed(numbers_[i], status);
   }
 
-  void ReadChunk(const Chunk& chunk, const client::Buffer& buffer) {
-    const FileSpan span = chunk.bytes.span;
-    const std::span<uint8_t> bytes = buffer.bytes.subspan(chunk.offset, span.size);
-    if (const absl::Status status = ReadAt(chunk.bytes.dataset->descriptor(), span.offset, bytes);
-        !status.ok()) {
-      Fail(chunk, Annotate(status, chunk.array->location().file));
-      return;
+  // Takes the first of `chunks` off, with as many as are `joined` to the one before.
+  static std::span<const Chunk> TakeWhile(std::span<const Chunk>& chunks, auto joined) {
+    size_t count = 1;
+    while (count < chunks.size() && joined(chunks[count - 1], chunks[count])) ++count;
+    return std::exchange(chunks, chunks.subspan(count)).first(count);
+  }
+
+  void ReadFromOneFile(std::span<const Chunk> chunks, const client::Buffer& buffer) {
+    for (std::span<const Chunk> rest = chunks; !rest.empty();) {
+      const std::span<const Chunk> neighbours = TakeWhile(rest, [](const Chunk& a, const Chunk& b) {
+        return a.bytes.span.offset + a.bytes.span.size == b.bytes.span.offset;
+      });
+      ReadNeighbours(neighbours, buffer);
     }
-    const ChunkCodec codec = chunk.bytes.codec.For(bytes);
-    for (size_t i = chunk.first; i < chunk.end; ++i) {
-      frames_[i].encoding = codec.encoding;
-      frames_[i].block_bytes = codec.block_bytes;
-      frames_[i].chunk = buffer.Share(chunk.offset, span.size);
+    const absl::Status status = chunks[0].array->CheckUnchanged(*chunks[0].bytes.dataset);
+    if (status.ok()) return;
+    for (const Chunk& chunk : chunks) Fail(chunk, status);
+  }
+
+  void ReadNeighbours(std::span<const Chunk> chunks, const client::Buffer& buffer) {
+    std::vector<std::span<uint8_t>> parts;
+    parts.reserve(chunks.size());
+    for (const Chunk& chunk : chunks) {
+      parts.push_back(buffer.bytes.subspan(chunk.offset, chunk.bytes.span.size));
+    }
+    const int descriptor = chunks[0].bytes.dataset->descriptor();
+    const bool all_read = ReadParts(descriptor, chunks[0].bytes.span.offset, parts).ok();
+    for (size_t i = 0; i < chunks.size(); ++i) {
+      const Chunk& chunk = chunks[i];
+      // One by one after a failure, so that only those fail which cannot be read.
+      const absl::Status status =
+          all_read ? absl::OkStatus() : ReadAt(descriptor, chunk.bytes.span.offset, parts[i]);
+      if (!status.ok()) {
+        Fail(chunk, Annotate(status, chunk.array->location().file));
+        continue;
+      }
+      const ChunkCodec codec = chunk.bytes.codec.For(parts[i]);
+      for (size_t frame = chunk.first; frame < chunk.end; ++frame) {
+        frames_[frame].encoding = codec.encoding;
+        frames_[frame].block_bytes = codec.block_bytes;
+        frames_[frame].chunk = buffer.Share(chunk.offset, parts[i].size());
+      }
     }
   }
 
@@ -167,12 +190,13 @@ class Hdf5ScanReader final : public ScanReader {
                                       size_t bytes) {
     const Lock lock(mutex_);
     auto run = std::make_unique<ChunkRun>();
-    const uint64_t last_open = catalog_->open_files().ever_opened() + kMaxOpensInARun;
+    // A run opens one file at most. With the bound on the runs in flight, that bounds open files.
+    const uint64_t opened = catalog_->open_files().ever_opened();
     bool inside_chunk = false;
     bool inside_block = false;
     for (uint64_t place = first; place < end; ++place) {
       const bool full = place > first && (run->bytes() >= bytes || run->frames() >= kMaxRunFrames ||
-                                          catalog_->open_files().ever_opened() >= last_open);
+                                          catalog_->open_files().ever_opened() > opened);
       if (full && !inside_chunk && !inside_block) break;
       const uint64_t number = selection[place];
       const FramePlace found = layout_.Locate(number);
