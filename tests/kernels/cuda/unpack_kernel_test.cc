@@ -114,6 +114,27 @@ TEST_F(UnpackKernelTest, TheWideKernelTakesWhatAWarpDoes) {
   }
 }
 
+// With codes of one length, a lane that starts within a code never falls into step. The noise is
+// then repeated, so that long matches have short and long periods.
+TEST_F(UnpackKernelTest, TakesEvenNoiseOfAnyPeriod) {
+  std::vector<PackedSample> samples;
+  for (uint32_t bits = 1; bits < 8; ++bits) {
+    for (size_t period = 1; period < 50000; period += 1 + period / 8) {
+      Bytes content(period + 3000 + random_() % 16);
+      for (size_t i = 0; i < content.size(); ++i) {
+        content[i] = i < period ? random_() % (1U << bits) : content[i - period];
+      }
+      Bytes packed(ZSTD_compressBound(content.size()));
+      packed.resize(ZSTD_compress(packed.data(), packed.size(), content.data(), content.size(), 1));
+      samples.push_back({BlockCodec::kZstd, packed, content});
+    }
+  }
+  const std::vector<Unpacked> results = UnpackOnGpu(samples);
+  for (size_t i = 0; i < samples.size(); ++i) {
+    ASSERT_EQ(results[i], samples[i].content) << "sample " << i;
+  }
+}
+
 TEST_F(UnpackKernelTest, DamagedBlocksFareAsOnTheHost) {
   std::vector<PackedSample> samples;
   for (int i = 0; i < 400; ++i) {
