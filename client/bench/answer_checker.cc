@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "kernels/base/compared_part.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 
@@ -47,17 +49,18 @@ absl::Status CompareWithReference(const client::Patterns& patterns, size_t row,
   return absl::OkStatus();
 }
 
-absl::Status CompareBits(std::span<const float> values, std::span<const float> first,
+absl::Status CompareBits(std::span<const float> values, std::span<const float> first, uint64_t pass,
                          const char* name) {
-  const auto bytes = [](std::span<const float> floats) {
-    return absl::string_view(reinterpret_cast<const char*>(floats.data()), floats.size_bytes());
-  };
-  if (bytes(values) == bytes(first)) return absl::OkStatus();
-  const auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
-  const auto [now, before] = std::ranges::mismatch(values, first, {}, bits, bits);
-  if (now == values.end() || before == first.end()) {
+  if (values.size() != first.size()) {
     return absl::DataLossError(absl::StrCat(values.size(), " bins, not ", first.size()));
   }
+  const auto [start, count] = ComparedPart(values.size() * sizeof(float), pass);
+  const auto bytes = [](std::span<const float> floats) {
+    return reinterpret_cast<const uint8_t*>(floats.data());
+  };
+  if (std::memcmp(bytes(values) + start, bytes(first) + start, count) == 0) return absl::OkStatus();
+  const auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
+  const auto [now, before] = std::ranges::mismatch(values, first, {}, bits, bits);
   return absl::DataLossError(absl::StrFormat("%s in bin %d is %.9g but was %.9g the first time",
                                              name, now - values.begin(), *now, *before));
 }
@@ -118,9 +121,10 @@ absl::Status AnswerChecker::CheckRow(const client::Patterns& patterns, size_t ro
     frame.reference.arrays.clear();
   });
   POWDERD_RETURN_IF_ERROR(frame.first_verdict);
+  const uint64_t pass = frame.answers++;
   for (size_t array = 0; array < frame.first_arrays.size(); ++array) {
-    POWDERD_RETURN_IF_ERROR(
-        CompareBits(RowOf(patterns, array, row), frame.first_arrays[array], kArrayNames[array]));
+    POWDERD_RETURN_IF_ERROR(CompareBits(RowOf(patterns, array, row), frame.first_arrays[array],
+                                        pass, kArrayNames[array]));
   }
   return absl::OkStatus();
 }

@@ -38,6 +38,7 @@ class AnswerChecker {
     uint64_t number = 0;
     Reference reference;
     std::once_flag first_answer;
+    std::atomic<uint64_t> answers = 0;
     absl::Status first_verdict;
     std::vector<std::vector<float>> first_arrays;
   };

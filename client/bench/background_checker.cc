@@ -8,7 +8,7 @@
 namespace powderd::bench {
 namespace {
 
-constexpr size_t kMaxQueued = 64;
+constexpr size_t kMaxQueued = 8;
 
 }  // namespace
 

@@ -12,7 +12,10 @@
 #include "client/bench/engine_rate.h"
 #include "client/bench/latency.h"
 #include "client/bench/transport_rate.h"
+#include "client/cpp/transport/convert.h"
+#include "client/cpp/transport/result_decoder.h"
 #include "client/job/terminal.h"
+#include "kernels/base/buffer_pool.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/build_geometry.h"
 
@@ -21,6 +24,7 @@ namespace {
 
 // The length of the last warm-up stream, as a share of a timed one.
 constexpr double kWarmUpShare = 0.2;
+constexpr size_t kUncachedBytes = size_t{384} << 20;
 
 // Each variant once for each distinct value.
 template <typename Field, typename Values>
@@ -134,6 +138,10 @@ absl::StatusOr<Trial> Benchmark::Prepare(const Workload& workload, const Variant
   }
   POWDERD_ASSIGN_OR_RETURN(trial.checker,
                            AnswerChecker::Create(geometries, trial.options, workload));
+  if (target_.measurements.contains(Measurement::kRingCopy)) {
+    trial.uncached_frames = workload.Repeat(
+        kUncachedBytes, [](size_t bytes) { return BufferPool<client::Buffer>().Allocate(bytes); });
+  }
   return trial;
 }
 
@@ -180,6 +188,8 @@ absl::Status Benchmark::RunOnce(Measurement measurement, const Trial& trial, Row
           MeasureEngine(*target_.channels, target_.info.limits, trial, options_.seconds));
       if (rate.link_bytes_per_second)
         row.link_bytes_per_second.push_back(*rate.link_bytes_per_second);
+      if (rate.download_bytes_per_second)
+        row.download_bytes_per_second.push_back(*rate.download_bytes_per_second);
       rates.push_back(rate.frames_per_second);
       break;
     }
@@ -220,6 +230,10 @@ absl::Status Benchmark::Measure(const Workload& workload) {
     row.variant = variant;
     row.distinct_frames = workload.frames.size();
     row.bytes_per_frame = workload.BytesPerFrame();
+    row.result_bytes_per_frame =
+        client::internal::ResultLayout{trials.back().bins,
+                                       client::internal::Outputs(trials.back().options)}
+            .BytesPerFrame();
   }
   // The variants take turns, so that a machine that slows down slows them all alike.
   for (int repeat = 0; repeat < options_.repeats; ++repeat) {

@@ -15,26 +15,15 @@ namespace {
 
 // Chunks in the ring are repeated to fill this much, so that the daemon sees long runs of them.
 constexpr size_t kRingPoolBytes = size_t{64} << 20;
-constexpr size_t kMostPoolFrames = 1 << 14;
 // They are handed over in groups, as a reader of files does.
 constexpr size_t kGroupBytes = size_t{4} << 20;
 constexpr size_t kMostGroupFrames = 256;
 
-// Whole repetitions of the workload, back to back in the stream's memory.
-std::vector<WorkloadFrame> PlaceInRing(const Workload& workload, const client::Stream& stream) {
-  size_t bytes = 1;
-  for (const WorkloadFrame& frame : workload.frames) bytes += frame.chunk.bytes.size();
-  const size_t copies = std::max<size_t>(
-      std::min(kRingPoolBytes / bytes, kMostPoolFrames / workload.frames.size()), 1);
-  const client::Buffer buffer = stream.Allocate(copies * bytes);
-  std::vector<WorkloadFrame> placed;
-  for (size_t offset = 0; placed.size() < copies * workload.frames.size();) {
-    const auto& [frame, chunk] = workload.Cycle(placed.size());
-    std::ranges::copy(chunk.bytes, buffer.bytes.subspan(offset).begin());
-    placed.push_back({frame, buffer.Share(offset, chunk.bytes.size())});
-    offset += chunk.bytes.size();
-  }
-  return placed;
+std::vector<WorkloadFrame> Pool(const Trial& trial, Source source, const client::Stream& stream) {
+  if (source == Source::kHeap) return trial.workload->frames;
+  if (source == Source::kHeapForRing) return trial.uncached_frames;
+  return trial.workload->Repeat(kRingPoolBytes,
+                                [&](size_t bytes) { return stream.Allocate(bytes); });
 }
 
 }  // namespace
@@ -55,8 +44,7 @@ absl::StatusOr<double> MeasureClient(const client::Client& client, const Trial& 
     return absl::FailedPreconditionError(
         "the daemon lends no ring; leave this measurement out with --only");
   }
-  const std::vector<WorkloadFrame> pool =
-      source == Source::kRing ? PlaceInRing(*trial.workload, stream) : trial.workload->frames;
+  const std::vector<WorkloadFrame> pool = Pool(trial, source, stream);
 
   const auto start = std::chrono::steady_clock::now();
   uint64_t sent = 0;

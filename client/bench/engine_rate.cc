@@ -43,9 +43,8 @@ absl::Status CheckAnswers(const v1::MeasureEngineResponse& response, uint64_t fr
                           const internal::ResultLayout& layout, const Trial& trial) {
   uint64_t answered = 0;
   for (const v1::ResultBatch& batch : response.results()) {
-    POWDERD_RETURN_IF_ERROR(internal::CheckResults(batch, layout));
-    const client::Results results =
-        internal::DecodeResults(batch, layout, 0, batch.frame_ids_size());
+    POWDERD_ASSIGN_OR_RETURN(const auto checked, internal::CheckedResults::Of(batch, layout));
+    const client::Results results = checked.Decode(0, batch.frame_ids_size());
     POWDERD_RETURN_IF_ERROR(CheckOrder(results, answered));
     POWDERD_RETURN_IF_ERROR(trial.checker->Check(results));
   }
@@ -80,6 +79,9 @@ absl::StatusOr<EngineRate> MeasureEngine(const internal::Channels& channels,
   EngineRate rate;
   if (response.has_link_bytes_per_second()) {
     rate.link_bytes_per_second = response.link_bytes_per_second();
+  }
+  if (response.has_download_bytes_per_second()) {
+    rate.download_bytes_per_second = response.download_bytes_per_second();
   }
   if (response.seconds() > 0) {
     rate.frames_per_second = static_cast<double>(response.frames()) / response.seconds();

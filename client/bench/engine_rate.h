@@ -14,7 +14,8 @@ class Channels;
 namespace powderd::bench {
 
 struct EngineRate {
-  std::optional<double> link_bytes_per_second;  // Unset without a GPU.
+  std::optional<double> link_bytes_per_second;  // Both unset without a GPU.
+  std::optional<double> download_bytes_per_second;
   double frames_per_second = 0;
 };
 

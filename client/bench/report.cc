@@ -44,6 +44,9 @@ class Figures {
   explicit Figures(const RowReport& row) {
     AddMedian("link_bytes_per_second", row.link_bytes_per_second);
     Add("link_frames_per_second", Divide(Get("link_bytes_per_second"), row.bytes_per_frame));
+    AddMedian("download_bytes_per_second", row.download_bytes_per_second);
+    Add("download_frames_per_second",
+        Divide(Get("download_bytes_per_second"), row.result_bytes_per_frame));
     for (const auto& [name, measurement] : kRates) {
       AddMedian(absl::StrCat(name, "_frames_per_second"), Runs(row.rates, measurement));
     }
@@ -172,7 +175,8 @@ Json ToJson(const RowReport& row) {
                {"error_model", row.variant.error_model},
                {"invalid_pixels", row.variant.invalid_pixels},
                {"distinct_frames", row.distinct_frames},
-               {"bytes_per_frame", row.bytes_per_frame}};
+               {"bytes_per_frame", row.bytes_per_frame},
+               {"result_bytes_per_frame", row.result_bytes_per_frame}};
   json.update(figures.values());
   json["answers_checked"] = row.answers_checked;
   json["runs"] = figures.runs();

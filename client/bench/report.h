@@ -32,9 +32,11 @@ struct RowReport {
   Variant variant;
   uint64_t distinct_frames = 0;
   double bytes_per_frame = 0;
+  uint64_t result_bytes_per_frame = 0;
   uint64_t answers_checked = 0;  // By the client. The daemon compares the engine's repeats.
   // One value a repeat, or none if it was not measured.
   std::vector<double> link_bytes_per_second;
+  std::vector<double> download_bytes_per_second;
   std::map<Measurement, std::vector<double>> rates;      // Frames a second; under load, the bulk's.
   std::map<Measurement, std::vector<double>> latencies;  // Seconds, for each frame of all repeats.
 };

@@ -16,6 +16,8 @@ struct Trial {
   client::StreamOptions options;  // With the default outputs in float32.
   std::vector<size_t> bins;       // In a pattern or cake of each geometry.
   std::unique_ptr<AnswerChecker> checker;
+  // For the copy into the ring: the workload, repeated in more memory than a cache holds.
+  std::vector<WorkloadFrame> uncached_frames;
 };
 
 }  // namespace powderd::bench

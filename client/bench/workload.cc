@@ -18,6 +18,23 @@ double Workload::BytesPerFrame() const {
   return static_cast<double>(bytes) / static_cast<double>(frames.size());
 }
 
+std::vector<WorkloadFrame> Workload::Repeat(
+    size_t bytes, absl::FunctionRef<client::Buffer(size_t)> allocate) const {
+  constexpr size_t kMostFrames = 1 << 14;
+  size_t once = 1;
+  for (const WorkloadFrame& frame : frames) once += frame.chunk.bytes.size();
+  const size_t copies = std::max<size_t>(std::min(bytes / once, kMostFrames / frames.size()), 1);
+  const client::Buffer buffer = allocate(copies * once);
+  std::vector<WorkloadFrame> placed;
+  for (size_t offset = 0; placed.size() < copies * frames.size();) {
+    const auto& [frame, chunk] = Cycle(placed.size());
+    std::ranges::copy(chunk.bytes, buffer.bytes.subspan(offset).begin());
+    placed.push_back({frame, buffer.Share(offset, chunk.bytes.size())});
+    offset += chunk.bytes.size();
+  }
+  return placed;
+}
+
 Workload SimulateWorkload(const Simulator& simulator, const StandardScan& scan, size_t frames) {
   Workload workload{.name = scan.name, .pixel_type = scan.pixel_type, .frames = {}};
   for (client::SharedBytes& chunk : simulator.Frames(scan, /*seed=*/0, /*first=*/0, frames)) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/bench/simulator.h"
 #include "client/formats/scan/scan_reader.h"
@@ -26,6 +27,10 @@ struct Workload {
   const WorkloadFrame& Cycle(uint64_t place) const { return frames[place % frames.size()]; }
   // The mean size of a chunk, or of a frame's share of one.
   double BytesPerFrame() const;
+  // Whole repetitions of the frames, at least one, copied back to back into about `bytes` from
+  // `allocate`.
+  std::vector<WorkloadFrame> Repeat(size_t bytes,
+                                    absl::FunctionRef<client::Buffer(size_t)> allocate) const;
 };
 
 Workload SimulateWorkload(const Simulator& simulator, const StandardScan& scan, size_t frames);

@@ -19,12 +19,12 @@ add_library(
   transport/byte_call.cc
   transport/channels.cc
   transport/convert.cc
-  transport/extents.cc
   transport/integrate_call.cc
   transport/response_pool.cc
   transport/result_decoder.cc
   transport/result_room.cc
   transport/ring.cc
+  transport/ring_memory.cc
   transport/watch_call.cc
   transport/watchdog.cc
   transport/wire.cc)

@@ -146,7 +146,7 @@ absl::Status StreamImpl::CheckNotInHandler() const {
 
 Buffer StreamImpl::Allocate(size_t bytes) const {
   if (const std::shared_ptr<Ring> ring = queue_->ring()) {
-    if (std::optional<Buffer> buffer = ring->Allocate(bytes)) return *std::move(buffer);
+    if (std::optional<Buffer> buffer = ring->memory().Allocate(bytes)) return *std::move(buffer);
   }
   return pool_.Allocate(bytes);
 }

@@ -22,6 +22,7 @@ target_sources(
           unpack_blocks.cu
           unpack_list.cc
           unpack_wide.cu
+          uplink.cc
           walk_blocks.cu)
 # No fused multiply-add, as on the host.
 target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")

@@ -12,6 +12,7 @@
 #include "kernels/cuda/cuda_slot.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/cuda/uplink.h"
 
 namespace powderd {
 namespace {
@@ -37,10 +38,10 @@ class CudaPin final : public Pin {
 
 class CudaDevice final : public Device {
  public:
-  // A slot's thread also copies its batch into pinned memory, and it takes several cores to do that
-  // as fast as the network delivers.
-  CudaDevice(int ordinal, std::string description)
+  // It takes several slots to keep the link busy, and several cores for what the host decodes.
+  CudaDevice(int ordinal, std::string description, std::shared_ptr<Uplink> uplink)
       : ordinal_(ordinal),
+        uplink_(std::move(uplink)),
         traits_{.name = absl::StrCat("cuda:", ordinal),
                 .description = std::move(description),
                 .slots = 8,
@@ -57,7 +58,7 @@ class CudaDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Slot>> NewSlot() override {
-    return NewCudaSlot(ordinal_, traits_);
+    return NewCudaSlot(ordinal_, traits_, uplink_);
   }
 
   absl::StatusOr<std::unique_ptr<HostBuffer>> NewHostBuffer(size_t bytes) override {
@@ -110,6 +111,7 @@ class CudaDevice final : public Device {
 
  private:
   const int ordinal_;
+  const std::shared_ptr<Uplink> uplink_;
   const DeviceTraits traits_;
 };
 
@@ -149,7 +151,8 @@ absl::StatusOr<std::unique_ptr<Device>> NewCudaDevice(int ordinal) {
   POWDERD_RETURN_IF_ERROR(Annotate(CudaStatus(ProbeKernels(), "loading the kernels"),
                                    absl::StrCat(properties.name, ", compute capability ",
                                                 properties.major, ".", properties.minor)));
-  auto device = std::make_unique<CudaDevice>(ordinal, properties.name);
+  POWDERD_ASSIGN_OR_RETURN(std::shared_ptr<Uplink> uplink, Uplink::Create());
+  auto device = std::make_unique<CudaDevice>(ordinal, properties.name, std::move(uplink));
   // Found out here, a card that others have filled can still be passed over.
   const size_t needed = device->traits().slots * CudaSlotBytes(device->traits());
   size_t free = 0;

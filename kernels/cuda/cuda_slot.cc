@@ -36,12 +36,12 @@ class CudaSlot final : public Slot {
  public:
   explicit CudaSlot(int device) : device_(device) {}
 
-  absl::Status Allocate(const DeviceTraits& traits) {
+  absl::Status Allocate(const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
     const DeviceGuard guard(device_);
     POWDERD_ASSIGN_OR_RETURN(usual_stream_, NewStream());
     POWDERD_ASSIGN_OR_RETURN(urgent_stream_, NewStream(/*urgent=*/true));
     POWDERD_ASSIGN_OR_RETURN(done_, NewEvent());
-    POWDERD_RETURN_IF_ERROR(decoder_.Allocate(traits));
+    POWDERD_RETURN_IF_ERROR(decoder_.Allocate(traits, std::move(uplink)));
     POWDERD_RETURN_IF_ERROR(reducer_.Allocate(stream()));
     // With room for the counters before the patterns.
     const size_t result_bytes = traits.batch_result_bytes + 64 * traits.batch_frames;
@@ -202,9 +202,9 @@ size_t CudaSlotBytes(const DeviceTraits& traits) {
   return Decoder::Bytes(traits) + Reducer::kBytes + traits.batch_result_bytes;
 }
 
-absl::StatusOr<std::unique_ptr<Slot>> NewCudaSlot(int device, const DeviceTraits& traits) {
+absl::StatusOr<std::unique_ptr<Slot>> NewCudaSlot(int device, const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
   auto slot = std::make_unique<CudaSlot>(device);
-  POWDERD_RETURN_IF_ERROR(slot->Allocate(traits));
+  POWDERD_RETURN_IF_ERROR(slot->Allocate(traits, std::move(uplink)));
   return slot;
 }
 

@@ -1,6 +1,8 @@
 #include "kernels/cuda/decoder.h"
 
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "kernels/base/status_macros.h"
 #include "kernels/cuda/unpack_wide.h"
@@ -19,24 +21,21 @@ size_t Decoder::Bytes(const DeviceTraits& traits) {
   return input + RecordBytes(input) + input / 2;
 }
 
-absl::Status Decoder::Allocate(const DeviceTraits& traits) {
-  int reads_pinned = 0;
-  POWDERD_RETURN_IF_ERROR(
-      CudaStatus(cudaDeviceGetAttribute(&reads_pinned, cudaDevAttrCanUseHostPointerForRegisteredMem,
-                                        DeviceGuard::Current()),
-                 "opening the GPU"));
-  can_fetch_ = reads_pinned != 0;
+absl::Status Decoder::Allocate(const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
+  uplink_ = std::move(uplink);
+  POWDERD_ASSIGN_OR_RETURN(arrived_, NewEvent());
   // With room for the padding between chunks.
   const size_t input_bytes = traits.batch_input_bytes + Staging::kPageBytes * traits.batch_frames;
-  POWDERD_RETURN_IF_ERROR(staging_.Allocate(input_bytes));
-  return Reserve(input_bytes, input_bytes, input_bytes / 8);
+  POWDERD_RETURN_IF_ERROR(staging_.Allocate(input_bytes, traits.batch_frames));
+  return Reserve(input_bytes, input_bytes, traits.batch_frames, input_bytes / 32);
 }
 
-absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t table_bytes) {
+absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t frames, size_t starts) {
   POWDERD_RETURN_IF_ERROR(input_.Reserve(input_bytes + kInputPadding));
   POWDERD_RETURN_IF_ERROR(records_.Reserve(RecordBytes(blocks_end)));
-  POWDERD_RETURN_IF_ERROR(table_.Reserve(table_bytes));
-  return parsed_.Reserve(table_bytes / sizeof(uint32_t) * sizeof(ParsedBlock));
+  POWDERD_RETURN_IF_ERROR(table_.Reserve(frames * sizeof(FrameRef)));
+  POWDERD_RETURN_IF_ERROR(starts_.Reserve(starts * sizeof(uint32_t)));
+  return parsed_.Reserve(starts * sizeof(ParsedBlock));
 }
 
 absl::Status Decoder::ReserveUnpacking() {
@@ -55,59 +54,42 @@ absl::Status Decoder::Stage(std::span<const Chunk> chunks, const Plan& plan, boo
   return Stage(chunks, plan, /*unpack=*/false, statuses);
 }
 
-void Decoder::Fetch(std::span<uint8_t> counters, cudaStream_t stream) {
-  Fetches fetches;
-  const auto add = [&fetches](const uint8_t* source, uint8_t* target, size_t bytes) {
-    fetches.each[fetches.count++] = {source, target, static_cast<uint32_t>(bytes)};
+absl::Status Decoder::Upload(std::span<uint8_t> counters, bool small, cudaStream_t stream) {
+  const auto copy = [](const uint8_t* source, uint8_t* target, size_t bytes) {
+    return Fetches::Fetch{source, target, static_cast<uint32_t>(bytes)};
   };
-  add(nullptr, counters.data(), counters.size());
-  add(staging_.table().data(), table_.data(), staging_.table().size());
-  if (const ByteSpan packed = staging_.packed_blocks(); !packed.empty()) {
-    add(packed.data(), packed_blocks_.data(), packed.size());
-  }
+  const ByteSpan packed = staging_.packed_blocks();
+  const Fetches::Fetch tables[] = {
+      copy(nullptr, counters.data(), counters.size()),
+      copy(staging_.table().data(), table_.data(), staging_.table().size()),
+      copy(packed.data(), packed_blocks_.data(), packed.size())};
+  std::vector<Fetches::Fetch> chunks;
   for (const Staging::Upload& upload : staging_.uploads()) {
-    add(upload.source, input_.data() + upload.offset, upload.bytes);
+    chunks.push_back(copy(upload.source, input_.data() + upload.offset, upload.bytes));
   }
-  FetchAll(fetches, stream);
-}
-
-absl::Status Decoder::Upload(std::span<uint8_t> counters, cudaStream_t stream) {
-  const auto copy = [stream](uint8_t* target, ByteSpan source) {
-    if (source.empty()) return absl::OkStatus();
-    return Copy(target, source.data(), source.size(), cudaMemcpyHostToDevice, stream);
-  };
-  if (!counters.empty()) POWDERD_RETURN_IF_ERROR(Zero(counters.data(), counters.size(), stream));
-  POWDERD_RETURN_IF_ERROR(copy(table_.data(), staging_.table()));
-  POWDERD_RETURN_IF_ERROR(copy(packed_blocks_.data(), staging_.packed_blocks()));
-  for (const Staging::Upload& upload : staging_.uploads()) {
-    POWDERD_RETURN_IF_ERROR(copy(input_.data() + upload.offset, {upload.source, upload.bytes}));
-  }
-  return absl::OkStatus();
+  return uplink_->Send(tables, chunks, small, arrived_.get(), stream);
 }
 
 absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t* faults,
                                            bool small, cudaStream_t stream) {
-  POWDERD_RETURN_IF_ERROR(
-      Reserve(staging_.input_bytes(), staging_.blocks_end(), staging_.table_bytes()));
-  if (small && can_fetch_) {
-    Fetch(counters, stream);
-  } else {
-    POWDERD_RETURN_IF_ERROR(Upload(counters, stream));
-  }
+  POWDERD_RETURN_IF_ERROR(Reserve(staging_.input_bytes(), staging_.blocks_end(), staging_.frames(),
+                                  staging_.frames() * (staging_.layout().blocks + 1)));
+  POWDERD_RETURN_IF_ERROR(Upload(counters, small, stream));
 
-  const RoundView round{
-      .frame_count = static_cast<uint32_t>(staging_.frames()),
-      .blocks = staging_.layout().blocks,
-      .shuffled_bytes = static_cast<uint32_t>(staging_.layout().shuffled_bytes),
-      .input = input_.data(),
-      .unpacked = unpacked_.data(),
-      .frames = table_.data<FrameRef>(),
-      .starts = reinterpret_cast<uint32_t*>(table_.data() + staging_.starts_offset()),
-      .records = records_.data<BlockRecord>(),
-      .parsed = parsed_.data<ParsedBlock>(),
-      .faults = faults};
-  if (staging_.leaves_walk()) WalkBlocks(round, staging_.layout().tail_bytes, stream);
-  if (staging_.blocks_end() != 0) ParseBlocks(round, staging_.blocks_end(), stream);
+  const RoundView round{.frame_count = static_cast<uint32_t>(staging_.frames()),
+                        .blocks = staging_.layout().blocks,
+                        .shuffled_bytes = static_cast<uint32_t>(staging_.layout().shuffled_bytes),
+                        .input = input_.data(),
+                        .unpacked = unpacked_.data(),
+                        .frames = table_.data<FrameRef>(),
+                        .starts = starts_.data<uint32_t>(),
+                        .records = records_.data<BlockRecord>(),
+                        .parsed = parsed_.data<ParsedBlock>(),
+                        .faults = faults};
+  if (staging_.blocks_end() != 0) {
+    WalkBlocks(round, staging_.layout().tail_bytes, stream);
+    ParseBlocks(round, staging_.blocks_end(), stream);
+  }
   const auto* packed = packed_blocks_.data<PackedBlock>();
   const size_t wide = staging_.wide_blocks();
   const size_t narrow = staging_.packed_blocks().size() / sizeof(PackedBlock) - wide;

@@ -3,12 +3,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "absl/status/statusor.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/resources.h"
 #include "kernels/cuda/staging.h"
+#include "kernels/cuda/uplink.h"
 #include "kernels/device.h"
 #include "kernels/exact/plan.h"
 
@@ -19,7 +21,7 @@ class Decoder {
  public:
   // About how much device memory Allocate() takes.
   static size_t Bytes(const DeviceTraits& traits);
-  absl::Status Allocate(const DeviceTraits& traits);
+  absl::Status Allocate(const DeviceTraits& traits, std::shared_ptr<Uplink> uplink);
 
   // As in Staging.
   absl::Status Stage(std::span<const Chunk> chunks, const Plan& plan, bool unpack,
@@ -32,15 +34,16 @@ class Decoder {
                                     cudaStream_t stream);
 
  private:
-  absl::Status Reserve(size_t input_bytes, size_t blocks_end, size_t table_bytes);
+  absl::Status Reserve(size_t input_bytes, size_t blocks_end, size_t frames, size_t starts);
   absl::Status ReserveUnpacking();
-  void Fetch(std::span<uint8_t> counters, cudaStream_t stream);
-  absl::Status Upload(std::span<uint8_t> counters, cudaStream_t stream);
+  absl::Status Upload(std::span<uint8_t> counters, bool small, cudaStream_t stream);
 
-  bool can_fetch_ = false;
+  std::shared_ptr<Uplink> uplink_;
+  Event arrived_;
   Staging staging_;
   DeviceBuffer input_;
   DeviceBuffer table_;
+  DeviceBuffer starts_;
   DeviceBuffer records_;
   DeviceBuffer parsed_;
   DeviceBuffer packed_blocks_;

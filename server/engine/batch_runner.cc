@@ -68,12 +68,30 @@ void CopyRows(const BatchView& view, size_t from, Job& job, size_t to, size_t ro
     const PatternsView& source = view.patterns[g];
     Patterns& target = job.results.patterns[g];
     const size_t row_bytes = job.plan->row_bytes[g];
-    for (size_t i = 0; i < target.arrays.size(); ++i) {
+    for (size_t i = 0; i < source.arrays.size(); ++i) {
       std::memcpy(&target.arrays[i][to * row_bytes], &source.arrays[i][from * row_bytes],
                   rows * row_bytes);
     }
     std::copy_n(&source.invalid_pixels[from], rows, &target.invalid_pixels[to]);
   }
+}
+
+// Empty unless every frame goes to the device, and has its rows in a result room.
+std::vector<Destination> DestinationsOf(std::span<const Piece> batch) {
+  std::vector<Destination> destinations;
+  for (const Piece& piece : batch) {
+    const Job& job = *piece.job;
+    if (job.results.storage != nullptr || !std::ranges::all_of(piece.frames(), Acceptable))
+      return {};
+    Destination& destination = destinations.emplace_back();
+    destination.frames = piece.load.frames;
+    for (size_t g = 0; g < job.results.patterns.size(); ++g) {
+      for (const std::span<uint8_t> array : job.results.patterns[g].arrays) {
+        destination.arrays.push_back(&array[piece.first * job.plan->row_bytes[g]]);
+      }
+    }
+  }
+  return destinations;
 }
 
 // Adds the stream's mask to a good frame's invalid pixels, and returns whether any pixel is left.
@@ -134,8 +152,8 @@ absl::Status BatchRunner::Integrate(std::span<const Piece> batch) {
   }
   BatchView view;
   if (!chunks_.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(view,
-                             slot_->Run(batch.front().job->plan->integrators[device_], chunks_));
+    POWDERD_ASSIGN_OR_RETURN(view, slot_->Run(batch.front().job->plan->integrators[device_],
+                                              chunks_, DestinationsOf(batch)));
   }
   const Clock::time_point ran = Clock::now();
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/base/compared_part.h"
 #include "kernels/base/parallel.h"
 #include "kernels/base/status_macros.h"
 #include "server/engine/feeder.h"
@@ -26,6 +27,7 @@ constexpr size_t kAlignment = 16;
 constexpr size_t kGpuPoolBytes = 256 << 20;
 constexpr size_t kMaxPoolFrames = 1 << 20;
 constexpr size_t kMaxFirstPassBytes = 512 << 20;
+constexpr size_t kMaxRoomBytes = 1 << 30;
 // One batch that runs, one that waits, and one on its way back.
 constexpr size_t kBatchesPerSlot = 3;
 constexpr int kMaxFeeders = 8;
@@ -102,14 +104,16 @@ struct Row {
   size_t index = 0;
 };
 
-bool SameBits(const StreamPlan& plan, const Row& a, const Row& b) {
+bool SameBits(const StreamPlan& plan, const Row& a, const Row& b, uint64_t pass) {
   for (size_t g = 0; g < plan.row_bytes.size(); ++g) {
     const Patterns& x = a.results->patterns[g];
     const Patterns& y = b.results->patterns[g];
     const size_t bytes = plan.row_bytes[g];
+    const auto [start, count] = ComparedPart(bytes, pass);
     if (x.invalid_pixels[a.index] != y.invalid_pixels[b.index]) return false;
     for (size_t i = 0; i < x.arrays.size(); ++i) {
-      if (std::memcmp(&x.arrays[i][a.index * bytes], &y.arrays[i][b.index * bytes], bytes) != 0) {
+      if (std::memcmp(&x.arrays[i][a.index * bytes + start], &y.arrays[i][b.index * bytes + start],
+                      count) != 0) {
         return false;
       }
     }
@@ -137,6 +141,18 @@ class LoadGenerator {
     }
   }
 
+  // Has the results written to pinned memory, as those of a stream with a ring are.
+  absl::Status AddRooms(Device& gpu) {
+    // A feeder has its window unanswered, and one request more.
+    const size_t rooms = (FeederWindow() - 1) / request_frames_ + 2;
+    const size_t bytes = feeders_.size() * rooms * RoomBytes();
+    if (bytes > kMaxRoomBytes) return absl::OkStatus();
+    POWDERD_ASSIGN_OR_RETURN(std::shared_ptr<HostBuffer> buffer, gpu.NewHostBuffer(bytes));
+    rooms_ = buffer->bytes();
+    owner_ = std::make_shared<std::pair<decltype(pool_), decltype(buffer)>>(pool_, buffer);
+    return absl::OkStatus();
+  }
+
   // Submits for `seconds`, and at least enough to fill every slot. Returns the frames answered.
   absl::StatusOr<uint64_t> Run(double seconds) {
     const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
@@ -144,13 +160,21 @@ class LoadGenerator {
     answered_ = 0;
     std::vector<std::future<absl::Status>> runs;
     for (Feeder& feeder : feeders_) {
-      runs.push_back(std::async(std::launch::async, [&] {
+      const size_t share = rooms_.size() / feeders_.size();
+      const std::span<uint8_t> rooms = rooms_.subspan(runs.size() * share, share);
+      runs.push_back(std::async(std::launch::async, [&, rooms] {
+        size_t requests = 0;
         return feeder.Feed(
-            window_frames_ / feeders_.size() + 1,
+            FeederWindow(),
             [&]() -> std::optional<Request> {
               const bool done = Clock::now() >= deadline && submitted_ >= window_frames_;
               if (done || benchmark_.cancelled()) return std::nullopt;
-              return NextRequest();
+              Request request = NextRequest();
+              if (!rooms.empty()) {
+                request.result_room =
+                    rooms.subspan(requests++ * RoomBytes() % rooms.size(), RoomBytes());
+              }
+              return request;
             },
             [&](const Results& results) { Check(feeder.plan(), results); });
       }));
@@ -165,21 +189,26 @@ class LoadGenerator {
   uint64_t differing_frames() const { return differing_; }
 
  private:
+  size_t FeederWindow() const { return window_frames_ / feeders_.size() + 1; }
+  size_t RoomBytes() const { return request_frames_ * feeders_[0].plan().frame_result_bytes; }
+
   Request NextRequest() {
     Request request;
-    request.owner = pool_;
+    request.owner = owner_;
     request.frames.reserve(request_frames_);
     const size_t first = submitted_.fetch_add(request_frames_);
     for (size_t i = first; i < first + request_frames_; ++i) {
       request.frames.push_back(pool_->frames[i % pool_->frames.size()]);
-      request.frames.back().id = i % expected_.size();
+      request.frames.back().id = i;
     }
     return request;
   }
 
   void Check(const StreamPlan& plan, const Results& results) {
     for (size_t i = 0; i < results.frame_ids.size(); ++i) {
-      if (!SameBits(plan, {&results, i}, expected_[results.frame_ids[i]])) ++differing_;
+      const uint64_t id = results.frame_ids[i];
+      if (!SameBits(plan, {&results, i}, expected_[id % expected_.size()], id / expected_.size()))
+        ++differing_;
     }
     answered_ += results.frame_ids.size();
   }
@@ -187,7 +216,9 @@ class LoadGenerator {
   const EngineBenchmark& benchmark_;
   std::span<Feeder> feeders_;
   std::shared_ptr<const Pool> pool_;
-  std::vector<Row> expected_;  // For each frame of the sample.
+  std::span<uint8_t> rooms_;
+  std::shared_ptr<const void> owner_ = pool_;  // Of both.
+  std::vector<Row> expected_;                  // For each frame of the sample.
   size_t request_frames_ = 1;
   size_t window_frames_ = 0;
   std::atomic<uint64_t> submitted_ = 0;
@@ -232,6 +263,11 @@ absl::StatusOr<EngineMeasurement> Measure(Engine& engine, const EngineBenchmark&
   POWDERD_ASSIGN_OR_RETURN(measurement.first_pass,
                            FirstPass(feeders[0], pool, benchmark.frames.size()));
   LoadGenerator load(engine, benchmark, feeders, pool, measurement.first_pass);
+  if (const auto gpu = std::ranges::find_if(engine.devices(), IsGpu);
+      gpu != engine.devices().end()) {
+    const absl::Status status = load.AddRooms(**gpu);
+    if (!status.ok()) return engine.CheckDeviceError(gpu - engine.devices().begin(), status);
+  }
   POWDERD_RETURN_IF_ERROR(load.Run(std::min(benchmark.seconds, kWarmUpSeconds)).status());
   const Clock::time_point start = Clock::now();
   POWDERD_ASSIGN_OR_RETURN(measurement.frames, load.Run(benchmark.seconds));

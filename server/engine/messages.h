@@ -33,6 +33,9 @@ struct Request {
   std::vector<ByteSpan> pieces;       // What the chunks' `pieces` point into.
   std::shared_ptr<const void> owner;  // Keeps the bytes alive.
   size_t owned_bytes = 0;             // The memory that `owner` stands for.
+  // Pinned memory that `owner` keeps alive too. The results' arrays go there, back to back, while
+  // they fit.
+  std::span<uint8_t> result_room;
 };
 
 enum class FrameFault : uint8_t { kBadChunk, kBadMonitor, kUnsupported };
@@ -52,12 +55,18 @@ struct Patterns {
   std::vector<uint32_t> invalid_pixels;    // For each frame.
 };
 
+// Memory for arrays, left as it comes.
+inline std::shared_ptr<void> NewStorage(size_t bytes) {
+  return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};
+}
+
 // The answers to consecutive frames of one request.
 struct Results {
   std::vector<uint64_t> frame_ids;
   std::vector<FrameError> errors;  // By rising index. Their rows are NaN.
   std::vector<Patterns> patterns;  // For each geometry.
-  std::shared_ptr<void> storage;   // Holds the arrays, and may outlive the engine.
+  // Holds the arrays, and may outlive the engine. Null if they lie in the request's result room.
+  std::shared_ptr<void> storage;
 
   // The stream's own records.
   Credit credit;

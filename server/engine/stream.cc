@@ -16,6 +16,7 @@ namespace {
 // tiny message keeps alive.
 constexpr size_t kRequestOverheadBytes = 16 << 10;
 constexpr size_t kJobOverheadBytes = 1 << 10;
+constexpr size_t kMostJobRoomBytes = 16 << 20;
 
 // Room for the frame's id, its invalid-pixel counts and the longest error.
 size_t FrameBytes(const StreamPlan& plan) {
@@ -70,14 +71,24 @@ void Stream::Submit(Request request) {
   StartJobs();
 }
 
+size_t Stream::JobFrames(size_t left) const {
+  const size_t in_message =
+      std::min(left, std::max<size_t>(context_.response_bytes / frame_bytes_, 1));
+  // Arrays in a result room take no part of the response.
+  const size_t room = inputs_.front()->request.result_room.size() - used_room_;
+  const size_t in_room =
+      std::min({left, std::min(room, kMostJobRoomBytes) / plan_->frame_result_bytes,
+                context_.response_bytes / (frame_bytes_ - plan_->frame_result_bytes)});
+  return std::max(in_message, in_room);
+}
+
 void Stream::StartJobs() {
-  const size_t job_frames = std::max<size_t>(context_.response_bytes / frame_bytes_, 1);
   while (!inputs_.empty() && result_account_->HasRoom()) {
     const size_t left = inputs_.front()->request.frames.size() - started_frames_;
-    const size_t frames = std::min(left, job_frames);
+    const size_t frames = JobFrames(left);
     // Clang does not follow the lock into a lambda that another function calls.
     const absl::Status status = CatchOutOfMemory([&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
-      std::shared_ptr<Job> job = NewJob(inputs_.front(), started_frames_, frames);
+      std::shared_ptr<Job> job = NextJob(frames);
       context_.dispatcher.Submit(job);
       jobs_.push_back(std::move(job));
       return absl::OkStatus();
@@ -89,17 +100,18 @@ void Stream::StartJobs() {
     } else {
       inputs_.pop_front();
       started_frames_ = 0;
+      used_room_ = 0;
     }
   }
 }
 
-std::shared_ptr<Job> Stream::NewJob(const std::shared_ptr<const Input>& input, size_t first,
-                                    size_t frames) {
+std::shared_ptr<Job> Stream::NextJob(size_t frames) {
+  const std::shared_ptr<const Input>& input = inputs_.front();
   auto job = std::make_shared<Job>();
   job->owner = weak_from_this();
   job->plan = plan_;
   job->input = input;
-  job->frames = std::span(input->request.frames).subspan(first, frames);
+  job->frames = std::span(input->request.frames).subspan(started_frames_, frames);
   job->frames_left = frames;
 
   Results& results = job->results;
@@ -107,10 +119,15 @@ std::shared_ptr<Job> Stream::NewJob(const std::shared_ptr<const Input>& input, s
   results.received = input->received;
   results.frame_ids.reserve(frames);
   for (const Frame& frame : job->frames) results.frame_ids.push_back(frame.id);
-  // Left as it comes: the workers write every byte.
-  results.storage = std::shared_ptr<void>(::operator new(frames * plan_->frame_result_bytes),
-                                          [](void* bytes) { ::operator delete(bytes); });
-  auto* next = static_cast<uint8_t*>(results.storage.get());
+  const size_t bytes = frames * plan_->frame_result_bytes;
+  const std::span<uint8_t> room = input->request.result_room.subspan(used_room_);
+  uint8_t* next = room.data();
+  if (bytes <= room.size()) {
+    used_room_ += bytes;
+  } else {
+    results.storage = NewStorage(bytes);
+    next = static_cast<uint8_t*>(results.storage.get());
+  }
   for (const size_t row_bytes : plan_->row_bytes) {
     Patterns& patterns = results.patterns.emplace_back();
     patterns.invalid_pixels.resize(frames);

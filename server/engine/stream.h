@@ -82,8 +82,10 @@ class Stream final : public JobOwner, public std::enable_shared_from_this<Stream
                     const absl::Status& status) override;
   void SetHeldBack(bool held_back) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void StartJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::shared_ptr<Job> NewJob(const std::shared_ptr<const Input>& input, size_t first,
-                              size_t frames);
+  // How many of the `left` frames of the first input make one response.
+  size_t JobFrames(size_t left) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Of the next `frames` of the first input.
+  std::shared_ptr<Job> NextJob(size_t frames) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void FailAfterJobs(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Context context_;
@@ -98,6 +100,7 @@ class Stream final : public JobOwner, public std::enable_shared_from_this<Stream
   // Waiting for result credit.
   std::deque<std::shared_ptr<const Input>> inputs_ ABSL_GUARDED_BY(mutex_);
   size_t started_frames_ ABSL_GUARDED_BY(mutex_) = 0;  // Of the first of those.
+  size_t used_room_ ABSL_GUARDED_BY(mutex_) = 0;       // Likewise.
   // In order, until Next() gives them.
   std::deque<std::shared_ptr<Job>> jobs_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);  // Set when closed.

@@ -24,13 +24,16 @@ std::shared_ptr<const Glimpse> MakeGlimpse(const StreamPlan& plan, const Results
   glimpse->geometries.assign(plan.geometries.begin(), plan.geometries.end());
   Results& frame = glimpse->results;
   frame.frame_ids = {results.frame_ids[row]};
-  frame.storage = results.storage;
+  frame.storage = NewStorage(plan.frame_result_bytes);
+  auto* next = static_cast<uint8_t*>(frame.storage.get());
   frame.received = results.received;
   for (size_t g = 0; g < results.patterns.size(); ++g) {
     Patterns& patterns = frame.patterns.emplace_back();
     patterns.invalid_pixels = {results.patterns[g].invalid_pixels[row]};
     for (const std::span<uint8_t> array : results.patterns[g].arrays) {
-      patterns.arrays.push_back(array.subspan(row * plan.row_bytes[g], plan.row_bytes[g]));
+      const size_t bytes = plan.row_bytes[g];
+      patterns.arrays.emplace_back(next, bytes);
+      next = std::ranges::copy(array.subspan(row * bytes, bytes), next).out;
     }
   }
   return glimpse;
@@ -58,14 +61,13 @@ void Topic::Publish(const StreamPlan& plan, const Results& results) {
   const std::optional<size_t> row = LastGoodFrame(results);
   if (!row) return;
   CatchOutOfMemory([&] {
-    std::shared_ptr<const Glimpse> glimpse;
+    const std::shared_ptr<const Glimpse> glimpse = MakeGlimpse(plan, results, *row);
     std::vector<std::shared_ptr<const Glimpse>> skipped;  // Freed after the lock is released.
     const Lock lock(mutex_);
     for (Viewer* viewer : viewers_) {
       viewer->AssumeLocked();
       // The calls that carry one scan overtake each other.
       if (!viewer->Follows(plan.label) || viewer->shown_time_ > results.received) continue;
-      if (glimpse == nullptr) glimpse = MakeGlimpse(plan, results, *row);
       skipped.push_back(std::exchange(viewer->unseen_, glimpse));
       viewer->shown_owner_ = plan.label.owner.name();
       viewer->shown_time_ = results.received;

@@ -20,7 +20,7 @@
 
 namespace powderd::server {
 
-// One good frame. It shares the memory of its stream's results, but holds no credit, and keeps no
+// One good frame. It is a copy, as a client uses its ring again. It holds no credit, and keeps no
 // geometry resident.
 struct Glimpse {
   Results results;

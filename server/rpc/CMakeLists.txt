@@ -29,10 +29,10 @@ add_library(
   health_queue.cc
   health_service.cc
   integrate_call.cc
+  landing.cc
   peer_user.cc
   powder_service.cc
   result_encoder.cc
-  result_rooms.cc
   ring_service.cc
   rpc_server.cc
   strangers.cc

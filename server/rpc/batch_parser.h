@@ -8,9 +8,14 @@
 #include "absl/status/statusor.h"
 #include "kernels/base/frame.h"
 #include "server/engine/messages.h"
-#include "server/rpc/result_rooms.h"
 
 namespace powderd::server {
+
+// Part of a ring.
+struct RingRange {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
 
 struct ParsedBatch {
   Request request;

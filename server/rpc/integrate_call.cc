@@ -18,7 +18,6 @@
 #include "server/rpc/convert.h"
 #include "server/rpc/powder_service.h"
 #include "server/rpc/result_encoder.h"
-#include "server/rpc/result_rooms.h"
 #include "server/rpc/serializer.h"
 #include "server/rpc/strangers.h"
 
@@ -32,11 +31,10 @@ std::span<uint8_t> BytesOf(const std::shared_ptr<const Ring>& ring) {
   return ring == nullptr ? std::span<uint8_t>() : ring->bytes();
 }
 
-// The frames point into the network's own buffers and into `ring`, which may be null. The request
-// keeps both alive.
-absl::StatusOr<ParsedBatch> TakeBatch(grpc::ByteBuffer& buffer,
-                                      const std::shared_ptr<const Ring>& ring,
-                                      size_t max_chunk_bytes) {
+// The frames point into `ring`, which may be null, and into `landing` or the network's own buffers.
+// The request keeps them alive.
+absl::StatusOr<Request> TakeBatch(grpc::ByteBuffer& buffer, const std::shared_ptr<const Ring>& ring,
+                                  const Landing& landing, size_t max_chunk_bytes) {
   struct Owner {
     std::vector<grpc::Slice> slices;
     std::shared_ptr<const Ring> ring;
@@ -50,12 +48,17 @@ absl::StatusOr<ParsedBatch> TakeBatch(grpc::ByteBuffer& buffer,
   for (const grpc::Slice& slice : owner->slices) spans.emplace_back(slice.begin(), slice.size());
   POWDERD_ASSIGN_OR_RETURN(ParsedBatch batch, ParseBatch(spans, BytesOf(ring), max_chunk_bytes));
   batch.request.owner = std::move(owner);
+  batch.request.result_room =
+      BytesOf(ring).subspan(batch.result_room.offset, batch.result_room.size);
   buffer.Clear();
-  return batch;
+  if (ring == nullptr) landing.Take(batch.request);
+  return std::move(batch.request);
 }
 
 grpc::ByteBuffer ToBuffer(const Results& results, const std::vector<Quantity>& outputs,
-                          std::optional<uint64_t> ring_offset) {
+                          ByteSpan ring) {
+  std::optional<uint64_t> ring_offset;
+  if (results.storage == nullptr) ring_offset = results.patterns[0].arrays[0].data() - ring.data();
   using Owner = std::shared_ptr<void>;
   std::vector<grpc::Slice> slices;
   for (const Segment& segment : EncodeResponse(results, outputs, ring_offset)) {
@@ -146,8 +149,8 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
     if (phase_ == Phase::kNoClient || phase_ == Phase::kOpening) return;
     if (stream_ != nullptr && !writing_) {
       if (std::optional<Results> results = stream_->Next()) {
-        const grpc::ByteBuffer response = ToBuffer(*results, stream_->plan().options.outputs,
-                                                   rooms_.Place(*results, BytesOf(ring_)));
+        const grpc::ByteBuffer response =
+            ToBuffer(*results, stream_->plan().options.outputs, BytesOf(ring_));
         sending_ = std::move(results);
         Write(response);
       } else {
@@ -171,8 +174,10 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
         Post([this] { StartOpening(); });
       } else {
         // Parsed outside the serializer, where it cannot fall to a worker.
-        auto batch = CatchOutOfMemory(
-            [&] { return TakeBatch(incoming_, ring_, service_.options().max_message_bytes); });
+        auto batch = CatchOutOfMemory([&] {
+          return TakeBatch(incoming_, ring_, service_.landing(),
+                           service_.options().max_message_bytes);
+        });
         Post([this, batch = std::move(batch)]() mutable { Submit(std::move(batch)); });
       }
     }));
@@ -187,12 +192,11 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
     }
   }
 
-  void Submit(absl::StatusOr<ParsedBatch> batch) {
+  void Submit(absl::StatusOr<Request> batch) {
     if (!batch.ok()) {
       EndInput(batch.status());
     } else if (stream_ != nullptr) {
-      rooms_.Expect(batch->request.frames.size(), batch->result_room);
-      stream_->Submit(std::move(batch->request));
+      stream_->Submit(*std::move(batch));
       reading_ = false;
     }
   }
@@ -243,6 +247,8 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
     settings.label.owner = caller.owner;
     if (const std::string& key = request.open().ring(); !key.empty()) {
       POWDERD_ASSIGN_OR_RETURN(ring_, service_.rings().Find(key));
+    } else {
+      service_.landing().Prepare();
     }
     const auto notify = [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->Post([] {});
@@ -307,7 +313,6 @@ class IntegrateCall : public std::enable_shared_from_this<IntegrateCall> {
   Phase phase_ = Phase::kNoClient;
   Quota::Share place_;
   std::shared_ptr<Stream> stream_;
-  ResultRooms rooms_;
   bool reading_ = false;
   bool writing_ = false;
   std::optional<Results> sending_;  // Keeps its credit until gRPC has taken it.

@@ -8,6 +8,7 @@
 #include "server/engine/engine.h"
 #include "server/ring/ring_lender.h"
 #include "server/rpc/callers.h"
+#include "server/rpc/landing.h"
 #include "server/rpc/limits.h"
 #include "server/rpc/options.h"
 #include "server/rpc/quota.h"
@@ -24,6 +25,7 @@ class PowderService final
   Engine& engine() { return engine_; }
   const RpcOptions& options() const { return options_; }
   RingLender& rings() { return rings_; }
+  Landing& landing() { return landing_; }
   Quota& streams() { return streams_; }
   // Every Integrate call that may still use the completion queue, with a client or without.
   Quota& calls() { return calls_; }
@@ -55,6 +57,7 @@ class PowderService final
   const Clock::time_point start_ = Clock::now();
   const std::string instance_ = NewInstance();
   RingLender rings_{engine_, options_.max_ring_bytes};
+  Landing landing_{engine_};
   Quota streams_{options_.max_streams};
   Quota calls_{SIZE_MAX};
   Quota registrations_{kMaxRegistrations};

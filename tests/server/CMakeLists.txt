@@ -11,7 +11,7 @@ powderd_add_test(
 powderd_add_test(memory_test SOURCES main/memory_test.cc LIBRARIES powderd_memory)
 powderd_add_test(
   rpc_test
-  SOURCES rpc/address_test.cc rpc/peer_user_test.cc rpc/ring_lender_test.cc rpc/ring_node_test.cc
+  SOURCES rpc/address_test.cc rpc/landing_test.cc rpc/peer_user_test.cc rpc/ring_lender_test.cc rpc/ring_node_test.cc
           rpc/rpc_server_test.cc rpc/wire_test.cc
   LIBRARIES powderd_fake_device powderd_proto powderd_ring powderd_rpc)
 

@@ -42,8 +42,8 @@ absl::Status FrameQueue::Skip(FrameError error) {
 absl::Status FrameQueue::Enqueue(Batcher::Entry& entry, std::unique_lock<std::mutex>& lock) {
   if (!entry.repeat && !reorder_.Fits(entry.cost)) {
     if (const std::shared_ptr<Route> route = Announce()) route->work.notify_one();
-    const size_t wanted = entry.cost + batcher_.slack();
-    while (status_.ok() && !batcher_.closed() && !reorder_.Fits(wanted)) room_.wait(lock);
+    wanted_ = entry.cost + batcher_.slack();
+    while (status_.ok() && !batcher_.closed() && !reorder_.Fits(wanted_)) room_.wait(lock);
   }
   if (!status_.ok()) return status_;
   if (batcher_.closed()) return absl::FailedPreconditionError("the stream is finished");
@@ -73,6 +73,10 @@ void FrameQueue::Dispatch() {
   balancer_.Choose();
   const std::shared_ptr<Route>& chosen = balancer_.chosen();
   if (chosen != nullptr && balancer_.CanTake(*chosen)) chosen->work.notify_one();
+}
+
+void FrameQueue::OfferRoom() {
+  if (reorder_.Fits(wanted_)) room_.notify_all();
 }
 
 void FrameQueue::Close() {
@@ -115,7 +119,7 @@ void FrameQueue::AwaitReturned(const std::stop_token& stop) {
 
 std::optional<Results> FrameQueue::Next() {
   Lock lock(mutex_);
-  if (reorder_.Release()) room_.notify_all();
+  if (reorder_.Release()) OfferRoom();
   while (!aborted_) {
     if (std::optional<Results> results = reorder_.Pop()) {
       lock.unlock();
@@ -185,6 +189,8 @@ void NodeFeed::Answer(Batch& batch, Results results) {
   const Lock lock(queue_.mutex_);
   if (queue_.reorder_.Store(batch, std::move(results))) queue_.answered_.notify_one();
   if (batch.answered < batch.frames.size()) return;
+  queue_.reorder_.Answered(batch);
+  queue_.OfferRoom();
   if (queue_.balancer_.Answered(*route_, batch)) queue_.Dispatch();
 }
 

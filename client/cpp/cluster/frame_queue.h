@@ -70,6 +70,8 @@ class FrameQueue {
   std::shared_ptr<Route> Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Chooses and wakes a writer, or drains the routes if nothing is left for them.
   void Dispatch() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Wakes the sender if it has the room that it waits for.
+  void OfferRoom() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetFailed(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const ResultLayout layout_;
@@ -81,6 +83,7 @@ class FrameQueue {
   Batcher batcher_ ABSL_GUARDED_BY(mutex_);
   Balancer balancer_ ABSL_GUARDED_BY(mutex_);
   ReorderBuffer reorder_ ABSL_GUARDED_BY(mutex_);
+  size_t wanted_ ABSL_GUARDED_BY(mutex_) = 0;  // The room that a sender last waited for.
   bool backlog_ ABSL_GUARDED_BY(mutex_) = false;
   bool aborted_ ABSL_GUARDED_BY(mutex_) = false;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);

@@ -53,7 +53,7 @@ std::shared_ptr<Ring> Node::BorrowRing(const v1::GetServerInfoResponse& info,
     Lock lock(mutex_);
     const auto idle = [this]() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return !borrowing_; };
     if (!borrowed_.wait(lock, stop, idle)) return nullptr;
-    if (ring_ != nullptr && ring_->Lent() && !ring_->Worn()) return ring_;
+    if (ring_ != nullptr && ring_->Lent() && !ring_->memory().Worn()) return ring_;
     ring.swap(ring_);
     borrowing_ = true;
   }

@@ -67,7 +67,7 @@ void Batcher::SetWeight(Entry& entry) const {
   // A writer has to copy what is not in the ring yet, and all writers should have their share.
   const size_t scale = Contains(ring_, entry.chunk.bytes) ? ring_scale_ : (ring_scale_ + 1) / 2;
   // The larger direction counts, so that cakes of small chunks also spread over the connections.
-  entry.weight = std::max(bytes / scale, result_bytes_) + kFramingBytes;
+  entry.weight = std::max(bytes / scale, result_bytes_ / ((ring_scale_ + 1) / 2)) + kFramingBytes;
 }
 
 void Batcher::Add(Entry& entry) {
@@ -84,6 +84,7 @@ std::shared_ptr<Batch> Batcher::Pack() {
     Entry& next = waiting_.front();
     weight += next.weight;
     batch->cost += next.cost;
+    batch->chunk_cost += next.cost - result_bytes_ - kBookkeepingBytes;
     batch->frames.push_back(next.frame);
     if (next.error) {
       batch->errors.push_back(*std::move(next.error));

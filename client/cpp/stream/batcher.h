@@ -57,7 +57,7 @@ class Batcher {
   // The room that a blocked sender waits for beyond its own need. If it refilled each small gap at
   // once, it would keep the batches small for good.
   size_t slack() const {
-    return std::min(2 * ring_scale_ * batch_weight_, max_bytes_in_flight_ / 8);
+    return std::min(std::max<size_t>(ring_scale_, 2) * batch_weight_, max_bytes_in_flight_ / 8);
   }
 
  private:

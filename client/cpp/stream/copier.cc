@@ -4,6 +4,8 @@
 #include <system_error>
 #include <utility>
 
+#include "kernels/base/stream_copy.h"
+
 namespace powderd::client::internal {
 
 void Copier::Copy(std::span<const uint8_t> from, uint8_t* to) {
@@ -21,7 +23,7 @@ void Copier::Copy(std::span<const uint8_t> from, uint8_t* to) {
       return;
     }
   }
-  std::ranges::copy(from, to);
+  StreamCopy(from, to);
 }
 
 void Copier::StartHelpers() {
@@ -46,7 +48,7 @@ void Copier::CopyParts(std::unique_lock<std::mutex>& lock) {
     uint8_t* to = std::exchange(to_, to_ + part.size());
     ++copying_;
     lock.unlock();
-    std::ranges::copy(part, to);
+    StreamCopy(part, to);
     lock.lock();
     --copying_;
   }

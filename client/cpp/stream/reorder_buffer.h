@@ -32,6 +32,14 @@ class ReorderBuffer {
     batch.answers.push_back(std::move(answers));
     return batches_.front().get() == &batch;
   }
+  // For a batch that is answered, and so has let go of its chunks. Their room is free at once if it
+  // waits for an earlier answer; if it waits for the handler, so shall the sender.
+  void Answered(Batch& batch) {
+    const Batch& first = *batches_.front();
+    if (&first == &batch || !first.answers.empty() || first.delivered > 0) return;
+    bytes_ -= batch.chunk_cost;
+    batch.cost -= std::exchange(batch.chunk_cost, 0);
+  }
   // The next answers, if they are there. Those that came without the daemon have only `errors`.
   std::optional<Results> Pop() {
     if (batches_.empty()) return std::nullopt;

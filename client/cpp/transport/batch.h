@@ -14,6 +14,8 @@
 
 namespace powderd::client::internal {
 
+class Ring;
+
 // Consecutive frames that travel together, or that are all answered without the daemon.
 struct Batch {
   std::vector<Frame> frames;
@@ -27,8 +29,9 @@ struct Batch {
   std::deque<Results> answers;
   uint64_t position = 0;
   size_t delivered = 0;
-  size_t cost = 0;    // Towards StreamOptions::max_bytes_in_flight.
-  size_t weight = 0;  // Towards a full batch.
+  size_t cost = 0;        // Towards StreamOptions::max_bytes_in_flight.
+  size_t chunk_cost = 0;  // The part of that which is for its chunks.
+  size_t weight = 0;      // Towards a full batch.
   int tries = 0;
 };
 

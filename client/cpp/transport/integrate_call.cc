@@ -116,7 +116,7 @@ std::vector<grpc::ByteBuffer> IntegrateCall::Encode(Batch& batch, Ring* ring,
   const auto chunks = std::span(batch.chunks).subspan(batch.answered);
   if (ring == nullptr) return EncodeBatch(frames, chunks, {}, max_message_bytes_);
   ring->Adopt(frames, chunks);
-  batch.room = ResultRoom::Reserve(*ring, frames.size(), result_bytes);
+  batch.room = ResultRoom::Reserve(ring->memory(), frames.size() * result_bytes);
   return EncodeBatch(frames, chunks, ring->bytes(), max_message_bytes_,
                      batch.room ? ResultPlace{batch.room->offset(), result_bytes} : ResultPlace{});
 }
@@ -148,11 +148,7 @@ void IntegrateCall::WriteBatches(BatchSource& source) {
 absl::StatusOr<IntegrateCall::Response> IntegrateCall::Read() {
   grpc::ByteBuffer buffer;
   if (!call_->stream.Read(buffer)) return nullptr;
-  Lock lock(mutex_);
-  // Only this thread takes the room from a batch that was sent.
-  const ResultRoom* room = unanswered_.empty() ? nullptr : unanswered_.front()->room.get();
-  lock.unlock();
-  return responses_.Parse(buffer, room);
+  return responses_.Parse(buffer);
 }
 
 absl::Status IntegrateCall::ReadAnswers(BatchSource& source, Watchdog& watchdog) {
@@ -169,10 +165,15 @@ absl::Status IntegrateCall::ReadAnswers(BatchSource& source, Watchdog& watchdog)
 
 absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source) {
   const v1::ResultBatch& results = response->results();
-  POWDERD_RETURN_IF_ERROR(CheckResults(results, source.layout()));
+  Lock lock(mutex_);
+  // Only this thread takes the room from a batch that was sent.
+  const ResultRoom* room = unanswered_.empty() ? nullptr : unanswered_.front()->room.get();
+  lock.unlock();
+  POWDERD_ASSIGN_OR_RETURN(const CheckedResults checked,
+                           CheckedResults::Of(results, source.layout(), response, room));
   const size_t frames = results.frame_ids().size();
   for (size_t first = 0; first < frames;) {
-    Lock lock(mutex_);
+    lock.lock();
     if (unanswered_.empty()) {
       return absl::DataLossError(absl::StrCat("the daemon answered frame ",
                                               results.frame_ids(static_cast<int>(first)),
@@ -183,7 +184,7 @@ absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source
     lock.unlock();
 
     const size_t count = std::min(frames - first, batch->frames.size() - batch->answered);
-    Results answers = DecodeResults(results, source.layout(), first, count, response);
+    Results answers = checked.Decode(first, count);
     size_t due = batch->answered;
     for (Row& row : answers.rows) {
       const Frame& frame = batch->frames[due++];
@@ -197,7 +198,7 @@ absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source
     first += count;
     if (batch->answered == batch->frames.size()) {
       batch->chunks.clear();  // The ring has this room again before the sender has.
-      if (const std::unique_ptr<ResultRoom> room = std::move(batch->room)) room->Vacate();
+      if (const std::unique_ptr<ResultRoom> used = std::move(batch->room)) used->Vacate();
       const Lock held(mutex_);
       unanswered_.pop_front();
     }

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "kernels/base/mutex.h"
-#include "kernels/base/status_macros.h"
 
 namespace powderd::client::internal {
 namespace {
@@ -49,9 +48,9 @@ struct ResponsePool::Shelf {
 ResponsePool::ResponsePool() : shelf_(std::make_shared<Shelf>()) {}
 
 absl::StatusOr<std::shared_ptr<const v1::IntegrateResponse>> ResponsePool::Parse(
-    grpc::ByteBuffer& bytes, const ResultRoom* room) const {
+    grpc::ByteBuffer& bytes) const {
   std::shared_ptr<v1::IntegrateResponse> message;
-  const size_t size = std::max(bytes.Length(), room == nullptr ? 0 : room->size());
+  const size_t size = bytes.Length();
   if (size < kMinPooledBytes || size > kMaxPooledBytes) {
     message = std::make_shared<v1::IntegrateResponse>();
   } else {
@@ -62,9 +61,6 @@ absl::StatusOr<std::shared_ptr<const v1::IntegrateResponse>> ResponsePool::Parse
   grpc::ProtoBufferReader reader(&bytes);
   if (!reader.status().ok() || !message->MergeFromBoundedZeroCopyStream(&reader, length)) {
     return absl::DataLossError("the daemon sent a message that cannot be parsed");
-  }
-  if (room != nullptr && message->has_results()) {
-    POWDERD_RETURN_IF_ERROR(room->Fetch(*message->mutable_results()));
   }
   return message;
 }

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "client/cpp/transport/result_room.h"
 #include "powderd/v1/service.pb.h"
 
 namespace grpc {
@@ -19,10 +18,8 @@ class ResponsePool {
  public:
   ResponsePool();
 
-  // A message of a kind that is unknown here may come as empty results. `room`, which may be null,
-  // is where the arrays may lie instead of in `bytes`.
-  absl::StatusOr<std::shared_ptr<const v1::IntegrateResponse>> Parse(grpc::ByteBuffer& bytes,
-                                                                     const ResultRoom* room) const;
+  // A message of a kind that is unknown here may come as empty results.
+  absl::StatusOr<std::shared_ptr<const v1::IntegrateResponse>> Parse(grpc::ByteBuffer& bytes) const;
 
  private:
   struct Shelf;

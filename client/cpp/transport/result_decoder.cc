@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/transport/convert.h"
+#include "kernels/base/status_macros.h"
 
 namespace powderd::client::internal {
 namespace {
@@ -19,12 +21,24 @@ absl::Status Malformed(const std::string& what) {
 }
 
 template <typename T>
-ResultArray Values(Quantity quantity, const std::string& data, size_t first, size_t count,
-                   const std::shared_ptr<const void>& owner) {
-  // A string's bytes are aligned like a pointer.
-  const std::span<const T> values(reinterpret_cast<const T*>(data.data()) + first, count);
-  if (owner != nullptr) return {quantity, values, owner};
+ResultArray Values(Quantity quantity, const SharedBytes& data, size_t first, size_t count) {
+  const std::span<const T> values(reinterpret_cast<const T*>(data.bytes.data()) + first, count);
+  if (data.owner != nullptr) return {quantity, values, data.owner};
   return {quantity, std::vector<T>(values.begin(), values.end())};
+}
+
+absl::StatusOr<SharedBytes> BytesOf(const v1::ResultArray& array, size_t value_bytes,
+                                    const std::shared_ptr<const void>& owner,
+                                    const ResultRoom* room) {
+  if (!array.has_ring()) {
+    // A string's bytes are aligned like a pointer.
+    const auto* data = reinterpret_cast<const uint8_t*>(array.data().data());
+    return SharedBytes{.owner = owner, .bytes = {data, array.data().size()}};
+  }
+  if (room != nullptr && array.ring().offset() % value_bytes == 0) {
+    if (std::optional<SharedBytes> bytes = room->Find(array.ring())) return *std::move(bytes);
+  }
+  return absl::DataLossError("the daemon put results outside their part of the ring");
 }
 
 template <typename T>
@@ -43,7 +57,11 @@ size_t ResultLayout::BytesPerFrame() const {
          ValueBytes(float_type);
 }
 
-absl::Status CheckResults(const v1::ResultBatch& batch, const ResultLayout& layout) {
+absl::StatusOr<CheckedResults> CheckedResults::Of(const v1::ResultBatch& batch,
+                                                  const ResultLayout& layout,
+                                                  const std::shared_ptr<const void>& owner,
+                                                  const ResultRoom* room) {
+  CheckedResults checked(batch, layout);
   const size_t frames = batch.frame_ids().size();
   size_t next = 0;
   for (const v1::FrameError& error : batch.errors()) {
@@ -68,18 +86,22 @@ absl::Status CheckResults(const v1::ResultBatch& batch, const ResultLayout& layo
                             ToProto<v1::Quantity, Quantity>)) {
       return Malformed("its arrays are not those asked for");
     }
-    const size_t bytes = frames * layout.bins[g] * ValueBytes(layout.float_type);
+    const size_t value_bytes = ValueBytes(layout.float_type);
+    const size_t bytes = frames * layout.bins[g] * value_bytes;
     for (const v1::ResultArray& array : patterns.arrays()) {
-      if (array.data().size() != bytes) {
-        return Malformed(absl::StrCat("an array of ", array.data().size(), " bytes, not ", bytes));
+      POWDERD_ASSIGN_OR_RETURN(checked.arrays_.emplace_back(),
+                               BytesOf(array, value_bytes, owner, room));
+      if (const size_t size = checked.arrays_.back().bytes.size(); size != bytes) {
+        return Malformed(absl::StrCat("an array of ", size, " bytes, not ", bytes));
       }
     }
   }
-  return absl::OkStatus();
+  return checked;
 }
 
-Results DecodeResults(const v1::ResultBatch& batch, const ResultLayout& layout, size_t first,
-                      size_t count, const std::shared_ptr<const void>& owner) {
+Results CheckedResults::Decode(size_t first, size_t count) const {
+  const v1::ResultBatch& batch = *batch_;
+  const ResultLayout& layout = *layout_;
   Results results;
   results.rows.reserve(count);
   for (const uint64_t id : std::span(batch.frame_ids().data() + first, count)) {
@@ -96,14 +118,14 @@ Results DecodeResults(const v1::ResultBatch& batch, const ResultLayout& layout, 
     results.rows[row] = FailedRow(results.errors.back());
   }
   const auto values = layout.float_type == FloatType::kFloat32 ? Values<float> : Values<double>;
+  auto array = arrays_.begin();
   for (int g = 0; g < batch.patterns_size(); ++g) {
-    const v1::Patterns& source = batch.patterns(g);
     Patterns& patterns = results.patterns.emplace_back();
-    const uint32_t* invalid = source.invalid_pixels().data() + first;
+    const uint32_t* invalid = batch.patterns(g).invalid_pixels().data() + first;
     patterns.invalid_pixels.assign(invalid, invalid + count);
-    for (int a = 0; a < source.arrays_size(); ++a) {
-      patterns.arrays.push_back(values(layout.outputs[a], source.arrays(a).data(),
-                                       first * layout.bins[g], count * layout.bins[g], owner));
+    for (const Quantity quantity : layout.outputs) {
+      patterns.arrays.push_back(
+          values(quantity, *array++, first * layout.bins[g], count * layout.bins[g]));
     }
   }
   return results;

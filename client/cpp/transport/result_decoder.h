@@ -5,7 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "client/cpp/transport/result_room.h"
 #include "powderd/results.h"
 #include "powderd/v1/integration.pb.h"
 
@@ -20,13 +21,27 @@ struct ResultLayout {
   size_t BytesPerFrame() const;
 };
 
-// Fails with DataLoss unless `batch` has exactly the arrays of `layout` for each of its frames.
-absl::Status CheckResults(const v1::ResultBatch& batch, const ResultLayout& layout);
+// A ResultBatch with exactly the arrays of a layout for each of its frames. The batch and the
+// layout must outlive it.
+class CheckedResults {
+ public:
+  // Fails with DataLoss for any other. With an `owner` of the batch, results point into it;
+  // without, they are copies. Its arrays may lie in `room` instead.
+  static absl::StatusOr<CheckedResults> Of(const v1::ResultBatch& batch, const ResultLayout& layout,
+                                           const std::shared_ptr<const void>& owner = nullptr,
+                                           const ResultRoom* room = nullptr);
 
-// Unpacks `count` frames from `first` on, out of a batch that passed CheckResults. Monitors are 1.
-// With an `owner` of the batch, the arrays point into it; without, they are copies.
-Results DecodeResults(const v1::ResultBatch& batch, const ResultLayout& layout, size_t first,
-                      size_t count, const std::shared_ptr<const void>& owner = nullptr);
+  // Unpacks `count` frames from `first` on. Monitors are 1.
+  Results Decode(size_t first, size_t count) const;
+
+ private:
+  CheckedResults(const v1::ResultBatch& batch, const ResultLayout& layout)
+      : batch_(&batch), layout_(&layout) {}
+
+  const v1::ResultBatch* batch_;
+  const ResultLayout* layout_;
+  std::vector<SharedBytes> arrays_;  // For each geometry in turn, each output.
+};
 
 // A row of NaN for each of `errors`.
 Results FailedResults(std::vector<FrameError> errors, const ResultLayout& layout);

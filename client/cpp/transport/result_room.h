@@ -4,37 +4,37 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
-#include "absl/status/status.h"
 #include "powderd/types.h"
 #include "powderd/v1/integration.pb.h"
 
 namespace powderd::client::internal {
 
-class Ring;
+class RingMemory;
 
 // A daemon may notice late that a call has ended, and write its results after all. So a room that
-// goes without Vacate() is never used again.
+// goes without Vacate() is never used again. For one thread at a time.
 class ResultRoom {
  public:
   // Null if the results are so small that they travel as well by gRPC, or the ring is full.
-  static std::unique_ptr<ResultRoom> Reserve(Ring& ring, size_t frames, size_t frame_bytes);
+  static std::unique_ptr<ResultRoom> Reserve(RingMemory& memory, size_t bytes);
 
-  ResultRoom(std::shared_ptr<Ring> ring, Buffer buffer);
+  ResultRoom(RingMemory& memory, Buffer buffer) : memory_(memory), buffer_(std::move(buffer)) {}
   ResultRoom(const ResultRoom&) = delete;
   ResultRoom& operator=(const ResultRoom&) = delete;
   ~ResultRoom();
 
   uint64_t offset() const;
-  size_t size() const { return buffer_.bytes.size(); }
 
-  // Copies the arrays that lie here into their messages. DataLoss if one points elsewhere.
-  absl::Status Fetch(v1::ResultBatch& results) const;
+  // The bytes of `span`, if they lie here. They have an owner if a user may keep them, and must
+  // otherwise be copied before Vacate().
+  std::optional<SharedBytes> Find(const v1::RingSpan& span) const;
   // For when every frame is answered.
   void Vacate() { buffer_ = {}; }
 
  private:
-  const std::shared_ptr<Ring> ring_;
+  RingMemory& memory_;  // `buffer_` keeps it alive.
   Buffer buffer_;
 };
 

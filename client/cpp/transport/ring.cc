@@ -12,21 +12,20 @@
 #include <cerrno>
 #include <chrono>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "client/cpp/transport/channels.h"
 #include "client/cpp/transport/wire.h"
+#include "kernels/base/huge_pages.h"
+#include "kernels/base/stream_copy.h"
 #include "powderd/v1/ring.grpc.pb.h"
 
 namespace powderd::client::internal {
 namespace {
 
-// A cache line, so that threads which fill neighbouring buffers share none.
-constexpr size_t kAlignment = 64;
 // Less than this is not worth asking for again.
 constexpr size_t kMinRingBytes = size_t{32} << 20;
-
-size_t Aligned(size_t size) { return size + (-size % kAlignment); }
 
 bool Readable(const Descriptor& socket, std::chrono::milliseconds patience) {
   pollfd watched{.fd = socket.get(), .events = POLLIN, .revents = 0};
@@ -98,17 +97,6 @@ bool AlwaysHolds(const Descriptor& file, uint64_t bytes) {
 
 }  // namespace
 
-struct Ring::Release {
-  void operator()(void* /*bytes*/) const {
-    const Lock lock(ring->mutex_);
-    if (capacity > 0) ring->free_.Return(offset, capacity);
-  }
-
-  std::shared_ptr<Ring> ring;
-  size_t offset = 0;
-  size_t capacity = 0;
-};
-
 std::shared_ptr<Ring> Ring::Borrow(const Channels& channels, const std::string& path, size_t bytes,
                                    bool populate, const std::stop_token& stop) {
   // First, so that the daemon makes no ring for a client that sees only one of its sockets.
@@ -122,8 +110,7 @@ std::shared_ptr<Ring> Ring::Borrow(const Channels& channels, const std::string& 
   }
   const Descriptor file = ReceiveFile(lender, channels.options().timeout, stop);
   if (!file.valid() || !AlwaysHolds(file, offer->bytes())) return nullptr;
-  void* start = mmap(nullptr, offer->bytes(), PROT_READ | PROT_WRITE,
-                     MAP_SHARED | (populate ? MAP_POPULATE : 0), file.get(), 0);
+  void* start = MapAligned(file.get(), offer->bytes(), populate ? MAP_POPULATE : 0);
   if (start == MAP_FAILED) return nullptr;
   madvise(start, offer->bytes(), MADV_DONTDUMP);
   return std::make_shared<Ring>(
@@ -131,38 +118,25 @@ std::shared_ptr<Ring> Ring::Borrow(const Channels& channels, const std::string& 
 }
 
 Ring::Ring(Descriptor socket, std::span<uint8_t> bytes, std::string key)
-    : socket_(std::move(socket)), bytes_(bytes), key_(std::move(key)), free_(bytes.size()) {}
+    : socket_(std::move(socket)),
+      key_(std::move(key)),
+      memory_(std::make_shared<RingMemory>(bytes)) {}
 
-Ring::~Ring() { munmap(bytes_.data(), bytes_.size()); }
-
-bool Ring::Lent() const { return getpid() == borrower_ && !Readable(socket_, {}); }
-
-std::optional<Buffer> Ring::Allocate(size_t size) {
-  if (size == 0 || size > bytes_.size()) return std::nullopt;
-  const size_t capacity = Aligned(size);
-  Lock lock(mutex_);
-  const std::optional<size_t> offset = free_.Take(capacity);
-  lock.unlock();
-  if (!offset) return std::nullopt;
-  const std::span<uint8_t> bytes = bytes_.subspan(*offset, size);
-  Release release{.ring = shared_from_this(), .offset = *offset, .capacity = capacity};
-  return Buffer{.owner = std::shared_ptr<void>(bytes.data(), std::move(release)), .bytes = bytes};
+Ring::~Ring() {
+  if (memory_.use_count() > 1) memory_->Retire();
 }
 
-void Ring::Forfeit(Buffer buffer) {
-  const std::shared_ptr<void> owner = std::move(buffer.owner);
-  forfeited_bytes_ += std::exchange(std::get_deleter<Release>(owner)->capacity, 0);
-}
+bool Ring::Lent() const { return !memory_->forked() && !Readable(socket_, {}); }
 
 void Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
-  const auto outside = [&](size_t i) { return !Contains(bytes_, chunks[i].bytes); };
+  const auto outside = [&](size_t i) { return !Contains(bytes(), chunks[i].bytes); };
   size_t total = 0;
   for (size_t i = 0; i < chunks.size(); ++i) {
     const bool repeat = i > 0 && Repeats(frames[i], chunks[i], chunks[i - 1]);
-    if (!repeat && outside(i)) total += Aligned(chunks[i].bytes.size());
+    if (!repeat && outside(i)) total += RingMemory::Aligned(chunks[i].bytes.size());
   }
   // One buffer for all, or the chunks of several writers would lie among each other.
-  const std::optional<Buffer> copies = Allocate(total);
+  const std::optional<Buffer> copies = memory_->Allocate(total);
   if (!copies) return;
   SharedBytes previous;  // As it came.
   for (size_t i = 0, offset = 0; i < chunks.size(); ++i) {
@@ -171,9 +145,9 @@ void Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
     if (repeat) {
       chunks[i] = chunks[i - 1];
     } else if (outside(i)) {
-      std::ranges::copy(previous.bytes, copies->bytes.data() + offset);
+      StreamCopy(previous.bytes, copies->bytes.data() + offset);
       chunks[i] = copies->Share(offset, previous.bytes.size());
-      offset += Aligned(previous.bytes.size());
+      offset += RingMemory::Aligned(previous.bytes.size());
     }
   }
 }

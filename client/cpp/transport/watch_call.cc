@@ -38,8 +38,8 @@ absl::StatusOr<WatchedFrame> Decode(v1::WatchResponse& response,
   for (const v1::ResultArray& array : batch.patterns(0).arrays()) {
     if (const auto quantity = FromProto(array.quantity())) layout.outputs.push_back(*quantity);
   }
-  POWDERD_RETURN_IF_ERROR(CheckResults(batch, layout));
-  return WatchedFrame{.geometries = geometries, .results = DecodeResults(batch, layout, 0, 1)};
+  POWDERD_ASSIGN_OR_RETURN(const CheckedResults checked, CheckedResults::Of(batch, layout));
+  return WatchedFrame{.geometries = geometries, .results = checked.Decode(0, 1)};
 }
 
 }  // namespace

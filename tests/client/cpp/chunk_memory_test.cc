@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "client/cpp/stream/copier.h"
-#include "client/cpp/transport/extents.h"
 #include "client/cpp/transport/ring.h"
 #include "client/cpp/transport/wire.h"
+#include "kernels/base/extents.h"
 #include "powderd/v1/service.pb.h"
 
 namespace powderd::client::internal {
@@ -41,7 +41,11 @@ TEST(ExtentsTest, PartsNeverOverlapAndNoGapIsLost) {
       parts.pop_back();
       extents.Return(offset, length);
       used.replace(offset, length, length, '.');
-    } else if (const std::optional<size_t> offset = extents.Take(size)) {
+    } else if (const std::optional<size_t> offset =
+                   i % 3 == 0 ? extents.TakeLast(size) : extents.Take(size)) {
+      if (i % 3 == 0) {
+        ASSERT_EQ(*offset, used.rfind(gap));
+      }
       ASSERT_EQ(used.substr(*offset, size), gap);
       used.replace(*offset, size, size, 'x');
       parts.emplace_back(*offset, size);
@@ -70,6 +74,49 @@ TEST(LoanTest, AForkedProcessDoesNotInheritIt) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
   EXPECT_TRUE(ring.Lent());
+}
+
+std::span<uint8_t> MapShared(size_t size) {
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  return {static_cast<uint8_t*>(start), size};
+}
+
+TEST(LoanTest, WhatIsKeptDuringAForkIsNotUsedAgain) {
+  const auto memory = std::make_shared<RingMemory>(MapShared(4096));
+  const auto place_of_kept = [&](bool forks) {
+    const Buffer buffer = memory->Allocate(512, /*from_end=*/true).value();
+    EXPECT_TRUE(memory->Keep(buffer));
+    if (forks) {
+      const pid_t child = fork();
+      if (child == 0) _exit(0);
+      waitpid(child, nullptr, 0);
+    }
+    return buffer.bytes.data() - memory->bytes().data();
+  };
+  EXPECT_EQ(place_of_kept(false), 3584);
+  EXPECT_EQ(place_of_kept(true), 3584);
+  EXPECT_EQ(place_of_kept(true), 3072);
+  EXPECT_EQ(place_of_kept(true), 2560);
+  EXPECT_FALSE(memory->Keep(memory->Allocate(1).value()));  // Three eighths are gone.
+}
+
+TEST(LoanTest, BuffersThatOutliveItHoldOnlyTheirOwnPages) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const std::span<uint8_t> bytes = MapShared(16 * page);
+  std::ranges::fill(bytes, 1);
+  const auto resident_pages = [&] {
+    std::vector<uint8_t> pages(16);
+    mincore(bytes.data(), bytes.size(), pages.data());
+    return std::ranges::count(pages, 1);
+  };
+  auto ring = std::make_unique<Ring>(Descriptor(), bytes, "");
+  const Buffer small = ring->memory().Allocate(page + 1).value();
+  Buffer large = ring->memory().Allocate(4 * page, /*from_end=*/true).value();
+  ring.reset();
+  EXPECT_EQ(resident_pages(), 6);
+  large = {};
+  EXPECT_EQ(resident_pages(), 2);
+  EXPECT_EQ(std::ranges::count(small.bytes, 1), page + 1);
 }
 
 TEST(CopierTest, CopiesForSeveralCallersAtOnce) {

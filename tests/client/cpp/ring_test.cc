@@ -115,7 +115,7 @@ class RingTest : public ::testing::Test {
   Collector got_;
 };
 
-TEST_F(RingTest, EveryWayOfSendingUsesOneRingThatGoesWithItsLastUser) {
+TEST_F(RingTest, EveryWayOfSendingUsesOneRingThatGoesWithTheClient) {
   const Node node(Socket());
   Connect(Socket());
   EXPECT_TRUE(client_->uses_ring());
@@ -134,11 +134,40 @@ TEST_F(RingTest, EveryWayOfSendingUsesOneRingThatGoesWithItsLastUser) {
   }
   EXPECT_EQ(node.by_ring, 50);
   EXPECT_EQ(node.by_message, 0);
-  client_.reset();
   std::ranges::fill(kept.bytes, 1);
-  EXPECT_EQ(node.ring_bytes(), kMib);
-  kept = {};
+  client_.reset();
   EXPECT_TRUE(Eventually([&] { return node.ring_bytes() == 0; }));
+  EXPECT_EQ(std::ranges::count(kept.bytes, 1), 100);
+}
+
+TEST_F(RingTest, ResultsThatAreKeptNeverChangeAndLeaveRoomForChunks) {
+  const Node node(Socket());
+  Connect(Socket(), kMib, kManyBins);
+  std::vector<Results> kept;
+  std::atomic<size_t> answered = 0;
+  const auto keep = [&](Results results) {
+    kept.push_back(std::move(results));
+    ++answered;
+    return absl::OkStatus();
+  };
+  {
+    Stream stream =
+        client_->OpenStream({.geometries = {geometry_}, .pixel_type = PixelType::kUint8}, keep)
+            .value();
+    for (size_t id = 0; id < 40; ++id) {  // The ring holds the results of 16.
+      SendRun(stream, id, 1);
+      ASSERT_TRUE(Eventually([&] { return answered > id; }));
+    }
+    ASSERT_TRUE(stream.Send({.id = 40}, std::vector<uint8_t>(kMib / 2, ByteOf(40))).ok());
+    ASSERT_TRUE(stream.Finish().ok());
+  }
+  EXPECT_EQ(node.by_ring, 41);
+  client_.reset();
+  EXPECT_TRUE(Eventually([&] { return node.ring_bytes() == 0; }));
+  for (size_t id = 0; id <= 40; ++id) {
+    EXPECT_EQ(std::ranges::count(kept.at(id).patterns[0].arrays[0].float32(), ByteOf(id)),
+              kManyBins);
+  }
 }
 
 TEST_F(RingTest, OnlyTheRingOfAGpuIsMappedAtOnce) {
@@ -185,16 +214,15 @@ TEST_F(RingTest, LargeResultsComeThroughTheRingOrBesideIt) {
   }
   SendRun(stream, frames++, 1);
   ASSERT_TRUE(got_.AwaitRows(frames));
+  ExpectAnswers(stream, got_, frames);
   const Buffer whole = stream.Allocate(kMib);  // No room is still taken.
   const std::span values(reinterpret_cast<const float*>(whole.bytes.data()), kMib / sizeof(float));
   EXPECT_EQ(std::ranges::count(values, ByteOf(frames - 1)), kManyBins);
-  ExpectAnswers(stream, got_, frames);
 }
 
 TEST_F(RingTest, TheRoomOfACancelledBatchIsNotUsedAgainAndAWornRingIsReplaced) {
   const Node node(Socket());
   Connect(Socket(), kMib, kManyBins);
-  Buffer kept;
   const auto cancel = [&] {
     node.device().run_gate.Close();
     Stream stream = Open(got_);
@@ -210,15 +238,15 @@ TEST_F(RingTest, TheRoomOfACancelledBatchIsNotUsedAgainAndAWornRingIsReplaced) {
     Stream stream = Open(got_);
     const size_t before = node.by_ring;
     ASSERT_TRUE(stream.Send({}, stream.Allocate(kMib - kChunkBytes * 2).Share()).ok());
-    kept = stream.Allocate(1);
     ASSERT_TRUE(stream.Finish().ok());
     EXPECT_EQ(node.by_ring, before);
   }
   EXPECT_EQ(node.ring_bytes(), kMib);
+  std::optional<Stream> on_first_ring = Open(got_);
   for (int i = 0; i < 4; ++i) cancel();
   EXPECT_TRUE(RunUsesRing());
   EXPECT_EQ(node.ring_bytes(), 2 * kMib);
-  kept = {};
+  on_first_ring.reset();
   EXPECT_TRUE(Eventually([&] { return node.ring_bytes() == kMib; }));
 }
 

@@ -214,21 +214,24 @@ TEST(ViewerTest, FollowsOneOwnerAtATimeAndItsOwnForGood) {
   EXPECT_EQ(Shown(viewer, third, 6), -1);
 }
 
-TEST(ViewerTest, NothingIsKeptWithoutOneAndNoCreditWithOne) {
+TEST(ViewerTest, HoldsNoCreditAndNoneOfAStreamsMemory) {
   Rig rig({FakeTraits(1, 8)});
   TestStream live = rig.OpenAs(kLive);
-  EXPECT_TRUE(Integrate(live, MakeRequest(0, 3)).expired());
-  std::weak_ptr<void> shown;
-  {
-    const Viewer viewer(rig.engine->topics().Get(kLive.name), kLive.owner);
-    EXPECT_EQ(rig.engine->Report().viewers, 1);
-    const std::weak_ptr<void> skipped = Integrate(live, MakeRequest(3, 3));
-    shown = Integrate(live, MakeRequest(6, 3));
-    EXPECT_TRUE(skipped.expired());
-    EXPECT_FALSE(shown.expired());
-    EXPECT_EQ(rig.engine->Report().held_result_bytes, 0);
-  }
-  EXPECT_TRUE(shown.expired());
+  Viewer viewer(rig.engine->topics().Get(kLive.name), kLive.owner);
+  EXPECT_EQ(rig.engine->Report().viewers, 1);
+  EXPECT_TRUE(Integrate(live, MakeRequest(3, 3)).expired());
+  EXPECT_EQ(rig.engine->Report().held_result_bytes, 0);
+
+  std::vector<float> room(3 * Rig::kBins);
+  Request request = MakeRequest(6, 3);
+  request.result_room = {reinterpret_cast<uint8_t*>(room.data()), room.size() * sizeof(float)};
+  Integrate(live, std::move(request));
+  EXPECT_EQ(room.back(), ByteOf(8));
+  std::ranges::fill(room, 0);  // As a client may, once it has the answer.
+  const auto glimpse = viewer.Next({});
+  float shown = 0;
+  std::memcpy(&shown, glimpse->results.patterns.at(0).arrays.at(0).data(), sizeof shown);
+  EXPECT_EQ(shown, ByteOf(8));
 }
 
 }  // namespace
