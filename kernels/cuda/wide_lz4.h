@@ -24,8 +24,6 @@ namespace powderd::wide_lz4 {
 
 inline constexpr uint32_t kThreads = 1024;  // Also the most sequences of a window.
 inline constexpr uint32_t kWindowBytes = 4096;
-// A longer match ends its window, so that no thread reads far into a run of length bytes in vain.
-inline constexpr uint32_t kLongMatch = 16384;
 inline constexpr uint32_t kHopFactor = 8;
 inline constexpr uint32_t kGroupBytes = 32;
 inline constexpr uint32_t kThreadBytes = 8;  // Of a step.
@@ -75,13 +73,15 @@ struct Memory {
     uint16_t hops[3][kWindowBytes + 1];
     Output output;
   };
+  // A bit for each byte of the window that is not 255, and so would end a length. Then one more.
+  uint32_t length_ends[kWindowBytes / 32 + 1];
   uint32_t next_window;
 };
 
 template <typename Team>
 class Decoder {
  public:
-  // Neither size is above kMaxLz4BlockBytes / 2.
+  // `out_size` is at most kMaxLz4BlockBytes / 2.
   POWDERD_HOST_DEVICE Decoder(Memory& memory, const uint8_t* in, uint32_t in_size, uint8_t* out,
                               uint32_t out_size)
       : memory_(memory), in_(in), in_size_(in_size), out_(out), out_size_(out_size) {}
@@ -105,21 +105,28 @@ class Decoder {
   }
 
  private:
-  // Where the sequence at `position` ends, but the end of the input if it is long or cut short.
-  POWDERD_HOST_DEVICE uint32_t SequenceEnd(uint32_t position) const {
-    if (position >= in_size_) return in_size_;
-    const uint32_t token = in_[position++];
+  // These two count from the start of the window, and give kWindowBytes for any place past it.
+  POWDERD_HOST_DEVICE uint32_t LastLengthByte(uint32_t at) const {
+    uint32_t word = at / 32;
+    uint32_t bits = memory_.length_ends[word] & ~0U << at % 32;
+    while (bits == 0) bits = memory_.length_ends[++word];
+    return 32 * word + CountBits(~bits & (bits - 1));
+  }
+
+  POWDERD_HOST_DEVICE uint32_t NextSequence(const uint8_t* window, uint32_t size,
+                                            uint32_t at) const {
+    if (at >= size) return kWindowBytes;
+    const uint32_t token = window[at++];
     uint32_t literals = token >> 4;
-    uint32_t match = token & 15;
-    if (literals == 15 && !ExtendLz4Length(in_, in_size_, kWindowBytes, position, literals)) {
-      return in_size_;
+    if (literals == 15) {
+      const uint32_t last = LastLengthByte(at);
+      if (last == kWindowBytes) return last;
+      literals += 255 * (last - at) + window[last];
+      at = last + 1;
     }
-    position += literals + 2;
-    if (literals > kWindowBytes || position >= in_size_) return in_size_;
-    if (match == 15 && !ExtendLz4Length(in_, in_size_, kLongMatch, position, match)) {
-      return in_size_;
-    }
-    return match > kLongMatch ? in_size_ : position;
+    at += literals + 2;
+    if (at < size && token % 16 == 15) at = LastLengthByte(at) + 1;
+    return at < size ? at : kWindowBytes;
   }
 
   POWDERD_HOST_DEVICE static uint32_t Hop(const uint16_t* hops, uint32_t at, uint32_t count) {
@@ -129,13 +136,22 @@ class Decoder {
 
   POWDERD_HOST_DEVICE void FindHops(uint32_t window) {
     constexpr uint32_t kEach = kWindowBytes / kThreads;
+    const uint8_t* bytes = in_ + window;
+    const uint32_t size = Least(in_size_ - window, kWindowBytes);
     auto& hops = memory_.hops;
     Team::Each([&](uint32_t thread) {
       if (thread < 3) hops[thread][kWindowBytes] = kWindowBytes;
-      // Neighbours, so that only the first waits for memory.
-      for (uint32_t at = thread * kEach; at < (thread + 1) * kEach; ++at) {
-        const uint32_t end = SequenceEnd(window + at);
-        hops[0][at] = end == in_size_ ? kWindowBytes : Least(end - window, kWindowBytes);
+      if (thread == 0) memory_.length_ends[kWindowBytes / 32] = 1;
+      if (thread >= kWindowBytes / 8) return;
+      uint32_t bits = 0;
+      for (uint32_t i = 0; i < 8; ++i) {
+        if (8 * thread + i < size && bytes[8 * thread + i] != 255) bits |= 1U << i;
+      }
+      reinterpret_cast<uint8_t*>(memory_.length_ends)[thread] = bits;
+    });
+    Team::Each([&](uint32_t thread) {
+      for (uint32_t at = thread; at < kWindowBytes; at += kThreads) {
+        hops[0][at] = NextSequence(bytes, size, at);
       }
     });
     for (uint32_t level = 0; level < 2; ++level) {

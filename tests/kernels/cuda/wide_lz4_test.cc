@@ -69,16 +69,16 @@ class BlockWriter {
 };
 
 // No compressor writes these: the most sequences, the longest chains, literals that read as long
-// lengths, and lengths on either side of each limit.
+// lengths, and lengths that end on either side of a window's end.
 TEST_F(WideLz4Test, TakesBlocksAtItsLimits) {
   BlockWriter block;
   for (int i = 0; i < 20; ++i) block.Add(1, i, 1, 4);
   for (int i = 0; i < 3000; ++i) block.Add(0, 0, 4 + i / 1500, 4);
   for (uint32_t more = 0; more < 48; ++more) {
     block.Add(wide_lz4::kWindowBytes - 30 + more, 255 - more % 2, 1 + more, 4);
-    block.Add(more, more, 1 + random_() % 5000, wide_lz4::kLongMatch - 20 + more);
+    block.Add(more, more, 1 + random_() % 5000, 255 * (20 + more) + 18 + more % 3);
   }
-  block.Add(0, 0, 65535, 200000);
+  block.Add(0, 0, 65535, 255 * wide_lz4::kWindowBytes + 1000);
   block.Add(5, 7, 0, 0);
   const Unpacked expected = UnpackWithLibrary(BlockCodec::kLz4, block.bytes(), block.size());
   ASSERT_TRUE(expected);

@@ -35,7 +35,7 @@ class Delivery {
                .frames_in_chunk = frames} {
     ByteSpan rest = stored.bytes;
     if (chunk_.pinned) {
-      buffer_ = device.NewHostBuffer(rest.size() + 16 + 4096).value();
+      buffer_ = device.NewHostBuffer(rest.size() + 16).value();
       const std::span place = buffer_->bytes().subspan(random() % 16, rest.size());
       std::ranges::copy(rest, place.begin());
       rest = place;
