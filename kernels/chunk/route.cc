@@ -108,8 +108,11 @@ size_t BatchWeight(const Chunk& chunk, uint64_t pixels, PixelType type) {
                          chunk.encoding == Encoding::kBitshuffleLz4Headerless) &&
                         (block_bytes == 0 || block_bytes == kStandardBlockBytes) &&
                         chunk.frames_in_chunk == 1 && type != PixelType::kFloat32;
-  // A quarter leaves the frames of one chunk enough company to share its blocks with.
-  return standard ? chunk.share() : std::max<size_t>(chunk.share(), pixels * PixelBytes(type) / 4);
+  if (standard) return chunk.share();
+  // A quarter leaves the frames of one chunk enough company to share its blocks with. A GPU needs
+  // more frames of zstd at once to be busy.
+  const size_t part = chunk.encoding == Encoding::kBitshuffleZstd ? 8 : 4;
+  return std::max<size_t>(chunk.share(), pixels * PixelBytes(type) / part);
 }
 
 ByteSpan GatherChunk(const Chunk& chunk, std::span<uint8_t> out, size_t first) {

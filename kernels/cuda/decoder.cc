@@ -1,6 +1,5 @@
 #include "kernels/cuda/decoder.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -9,6 +8,9 @@
 
 namespace powderd {
 namespace {
+
+// From this size on, a card can spare each slot twice the memory to unpack into.
+constexpr size_t kLargeCardBytes = size_t{30} << 30;
 
 size_t RecordBytes(size_t input_bytes) {
   return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
@@ -24,6 +26,10 @@ size_t Decoder::Bytes(const DeviceTraits& traits) {
 absl::Status Decoder::Allocate(const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
   uplink_ = std::move(uplink);
   POWDERD_ASSIGN_OR_RETURN(arrived_, NewEvent());
+  size_t free = 0;
+  size_t total = 0;
+  POWDERD_RETURN_IF_ERROR(CudaStatus(cudaMemGetInfo(&free, &total), "opening the GPU"));
+  if (total >= kLargeCardBytes) staging_.unpack_list().AllowLargeRounds();
   // With room for the padding between chunks.
   const size_t input_bytes = traits.batch_input_bytes + Staging::kPageBytes * traits.batch_frames;
   POWDERD_RETURN_IF_ERROR(staging_.Allocate(input_bytes, traits.batch_frames));
@@ -39,9 +45,7 @@ absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t fram
 }
 
 absl::Status Decoder::ReserveUnpacking() {
-  // The alignment of a round's last frame may take it just past its limit.
-  const size_t bytes = std::max(staging_.unpacked_bytes(), UnpackList::kRoundBytes + kInputPadding);
-  POWDERD_RETURN_IF_ERROR(unpacked_.Reserve(bytes + kInputPadding));
+  POWDERD_RETURN_IF_ERROR(unpacked_.Reserve(staging_.unpack_list().NeededBytes()));
   return packed_blocks_.Reserve(staging_.packed_blocks().size());
 }
 
@@ -91,7 +95,7 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
     ParseBlocks(round, staging_.blocks_end(), stream);
   }
   const auto* packed = packed_blocks_.data<PackedBlock>();
-  const size_t wide = staging_.wide_blocks();
+  const size_t wide = staging_.unpack_list().wide_blocks();
   const size_t narrow = staging_.packed_blocks().size() / sizeof(PackedBlock) - wide;
   if (narrow != 0) UnpackBlocks(round, packed, narrow, stream);
   if (wide != 0) UnpackWideBlocks(round, packed + narrow, wide, stream);

@@ -56,7 +56,7 @@ struct RoundView {
   const uint8_t* input;
   uint8_t* unpacked;
   FrameRef* frames;
-  uint32_t* starts;  // [frames, blocks + 1], from FindBlocks or WalkBlocks.
+  uint32_t* starts;  // [frames, blocks + 1], from WalkBlocks.
   // Written by ParseBlocks:
   BlockRecord* records;
   ParsedBlock* parsed;  // [frames, blocks]

@@ -10,16 +10,6 @@ namespace {
 
 constexpr size_t kAlignment = 16;
 
-// A GPU finds the blocks of a whole round in the time that the host takes for about 24 chunks. It
-// takes over sooner from a thread that copies them too, since then the cores bound the rate.
-bool IsWalkedOnGpu(std::span<const Chunk> chunks) {
-  size_t weight = 0;
-  for (const Chunk& chunk : chunks) {
-    if (chunk.encoding == Encoding::kBitshuffleLz4) weight += chunk.pinned ? 1 : 3;
-  }
-  return weight >= 24;
-}
-
 uintptr_t Address(const uint8_t* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 // Whether `next` follows the upload so closely that both surely lie in one pinned allocation.
@@ -40,10 +30,10 @@ const uint8_t* InPlace(const Chunk& chunk, Route route, size_t bytes, uint32_t p
 
 }  // namespace
 
-absl::Status Staging::Allocate(size_t round_bytes) {
+absl::Status Staging::Allocate(size_t round_bytes, size_t frames) {
   round_bytes_ = round_bytes;
   POWDERD_RETURN_IF_ERROR(input_.Reserve(round_bytes));
-  return table_.Reserve(round_bytes / 8);
+  return table_.Reserve(frames * sizeof(FrameRef));
 }
 
 size_t Staging::NextOffset(const uint8_t* pinned) const {
@@ -114,17 +104,6 @@ absl::StatusOr<bool> Staging::StageReady(const Chunk& chunk, Route route, absl::
   ref.size = bytes;
   ref.form = blocks ? FrameForm::kBlocks : FrameForm::kPlain;
   if (blocks) blocks_end_ = input_bytes_;
-  if (!blocks || leaves_walk_) return true;
-
-  const BlockWalk walk{
-      {pinned != nullptr ? pinned : input_.data() + offset, bytes},
-      reinterpret_cast<uint32_t*>(table_.data() + starts_offset_ + frames_ * StartsBytes()),
-      &status};
-  if (pinned != nullptr) {
-    cold_walks_.push_back(walk);
-  } else {
-    FindBlocks(layout_, {&walk, 1});  // Now, while the copy has left it in cache.
-  }
   return true;
 }
 
@@ -171,12 +150,8 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   blocks_end_ = 0;
   host_decoded_frames_ = 0;
   uploads_.clear();
-  cold_walks_.clear();
   unpack_list_.Start(chunks, pixels, pixel_bytes_);
-  leaves_walk_ = IsWalkedOnGpu(chunks);
-  starts_offset_ = chunks.size() * sizeof(FrameRef);
-  POWDERD_RETURN_IF_ERROR(
-      table_.Reserve(starts_offset_ + (leaves_walk_ ? 0 : chunks.size() * StartsBytes())));
+  POWDERD_RETURN_IF_ERROR(table_.Reserve(chunks.size() * sizeof(FrameRef)));
   auto* refs = table_.data<FrameRef>();
 
   for (frames_ = 0; frames_ < chunks.size(); ++frames_) {
@@ -196,10 +171,6 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
                                                      : StageReady(chunk, *route, status));
     if (!fits) break;
     if (needs_decoding && !packed && status.ok()) ++host_decoded_frames_;
-  }
-  FindBlocks(layout_, cold_walks_);
-  for (size_t i = 0; i < frames_; ++i) {
-    if (!statuses[i].ok()) refs[i].form = FrameForm::kFailed;
   }
   POWDERD_RETURN_IF_ERROR(packed_blocks_.Reserve(packed_blocks().size()));
   unpack_list_.Finish(packed_blocks_.data<PackedBlock>());

@@ -1,4 +1,4 @@
-// The host's part of a round on a GPU: checks the chunks' framing, brings them into pinned memory,
+// The host's part of a round on a GPU: checks the chunks' headers, brings them into pinned memory,
 // and lists what to upload.
 #pragma once
 
@@ -33,8 +33,8 @@ class Staging {
     size_t bytes;
   };
 
-  // A round takes up to `round_bytes` of input, or one frame.
-  absl::Status Allocate(size_t round_bytes);
+  // A round takes up to `round_bytes` of input, or one frame. It usually has up to `frames`.
+  absl::Status Allocate(size_t round_bytes, size_t frames);
 
   // Stages as many of `chunks` as fit in a round, and sets the status of those that are bad.
   // Without `unpack`, the host decodes all but the standard chunks.
@@ -47,25 +47,18 @@ class Staging {
   std::span<const Upload> uploads() const { return uploads_; }
   size_t input_bytes() const { return input_bytes_; }
   size_t blocks_end() const { return blocks_end_; }  // No compressed block lies past this offset.
-  // Whether the GPU is to find the blocks, in which case table() ends before their starts.
-  bool leaves_walk() const { return leaves_walk_; }
-  // FrameRefs, then from starts_offset() on layout().blocks + 1 block starts for each frame.
-  ByteSpan table() const { return {table_.data(), leaves_walk_ ? starts_offset_ : table_bytes()}; }
-  size_t starts_offset() const { return starts_offset_; }
-  size_t table_bytes() const { return starts_offset_ + frames_ * StartsBytes(); }
+  ByteSpan table() const { return {table_.data(), frames_ * sizeof(FrameRef)}; }  // FrameRefs.
   // Not counting those that it only copied, with or without a new header.
   size_t host_decoded_frames() const { return host_decoded_frames_; }
-  ByteSpan packed_blocks() const {  // PackedBlocks, of which the last wide_blocks() are wide.
+  ByteSpan packed_blocks() const {  // PackedBlocks, with the wide ones last.
     return {packed_blocks_.data(), unpack_list_.blocks() * sizeof(PackedBlock)};
   }
-  size_t wide_blocks() const { return unpack_list_.wide_blocks(); }
-  size_t unpacked_bytes() const { return unpack_list_.unpacked_bytes(); }
+  UnpackList& unpack_list() { return unpack_list_; }
 
   // Why the GPU found that the blocks of a chunk do not fill it.
   absl::Status ExplainFraming(const Chunk& chunk);
 
  private:
-  size_t StartsBytes() const { return (size_t{layout_.blocks} + 1) * sizeof(uint32_t); }
   // These stage frame number frames_, or set its status. They return false if the round is full.
   absl::StatusOr<bool> StageReady(const Chunk& chunk, Route route, absl::Status& status);
   absl::StatusOr<bool> StagePacked(const Chunk& chunk, const ChunkLayout& layout,
@@ -89,10 +82,7 @@ class Staging {
   size_t host_decoded_frames_ = 0;
   size_t input_bytes_ = 0;
   size_t blocks_end_ = 0;
-  size_t starts_offset_ = 0;
-  bool leaves_walk_ = false;
   std::vector<Upload> uploads_;
-  std::vector<BlockWalk> cold_walks_;
   UnpackList unpack_list_;
   Transcoder transcoder_;
 };

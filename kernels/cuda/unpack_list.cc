@@ -27,7 +27,7 @@ bool IsWide(const PackedBlock& block, Encoding encoding) {
 // from an H200 and its host. Anything that the GPU does in a millisecond is worth sparing the host.
 bool IsZstdFasterOnGpu(const Chunk& chunk, size_t blocks, size_t frame_bytes, size_t frames) {
   const size_t packed_block_bytes = chunk.size() / std::max<size_t>(blocks, 1);
-  const size_t gpu_time = 250 * packed_block_bytes;
+  const size_t gpu_time = 100 * packed_block_bytes;
   const size_t host_time = frames * (4 * chunk.share() + frame_bytes / 4);
   return packed_block_bytes <= kMostPackedBytes &&
          gpu_time <= std::max<size_t>(host_time, 1'000'000);
@@ -68,7 +68,7 @@ std::optional<ChunkLayout> UnpackList::Choose(const Chunk& chunk) {
   if (most_bytes > kMaxSharedBlockBytes) return std::nullopt;
   if (chunk.encoding != Encoding::kBitshuffleZstd) return *layout;
   if (!zstd_frames_) zstd_frames_ = std::ranges::count(chunks_, chunk.encoding, &Chunk::encoding);
-  const size_t frames = std::min(*zstd_frames_, kRoundBytes / frame_bytes + 1);
+  const size_t frames = std::min(*zstd_frames_, RoundBytes() / frame_bytes + 1);
   if (!IsZstdFasterOnGpu(chunk, layout->blocks, frame_bytes, frames)) return std::nullopt;
   return *layout;
 }
@@ -120,7 +120,12 @@ absl::StatusOr<UnpackList::Part> UnpackList::Find(size_t frame, const ChunkLayou
 bool UnpackList::HasRoom(const Part& part) const {
   const uint64_t bytes =
       DecodedStart(part.end_block) - DecodedStart(part.first_block + (part.shares_first ? 1 : 0));
-  return unpacked_bytes_ == 0 || bytes == 0 || unpacked_bytes_ + bytes <= kRoundBytes;
+  return unpacked_bytes_ == 0 || bytes == 0 || unpacked_bytes_ + bytes <= RoundBytes();
+}
+
+size_t UnpackList::NeededBytes() const {
+  // The alignment of a round's last frame may take it just past its limit.
+  return std::max(unpacked_bytes_, RoundBytes() + kAlignment) + kInputPadding;
 }
 
 void UnpackList::AddBlock(uint32_t block, size_t offset) {

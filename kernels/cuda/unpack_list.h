@@ -18,8 +18,8 @@ namespace powderd {
 
 class UnpackList {
  public:
-  // What a round's frames may unpack to: a batch that is full by BatchWeight. A single frame's
-  // blocks may take up to kMaxSharedBlockBytes.
+  // What a round's frames may unpack to: a batch that is full by BatchWeight, or half a batch of
+  // zstd. A single frame's blocks may take up to kMaxSharedBlockBytes.
   static constexpr size_t kRoundBytes = size_t{128} << 20;
 
   // The blocks that hold a frame. A chunk's tail counts as one more block.
@@ -30,6 +30,9 @@ class UnpackList {
     bool shares_first;  // With the frame before it, which has listed that block.
     ByteSpan bytes;     // Those of the other blocks, which are to be uploaded.
   };
+
+  // Lets a round with zstd take a whole batch.
+  void AllowLargeRounds() { zstd_round_bytes_ = 2 * kRoundBytes; }
 
   // Starts a round of some of `chunks`, which must stay where they are until it is listed.
   void Start(std::span<const Chunk> chunks, uint32_t pixels, uint32_t pixel_bytes);
@@ -50,15 +53,18 @@ class UnpackList {
 
   size_t blocks() const { return blocks_.size() + wide_blocks_.size(); }
   size_t wide_blocks() const { return wide_blocks_.size(); }
-  size_t unpacked_bytes() const { return unpacked_bytes_; }
+  // The memory to unpack into. It is the same for most rounds, so that it need not grow.
+  size_t NeededBytes() const;
 
  private:
   absl::Status Open(const Chunk& chunk, const ChunkLayout& layout, ByteSpan copy);
+  size_t RoundBytes() const { return zstd_frames_ ? zstd_round_bytes_ : kRoundBytes; }
   uint32_t BlockAt(uint64_t decoded_byte) const;
   uint64_t DecodedStart(uint32_t block) const;
   void AddBlock(uint32_t block, size_t offset);
   std::vector<PackedBlock>& LastList() { return last_is_wide_ ? wide_blocks_ : blocks_; }
 
+  size_t zstd_round_bytes_ = kRoundBytes;
   std::span<const Chunk> chunks_;
   uint32_t pixels_ = 0;
   uint32_t pixel_bytes_ = 0;

@@ -34,7 +34,7 @@ TEST(BatchWeight, CountsTheWorkOfDecodingOnTheHost) {
   EXPECT_EQ(weight(pixels, Encoding::kRaw, PixelType::kUint32), pixels.size());
   const size_t heavy = pixels.size() / 4;
   EXPECT_EQ(weight(standard, Encoding::kBitshuffleLz4, PixelType::kFloat32), heavy);
-  EXPECT_EQ(weight(standard, Encoding::kBitshuffleZstd, PixelType::kUint32), heavy);
+  EXPECT_EQ(weight(standard, Encoding::kBitshuffleZstd, PixelType::kUint32), heavy / 2);
   EXPECT_EQ(
       weight(EncodeBitshuffleLz4(pixels, 4, 65536), Encoding::kBitshuffleLz4, PixelType::kUint32),
       heavy);

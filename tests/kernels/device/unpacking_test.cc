@@ -151,7 +151,7 @@ TEST_P(DeviceTest, FramesLeftToTheHostKeepTheirPlacesAndCountOnce) {
 // More than a GPU unpacks at once.
 TEST_P(DeviceTest, ABatchMayUnpackToAnySize) {
   constexpr PixelType kType = PixelType::kUint32;
-  constexpr uint32_t kPixels = 1 << 20;
+  constexpr uint32_t kPixels = 7 << 18;
   const Geometry geometry = PlainGeometry(kPixels, 64);
   std::vector<Frame> frames;
   for (uint32_t i = 0; i < 40; ++i) {
