@@ -159,7 +159,9 @@ TEST_P(DeviceTest, RepeatedPlanesCountUnlessTheyAreMasked) {
     }
     frames.push_back(Compress(FromBytes(moving, type), type));
     const Geometry geometry = Masked(PlainGeometry(pixels, 97), masked);
-    for (const IntegrationOptions& options : {AllOutputs(type), SignalOnly(type)}) {
+    IntegrationOptions limited = AllOutputs(type);
+    limited.max_valid = 3;  // Some of the few counts are invalid then.
+    for (const IntegrationOptions& options : {AllOutputs(type), SignalOnly(type), limited}) {
       ExpectEachAsAlone(*device_, *slot_, {{geometry, options}}, frames, frames.size());
     }
   }
