@@ -58,7 +58,7 @@ bool RingMemory::Keep(const Buffer& buffer) {
   Release& release = *std::get_deleter<Release>(buffer.owner);
   if (release.kept) return true;
   const Lock lock(mutex_);
-  if (kept_bytes_ + release.capacity > bytes_.size() / 8 * 3) return false;
+  if (kept_bytes_ + release.capacity > bytes_.size() / 4) return false;
   kept_bytes_ += release.capacity;
   release.kept = true;
   release.forks = Forks();

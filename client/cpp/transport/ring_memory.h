@@ -37,8 +37,8 @@ class RingMemory : public std::enable_shared_from_this<RingMemory> {
   // These two take a whole buffer of its own, on the thread that has the say over it.
   // Never gives out those bytes again.
   void Forfeit(const Buffer& buffer);
-  // Whether a user may have it, and keep it for any time. No more than three eighths of the
-  // ring are kept, and what is kept during a fork is forfeited, since the child may still read it.
+  // Whether a user may have it, and keep it for any time. No more than a quarter of the
+  // ring is kept, and what is kept during a fork is forfeited, since the child may still read it.
   bool Keep(const Buffer& buffer);
 
   // Whether so much is forfeited that new streams should borrow another ring.

@@ -96,8 +96,7 @@ TEST(LoanTest, WhatIsKeptDuringAForkIsNotUsedAgain) {
   EXPECT_EQ(place_of_kept(false), 3584);
   EXPECT_EQ(place_of_kept(true), 3584);
   EXPECT_EQ(place_of_kept(true), 3072);
-  EXPECT_EQ(place_of_kept(true), 2560);
-  EXPECT_FALSE(memory->Keep(memory->Allocate(1).value()));  // Three eighths are gone.
+  EXPECT_FALSE(memory->Keep(memory->Allocate(1).value()));  // A quarter is gone.
 }
 
 TEST(LoanTest, BuffersThatOutliveItHoldOnlyTheirOwnPages) {

@@ -43,7 +43,7 @@ constexpr std::string_view NameOf(Quantity quantity) {
 enum class FloatType : uint8_t { kFloat32, kFloat64 };
 
 // One quantity for some rows: [rows, bins] or [rows, azimuthal bins, radial bins], in C order. It
-// never changes, and its copies share the values.
+// never changes, and its copies share the values, which may lie where the GPU wrote them.
 class ResultArray {
  public:
   template <typename T>

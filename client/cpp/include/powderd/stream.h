@@ -70,7 +70,7 @@ struct StreamOptions {
   std::string name{};  // Names the job in the daemon's log.
   // Sending blocks while the chunks and results of unanswered frames take this much. One frame is
   // always let through.
-  size_t max_bytes_in_flight = size_t{256} << 20;
+  size_t max_bytes_in_flight = size_t{320} << 20;
   NodeHandler on_node{};
   Priority priority = Priority::kLive;
   bool shared = false;  // Lets other users list and watch the stream.
@@ -127,9 +127,9 @@ class Stream {
 
   // Queues a copy of `chunk`, waiting for room if need be. Fails once the stream has ended.
   absl::Status Send(const Frame& frame, std::span<const uint8_t> chunk);
-  // The same without a copy, which is what rates of several GB/s need. The stream holds the
-  // owner until the frame is answered, and lets go on any thread, possibly just after Finish() has
-  // returned.
+  // The same without a copy on this thread, which is what rates of several GB/s need. The stream
+  // holds the owner until the frame is answered, and lets go on any thread, possibly just after
+  // Finish() has returned.
   absl::Status Send(const Frame& frame, SharedBytes chunk);
   // The same for many frames, with none of another thread between them. Consecutive frames of one
   // multi-frame chunk that have the very same span share their bytes on the way. After a failure,

@@ -1,8 +1,5 @@
-// Outside headers that most sources need. The sanitizer builds parse them only once.
+// Outside headers that most sources need. The sanitizer builds and clang-tidy parse them only once.
 #pragma once
-
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
 
 #include <algorithm>
 #include <array>
