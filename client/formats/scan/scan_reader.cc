@@ -100,25 +100,28 @@ class ChunkRun final : public FrameRun {
   }
 
   void ReadFromOneFile(std::span<const Chunk> chunks, const client::Buffer& buffer) {
+    const size_t block_bytes = BlockBytesOf(chunks[0].bytes.dataset->descriptor());
     for (std::span<const Chunk> rest = chunks; !rest.empty();) {
       const std::span<const Chunk> neighbours = TakeWhile(rest, [](const Chunk& a, const Chunk& b) {
         return a.bytes.span.offset + a.bytes.span.size == b.bytes.span.offset;
       });
-      ReadNeighbours(neighbours, buffer);
+      ReadNeighbours(neighbours, buffer, block_bytes);
     }
     const absl::Status status = chunks[0].array->CheckUnchanged(*chunks[0].bytes.dataset);
     if (status.ok()) return;
     for (const Chunk& chunk : chunks) Fail(chunk, status);
   }
 
-  void ReadNeighbours(std::span<const Chunk> chunks, const client::Buffer& buffer) {
+  void ReadNeighbours(std::span<const Chunk> chunks, const client::Buffer& buffer,
+                      size_t block_bytes) {
     std::vector<std::span<uint8_t>> parts;
     parts.reserve(chunks.size());
     for (const Chunk& chunk : chunks) {
       parts.push_back(buffer.bytes.subspan(chunk.offset, chunk.bytes.span.size));
     }
     const int descriptor = chunks[0].bytes.dataset->descriptor();
-    const bool all_read = ReadParts(descriptor, chunks[0].bytes.span.offset, parts).ok();
+    const bool all_read =
+        ReadParts(descriptor, chunks[0].bytes.span.offset, parts, block_bytes).ok();
     for (size_t i = 0; i < chunks.size(); ++i) {
       const Chunk& chunk = chunks[i];
       // One by one after a failure, so that only those fail which cannot be read.

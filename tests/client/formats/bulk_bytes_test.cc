@@ -39,11 +39,36 @@ TEST_F(BulkBytesTest, PartsOfAnySizeAndAlignmentGetTheirBytesAndNoOthers) {
       at += size;
       end += size;
     }
-    ASSERT_TRUE(ReadParts(file.get(), first, parts).ok());
+    ASSERT_TRUE(ReadParts(file.get(), first, parts, /*block_bytes=*/round % 4 * 200'000).ok());
     ASSERT_TRUE(memory == expected) << round;
     EXPECT_TRUE(ReadParts(file.get(), content.size() - (end - first), parts).ok());
     EXPECT_TRUE(absl::IsDataLoss(ReadParts(file.get(), content.size() - (end - first) + 1, parts)));
   }
+}
+
+TEST_F(BulkBytesTest, AFileSystemWithLargeBlocksGetsFewReads) {
+  std::vector<uint8_t> memory(8 << 20);
+  std::ofstream(path_).write(reinterpret_cast<const char*>(memory.data()), std::ssize(memory));
+  const Descriptor file(open(path_.c_str(), O_RDONLY));
+  EXPECT_GE(BlockBytesOf(file.get()), 512U);
+  const auto reads_so_far = [] {
+    std::ifstream counts("/proc/thread-self/io");
+    int64_t count = -1;
+    for (std::string name; counts >> name >> count && name != "syscr:";) {
+    }
+    return count;
+  };
+  if (const int64_t first = reads_so_far(); reads_so_far() == first)
+    GTEST_SKIP() << "this system counts no reads";
+  const auto reads = [&](size_t block_bytes) {
+    const std::span<uint8_t> whole = memory;
+    const int64_t before = reads_so_far();
+    EXPECT_TRUE(ReadParts(file.get(), 0, {&whole, 1}, block_bytes).ok());
+    return reads_so_far() - before - 1;  // The count takes one itself.
+  };
+  EXPECT_EQ(reads(4096), 32);
+  EXPECT_EQ(reads(1 << 20), 8);
+  EXPECT_EQ(reads(1 << 30), 2);
 }
 
 // Bin b of frame i holds i * bins + b, even if the frame has failed.
