@@ -46,6 +46,10 @@ class Readers {
   using Task = std::packaged_task<Frames()>;
 
   explicit Readers(size_t most_threads) : most_threads_(most_threads) {}
+  // All are told first, or the others would take more tasks while one is joined.
+  ~Readers() {
+    for (std::jthread& thread : threads_) thread.request_stop();
+  }
 
   std::future<Frames> Add(Task task) {
     if (threads_.size() < most_threads_) {
