@@ -17,6 +17,9 @@
 namespace powderd {
 namespace {
 
+// From this size on, a card can spare its slots more memory for speed. A smaller one needs it for
+// geometries, and a slot never gives any back.
+constexpr size_t kLargeCardBytes = size_t{30} << 30;
 constexpr size_t kSmallBatchBytes = size_t{8} << 20;
 constexpr std::chrono::microseconds kLoneFrameSpin(300);
 // The host copies less than this in the time that it takes to start a download.
@@ -31,7 +34,7 @@ bool IsSmall(std::span<const Chunk> chunks, const Plan& plan) {
   return bytes <= kSmallBatchBytes;
 }
 
-// A batch runs in several rounds if its frames' sums, or its input once decoded, are too large.
+// A batch runs in several rounds if it has too many frames, or too much input, packed or unpacked.
 class CudaSlot final : public Slot {
  public:
   explicit CudaSlot(int device) : device_(device) {}
@@ -41,6 +44,13 @@ class CudaSlot final : public Slot {
     POWDERD_ASSIGN_OR_RETURN(usual_stream_, NewStream());
     POWDERD_ASSIGN_OR_RETURN(urgent_stream_, NewStream(/*urgent=*/true));
     POWDERD_ASSIGN_OR_RETURN(done_, NewEvent());
+    size_t free = 0;
+    size_t total = 0;
+    POWDERD_RETURN_IF_ERROR(CudaStatus(cudaMemGetInfo(&free, &total), "opening the GPU"));
+    if (total >= kLargeCardBytes) {
+      decoder_.staging().unpack_list().AllowLargeRounds();
+      reducer_.AllowLargePasses();
+    }
     POWDERD_RETURN_IF_ERROR(decoder_.Allocate(traits, std::move(uplink)));
     POWDERD_RETURN_IF_ERROR(reducer_.Allocate(stream()));
     // With room for the counters before the patterns.
@@ -71,7 +81,7 @@ class CudaSlot final : public Slot {
     statuses_.resize(chunks.size());
     POWDERD_RETURN_IF_ERROR(results_.Reserve(layout.bytes()));
     POWDERD_RETURN_IF_ERROR(host_results_.Reserve(HostBytes(layout)));
-    POWDERD_ASSIGN_OR_RETURN(round_frames_, reducer_.Prepare(gpu_plans_, chunks.size(), stream()));
+    POWDERD_RETURN_IF_ERROR(reducer_.Prepare(gpu_plans_, chunks.size(), stream()));
 
     staging_time_ = {};
     host_decoded_frames_ = 0;
@@ -91,9 +101,9 @@ class CudaSlot final : public Slot {
     size_t counter_bytes = is_whole ? layout.counter_bytes() : 0;
     while (first < chunks.size()) {
       const auto start = std::chrono::steady_clock::now();
-      POWDERD_RETURN_IF_ERROR(
-          decoder_.Stage(chunks.subspan(first, std::min(round_frames_, chunks.size() - first)),
-                         *plans_.front(), unpack, std::span(statuses_).subspan(first)));
+      const size_t frames = std::min(Reducer::kRoundFrames, chunks.size() - first);
+      POWDERD_RETURN_IF_ERROR(decoder_.Stage(chunks.subspan(first, frames), *plans_.front(), unpack,
+                                             std::span(statuses_).subspan(first)));
       staging_time_ += std::chrono::steady_clock::now() - start;
       // Wait whatever happened: the caller may free the chunks as soon as this returns.
       absl::Status status = EnqueueRound(layout, first, std::exchange(counter_bytes, 0));
@@ -187,7 +197,6 @@ class CudaSlot final : public Slot {
   // The batch that is running:
   bool small_ = false;
   bool lone_ = false;
-  size_t round_frames_ = 0;
   size_t host_decoded_frames_ = 0;
   std::chrono::duration<double> staging_time_{0};
   std::span<const Destination> destinations_;  // Empty unless the patterns go straight there.
@@ -202,7 +211,8 @@ size_t CudaSlotBytes(const DeviceTraits& traits) {
   return Decoder::Bytes(traits) + Reducer::kBytes + traits.batch_result_bytes;
 }
 
-absl::StatusOr<std::unique_ptr<Slot>> NewCudaSlot(int device, const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
+absl::StatusOr<std::unique_ptr<Slot>> NewCudaSlot(int device, const DeviceTraits& traits,
+                                                  std::shared_ptr<Uplink> uplink) {
   auto slot = std::make_unique<CudaSlot>(device);
   POWDERD_RETURN_IF_ERROR(slot->Allocate(traits, std::move(uplink)));
   return slot;

@@ -9,12 +9,13 @@
 namespace powderd {
 namespace {
 
-// From this size on, a card can spare each slot twice the memory to unpack into.
-constexpr size_t kLargeCardBytes = size_t{30} << 30;
-
 size_t RecordBytes(size_t input_bytes) {
   return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
 }
+
+// A launch may fail for lack of memory to load its code into. No kernel may then run on what that
+// one should have written: it would read anywhere, and the device would be lost.
+absl::Status CheckLaunches() { return CudaStatus(cudaGetLastError(), "launching a kernel"); }
 
 }  // namespace
 
@@ -26,10 +27,6 @@ size_t Decoder::Bytes(const DeviceTraits& traits) {
 absl::Status Decoder::Allocate(const DeviceTraits& traits, std::shared_ptr<Uplink> uplink) {
   uplink_ = std::move(uplink);
   POWDERD_ASSIGN_OR_RETURN(arrived_, NewEvent());
-  size_t free = 0;
-  size_t total = 0;
-  POWDERD_RETURN_IF_ERROR(CudaStatus(cudaMemGetInfo(&free, &total), "opening the GPU"));
-  if (total >= kLargeCardBytes) staging_.unpack_list().AllowLargeRounds();
   // With room for the padding between chunks.
   const size_t input_bytes = traits.batch_input_bytes + Staging::kPageBytes * traits.batch_frames;
   POWDERD_RETURN_IF_ERROR(staging_.Allocate(input_bytes, traits.batch_frames));
@@ -79,6 +76,7 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
   POWDERD_RETURN_IF_ERROR(Reserve(staging_.input_bytes(), staging_.blocks_end(), staging_.frames(),
                                   staging_.frames() * (staging_.layout().blocks + 1)));
   POWDERD_RETURN_IF_ERROR(Upload(counters, small, stream));
+  POWDERD_RETURN_IF_ERROR(CheckLaunches());
 
   const RoundView round{.frame_count = static_cast<uint32_t>(staging_.frames()),
                         .blocks = staging_.layout().blocks,
@@ -92,6 +90,7 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
                         .faults = faults};
   if (staging_.blocks_end() != 0) {
     WalkBlocks(round, staging_.layout().tail_bytes, stream);
+    POWDERD_RETURN_IF_ERROR(CheckLaunches());
     ParseBlocks(round, staging_.blocks_end(), stream);
   }
   const auto* packed = packed_blocks_.data<PackedBlock>();
@@ -99,6 +98,7 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
   const size_t narrow = staging_.packed_blocks().size() / sizeof(PackedBlock) - wide;
   if (narrow != 0) UnpackBlocks(round, packed, narrow, stream);
   if (wide != 0) UnpackWideBlocks(round, packed + narrow, wide, stream);
+  POWDERD_RETURN_IF_ERROR(CheckLaunches());
   return round;
 }
 

@@ -8,8 +8,6 @@
 namespace powderd {
 namespace {
 
-constexpr size_t kRoundFrames = 1024;
-
 size_t SumBytes(const GpuPlan& gpu) { return gpu.plan.frame_words * sizeof(int64_t); }
 
 bool CanShareTiles(const GpuPlan& a, const GpuPlan& b) {
@@ -70,8 +68,8 @@ size_t Reducer::NeededBytes(size_t frames) const {
   return bytes;
 }
 
-absl::StatusOr<size_t> Reducer::Prepare(std::span<const GpuPlan* const> plans, size_t frames,
-                                        cudaStream_t stream) {
+absl::Status Reducer::Prepare(std::span<const GpuPlan* const> plans, size_t frames,
+                              cudaStream_t stream) {
   plans_ = plans;
   groups_.clear();
   for (size_t i = 0; i < plans.size(); ++i) AddToGroup(i);
@@ -82,9 +80,7 @@ absl::StatusOr<size_t> Reducer::Prepare(std::span<const GpuPlan* const> plans, s
   }
   POWDERD_RETURN_IF_ERROR(status);
   // For the longest round, so that it need not grow with the batches.
-  POWDERD_RETURN_IF_ERROR(
-      frames_left_.Reserve(StacksOf(plans.front()->plan, kRoundFrames, nullptr).count()));
-  return kRoundFrames;
+  return frames_left_.Reserve(StacksOf(plans.front()->plan, kRoundFrames, nullptr).count());
 }
 
 absl::Status Reducer::Enqueue(const RoundView& round, const ResultLayout& layout, uint8_t* results,

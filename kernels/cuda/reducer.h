@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "kernels/cuda/resources.h"
 #include "kernels/cuda/sum_frames.h"
 #include "kernels/exact/result_layout.h"
@@ -16,24 +16,23 @@ namespace powderd {
 // Use under a DeviceGuard, from one thread at a time.
 class Reducer {
  public:
+  static constexpr size_t kRoundFrames = 1024;  // The most that a round may have.
   // The device memory that Allocate() takes.
   static constexpr size_t kBytes = size_t{64} << 20;
   absl::Status Allocate(cudaStream_t stream) { return Reserve(kBytes, stream); }
 
-  // Readies it for a batch of `frames`, and returns how many of them a round may have. The plans
-  // must outlive the batch.
-  absl::StatusOr<size_t> Prepare(std::span<const GpuPlan* const> plans, size_t frames,
-                                 cudaStream_t stream);
+  // Lets the sums grow to hold a batch of cakes, or of eight patterns a frame. Each pass reads the
+  // matrices again.
+  void AllowLargePasses() { most_bytes_ = 6 * kBytes; }
+
+  // Readies it for a batch of `frames`. The plans must outlive the batch.
+  absl::Status Prepare(std::span<const GpuPlan* const> plans, size_t frames, cudaStream_t stream);
 
   // Writes the rows of `round`, which starts at frame `first` of the batch, to `results`.
   absl::Status Enqueue(const RoundView& round, const ResultLayout& layout, uint8_t* results,
                        size_t first, cudaStream_t stream);
 
  private:
-  // What the sums may grow to, unless one stack of frames needs more. Each pass reads the matrices
-  // again, and this holds a batch of cakes, or of eight patterns a frame.
-  static constexpr size_t kMostBytes = size_t{384} << 20;
-
   // The members of a PlanGroup. They go through a round in passes of as many frames as the sums
   // have room for.
   struct Group {
@@ -47,8 +46,8 @@ class Reducer {
 
   std::span<const GpuPlan* const> plans_;
   std::vector<Group> groups_;
-  size_t most_bytes_ = kMostBytes;
-  DeviceBuffer sums_;  // All zero between passes.
+  size_t most_bytes_ = kBytes;  // Of the sums, unless one stack of frames needs more.
+  DeviceBuffer sums_;           // All zero between passes.
   DeviceBuffer frames_left_;
 };
 

@@ -1,5 +1,8 @@
 #include "kernels/cuda/uplink.h"
 
+#include <cassert>
+#include <iterator>
+
 #include "kernels/base/status_macros.h"
 
 namespace powderd {
@@ -35,6 +38,7 @@ absl::Status Uplink::Send(Copies tables, Copies chunks, bool small, cudaEvent_t 
   // Even the smallest copy holds the link for microseconds, so a kernel brings the tables.
   if (can_fetch_) {
     Fetches fetches;
+    assert(tables.size() + (small ? chunks.size() : 0) <= std::size(fetches.each));
     for (const Copies copies : {tables, small ? chunks : Copies()}) {
       for (const Fetches::Fetch& copy : copies) fetches.each[fetches.count++] = copy;
     }

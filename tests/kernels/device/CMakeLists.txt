@@ -5,7 +5,8 @@ powderd_add_test(device_test
           unpacking_test.cc
   LIBRARIES powderd_cpu powderd_cuda PkgConfig::hwy PkgConfig::lz4 PkgConfig::zstd)
 if(POWDERD_CUDA)
-  target_sources(device_test PRIVATE unpack_memory_test.cc)
+  target_sources(device_test PRIVATE failed_launch_test.cc unpack_memory_test.cc)
   target_link_libraries(device_test PRIVATE CUDA::cudart_static)
-  target_link_options(device_test PRIVATE LINKER:--wrap=cudaMalloc)
+  target_link_options(device_test PRIVATE
+                      LINKER:--wrap=cudaLaunchKernel,--wrap=cudaMalloc,--wrap=cudaMemGetInfo)
 endif()

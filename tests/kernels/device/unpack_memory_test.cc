@@ -1,4 +1,5 @@
-// A GPU that has no memory left to unpack frames in. The linker leads cudaMalloc through here.
+// A GPU that is small, or has no memory left to unpack or sum frames in. The linker leads
+// cudaMalloc and cudaMemGetInfo through here.
 #include <cuda_runtime_api.h>
 
 #include <atomic>
@@ -9,14 +10,23 @@
 
 namespace {
 std::atomic<bool> is_short_of_memory = false;
+std::atomic<size_t> card_bytes = 0;  // 0 for the true size.
+std::atomic<int> large_allocations = 0;
 }  // namespace
 
 // NOLINTBEGIN: the linker dictates these names.
 extern "C" cudaError_t __real_cudaMalloc(void** memory, size_t bytes);
 // Asks for more than any card has, so that the runtime itself fails.
 extern "C" cudaError_t __wrap_cudaMalloc(void** memory, size_t bytes) {
-  const bool fails = is_short_of_memory && bytes >= powderd::UnpackList::kRoundBytes;
-  return __real_cudaMalloc(memory, fails ? size_t{1} << 44 : bytes);
+  const bool is_large = bytes >= powderd::UnpackList::kRoundBytes;
+  if (is_large) ++large_allocations;
+  return __real_cudaMalloc(memory, is_large && is_short_of_memory ? size_t{1} << 44 : bytes);
+}
+extern "C" cudaError_t __real_cudaMemGetInfo(size_t* free, size_t* total);
+extern "C" cudaError_t __wrap_cudaMemGetInfo(size_t* free, size_t* total) {
+  const cudaError_t error = __real_cudaMemGetInfo(free, total);
+  if (card_bytes != 0) *total = card_bytes;
+  return error;
 }
 // NOLINTEND
 
@@ -25,7 +35,10 @@ namespace {
 
 class UnpackMemoryTest : public DeviceTest {
  protected:
-  void TearDown() override { is_short_of_memory = false; }
+  void TearDown() override {
+    is_short_of_memory = false;
+    card_bytes = 0;
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(Backends, UnpackMemoryTest, testing::Values("cuda"),
@@ -57,15 +70,21 @@ TEST_P(UnpackMemoryTest, TheHostDecodesUntilThereIsMemory) {
 }
 
 // The sums of all these frames would take 346 MB.
-TEST_P(UnpackMemoryTest, CakesAreSummedAFewAtATime) {
+TEST_P(UnpackMemoryTest, CakesAreSummedAFewAtATimeOnASmallOrFullCard) {
   constexpr PixelType kType = PixelType::kUint16;
   constexpr uint32_t kPixels = 5003;
   const Geometry geometry = PlainGeometry(kPixels, 300000);
   std::vector<Frame> frames(16);
   for (Frame& frame : frames) frame = Compress(RandomPixels(random_, kPixels, kType), kType);
+  const std::vector<Answer> expected = RunOnCpu(geometry, SignalOnly(kType), frames);
   is_short_of_memory = true;
-  EXPECT_TRUE(Integrate(geometry, SignalOnly(kType), frames) ==
-              RunOnCpu(geometry, SignalOnly(kType), frames));
+  for (const size_t gibibytes : {12, 80}) {
+    card_bytes = gibibytes << 30;
+    slot_ = device_->NewSlot().value();
+    large_allocations = 0;
+    EXPECT_TRUE(Integrate(geometry, SignalOnly(kType), frames) == expected) << gibibytes;
+    EXPECT_EQ(large_allocations.load(), gibibytes == 12 ? 0 : 1) << gibibytes;
+  }
 }
 
 }  // namespace
