@@ -99,7 +99,6 @@ TEST_P(DeviceTest, APinnedChunkThatChangesMeanwhileHarmsNoOther) {
   }
 }
 
-// A GPU finds the blocks of so many pinned chunks by itself.
 TEST_P(DeviceTest, ManyPinnedChunksGetTheVerdictsOfOthers) {
   const Scan scan(random_);
   std::vector<Frame> frames;

@@ -1,7 +1,9 @@
 // Chunks of several frames, whose blocks a GPU decodes for just the frames that are wanted.
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <numeric>
+#include <thread>
 
 #include "kernels/cpu/cpu_device.h"
 #include "tests/kernels/device/encoders.h"
@@ -143,6 +145,49 @@ TEST_P(DeviceTest, DamageInAChunkFailsTheSameFramesAsOnTheCpu) {
     }
   }
   EXPECT_GT(partly_failed, 30);
+}
+
+// Sixteen frames are the most that a GPU fetches in one go. In this order each is a copy of its
+// own.
+TEST_P(DeviceTest, APinnedChunkOfSeveralFramesMayChangeMeanwhile) {
+  constexpr PixelType kType = PixelType::kUint16;
+  constexpr uint32_t kPixels = 5003;
+  constexpr uint32_t kFrames = 15;
+  const Geometry geometry = RandomGeometry(random_, kPixels, 30);
+  const auto integrator = Prepare(*device_, geometry, AllOutputs(kType));
+  const Frame steady = Compress(RandomPixels(random_, kPixels, kType), kType);
+  const Answer expected = RunOnCpu(geometry, AllOutputs(kType), {steady})[0];
+  const ByteSpan steady_piece = steady.bytes;
+  for (const Frame& stored :
+       EachEncoding(RandomPixels(random_, kPixels * kFrames, kType), kType, 1024)) {
+    const auto buffer = device_->NewHostBuffer(stored.bytes.size()).value();
+    const std::span changing = buffer->bytes().first(stored.bytes.size());
+    std::ranges::copy(stored.bytes, changing.begin());
+    const ByteSpan piece = changing;
+    std::vector<Chunk> chunks;
+    for (uint32_t index = kFrames; index-- > 0;) {
+      chunks.push_back({.encoding = stored.encoding,
+                        .pieces = {&piece, 1},
+                        .pinned = true,
+                        .block_bytes = 2048,
+                        .frames_in_chunk = kFrames,
+                        .index_in_chunk = index});
+    }
+    chunks.push_back({.pieces = {&steady_piece, 1}});
+    const std::jthread client([&](const std::stop_token& stop) {
+      for (size_t i = 0; !stop.stop_requested(); ++i) {
+        // Every other change is to the block size or the first length.
+        const size_t at = i % 2 == 0 ? 8 + i / 2 % 8 : i * 7919 % changing.size();
+        std::atomic_ref(changing[at]).store(i % 3 == 0 ? 255 : i);
+        std::this_thread::yield();
+        std::atomic_ref(changing[at]).store(stored.bytes[at]);
+      }
+    });
+    for (int i = 0; i < 30; ++i) {
+      ASSERT_EQ(Answers(slot_->Run({&integrator, 1}, chunks).value(), 0).back(), expected)
+          << "encoding " << static_cast<int>(stored.encoding);
+    }
+  }
 }
 
 // More than a GPU unpacks in a round: in many blocks, and in one.
