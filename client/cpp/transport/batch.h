@@ -19,9 +19,10 @@ class Ring;
 // Consecutive frames that travel together, or that are all answered without the daemon.
 struct Batch {
   std::vector<Frame> frames;
-  // These three belong to the call that has the batch.
+  // These four belong to the call that has the batch.
   std::vector<SharedBytes> chunks;   // Kept until the last answer, in case the node is lost.
   std::unique_ptr<ResultRoom> room;  // Null if the results come by gRPC.
+  bool chunks_in_ring = false;
   size_t answered = 0;
 
   // The rest belongs to the BatchSource.

@@ -70,6 +70,11 @@ void IntegrateCall::Run(BatchSource& source, Watchdog& watchdog) {
     source.Fail(fault);
   }
   if (!fault.ok()) watchdog.Trip(fault);  // This cancels the call.
+  {
+    const Lock lock(mutex_);
+    reading_ = false;
+  }
+  left_ring_.notify_one();
   // Either no frame is left to send, or the node is lost.
   source.Close();
   const bool left_behind = writer.joinable() && !AwaitWriter(watchdog);
@@ -110,13 +115,29 @@ bool IntegrateCall::AwaitWriter(Watchdog& watchdog) {
   return true;
 }
 
-std::vector<grpc::ByteBuffer> IntegrateCall::Encode(Batch& batch, Ring* ring,
-                                                    size_t result_bytes) const {
+void IntegrateCall::PlaceInRing(Batch& batch, Ring& ring, size_t result_bytes) {
+  const auto frames = std::span(batch.frames).subspan(batch.answered);
+  const size_t room_bytes = frames.size() * result_bytes;
+  Lock lock(mutex_);
+  while (true) {
+    const size_t earlier = batches_in_ring_;
+    lock.unlock();
+    batch.chunks_in_ring = ring.Adopt(frames, std::span(batch.chunks).subspan(batch.answered));
+    const bool wants_room = ResultRoom::Suits(room_bytes) && batch.room == nullptr;
+    if (wants_room) batch.room = ResultRoom::Reserve(ring.memory(), room_bytes);
+    if (earlier == 0 || (batch.chunks_in_ring && (!wants_room || batch.room != nullptr))) return;
+    lock.lock();
+    while (reading_ && batches_in_ring_ == earlier) left_ring_.wait(lock);
+    if (!reading_) return;
+  }
+}
+
+std::vector<grpc::ByteBuffer> IntegrateCall::Encode(Batch& batch, Ring* ring, size_t result_bytes) {
+  batch.chunks_in_ring = false;
   const auto frames = std::span(batch.frames).subspan(batch.answered);
   const auto chunks = std::span(batch.chunks).subspan(batch.answered);
   if (ring == nullptr) return EncodeBatch(frames, chunks, {}, max_message_bytes_);
-  ring->Adopt(frames, chunks);
-  batch.room = ResultRoom::Reserve(ring->memory(), frames.size() * result_bytes);
+  PlaceInRing(batch, *ring, result_bytes);
   return EncodeBatch(frames, chunks, ring->bytes(), max_message_bytes_,
                      batch.room ? ResultPlace{batch.room->offset(), result_bytes} : ResultPlace{});
 }
@@ -132,6 +153,7 @@ void IntegrateCall::WriteBatches(BatchSource& source) {
         const Lock lock(mutex_);
         if (unanswered_.empty()) waiting_since_ = Clock::now();
         unanswered_.push_back(batch);
+        if (batch->chunks_in_ring) ++batches_in_ring_;
       }
       for (const grpc::ByteBuffer& request : requests) {
         // The reader learns why it failed, and closes the source.
@@ -201,6 +223,8 @@ absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source
       if (const std::unique_ptr<ResultRoom> used = std::move(batch->room)) used->Vacate();
       const Lock held(mutex_);
       unanswered_.pop_front();
+      if (batch->chunks_in_ring) --batches_in_ring_;
+      left_ring_.notify_one();
     }
     source.Answer(*batch, std::move(answers));
   }

@@ -71,9 +71,12 @@ class IntegrateCall {
 
   // False if the node is lost and the writer is left behind.
   bool AwaitWriter(Watchdog& watchdog);
-  // The requests for the unanswered frames of `batch`, whose chunks it moves into `ring`. It
-  // also finds room there for results of `result_bytes` a frame.
-  std::vector<grpc::ByteBuffer> Encode(Batch& batch, Ring* ring, size_t result_bytes) const;
+  // Moves the unanswered chunks of `batch` into `ring`, and finds room there for results of
+  // `result_bytes` a frame. If the ring is full, it waits for this call's earlier batches to leave
+  // it, and then does without.
+  void PlaceInRing(Batch& batch, Ring& ring, size_t result_bytes);
+  // The requests for those frames.
+  std::vector<grpc::ByteBuffer> Encode(Batch& batch, Ring* ring, size_t result_bytes);
   void WriteBatches(BatchSource& source);
   // Null at the end of the call.
   absl::StatusOr<Response> Read();
@@ -92,6 +95,10 @@ class IntegrateCall {
   mutable Mutex mutex_;
   std::deque<std::shared_ptr<Batch>> unanswered_ ABSL_GUARDED_BY(mutex_);
   Clock::time_point waiting_since_ ABSL_GUARDED_BY(mutex_);
+  // Those of `unanswered_` whose chunks lie in the ring.
+  size_t batches_in_ring_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = true;
+  std::condition_variable left_ring_;
 };
 
 }  // namespace powderd::client::internal

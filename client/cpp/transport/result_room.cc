@@ -5,15 +5,8 @@
 #include "client/cpp/transport/ring_memory.h"
 
 namespace powderd::client::internal {
-namespace {
-
-// Smaller results keep up with a GPU by gRPC too.
-constexpr size_t kMinRoomBytes = size_t{64} << 10;
-
-}  // namespace
 
 std::unique_ptr<ResultRoom> ResultRoom::Reserve(RingMemory& memory, size_t bytes) {
-  if (bytes < kMinRoomBytes || bytes > UINT32_MAX) return nullptr;
   std::optional<Buffer> buffer = memory.Allocate(bytes, /*from_end=*/true);
   if (!buffer) return nullptr;
   return std::make_unique<ResultRoom>(memory, *std::move(buffer));

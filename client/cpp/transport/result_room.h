@@ -17,7 +17,9 @@ class RingMemory;
 // goes without Vacate() is never used again. For one thread at a time.
 class ResultRoom {
  public:
-  // Null if the results are so small that they travel as well by gRPC, or the ring is full.
+  // Smaller results keep up with a GPU by gRPC too.
+  static bool Suits(size_t bytes) { return bytes >= (size_t{64} << 10) && bytes <= UINT32_MAX; }
+  // Null if the ring is full.
   static std::unique_ptr<ResultRoom> Reserve(RingMemory& memory, size_t bytes);
 
   ResultRoom(RingMemory& memory, Buffer buffer) : memory_(memory), buffer_(std::move(buffer)) {}

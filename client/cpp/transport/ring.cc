@@ -128,7 +128,7 @@ Ring::~Ring() {
 
 bool Ring::Lent() const { return !memory_->forked() && !Readable(socket_, {}); }
 
-void Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
+bool Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
   const auto outside = [&](size_t i) { return !Contains(bytes(), chunks[i].bytes); };
   size_t total = 0;
   for (size_t i = 0; i < chunks.size(); ++i) {
@@ -137,7 +137,7 @@ void Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
   }
   // One buffer for all, or the chunks of several writers would lie among each other.
   const std::optional<Buffer> copies = memory_->Allocate(total);
-  if (!copies) return;
+  if (!copies) return total == 0;
   SharedBytes previous;  // As it came.
   for (size_t i = 0, offset = 0; i < chunks.size(); ++i) {
     const bool repeat = Repeats(frames[i], chunks[i], previous);
@@ -150,6 +150,7 @@ void Ring::Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks) {
       offset += RingMemory::Aligned(previous.bytes.size());
     }
   }
+  return true;
 }
 
 }  // namespace powderd::client::internal

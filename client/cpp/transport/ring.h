@@ -35,8 +35,9 @@ class Ring {
   // would overwrite its parent's chunks.
   bool Lent() const;
 
-  // Replaces those of `chunks` that lie elsewhere by copies in the ring, if there is room.
-  void Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks);
+  // Replaces those of `chunks` that lie elsewhere by copies in the ring, or returns false for lack
+  // of room.
+  bool Adopt(std::span<const Frame> frames, std::span<SharedBytes> chunks);
 
  private:
   const Descriptor socket_;

@@ -203,6 +203,29 @@ TEST_F(RingTest, AFullRingHoldsUpNoOneAndIsUsedAgain) {
   EXPECT_EQ(node.by_ring, 1000);
 }
 
+TEST_F(RingTest, ChunksWaitForTheRoomOfEarlierOnesUnlessTheStreamIsCancelled) {
+  const Node node(Socket());
+  Connect(Socket());
+  const auto chunk = SharedBytes::From(std::vector<uint8_t>(kMib / 3 * 2, 1));
+  for (const bool cancel : {false, true}) {
+    node.device().run_gate.Close();
+    Collector got;
+    Stream stream = Open(got);
+    ASSERT_TRUE(stream.Send({}, chunk).ok());
+    ASSERT_TRUE(Eventually([&] { return node.device().run_gate.waiting() == 1; }));
+    ASSERT_TRUE(stream.Send({}, chunk).ok());
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));  // For it to be sent, if it were.
+    if (cancel) {
+      stream.Cancel();
+      EXPECT_TRUE(absl::IsCancelled(stream.Finish()));
+    }
+    node.device().run_gate.Open();
+    if (cancel) break;
+    EXPECT_TRUE(stream.Finish().ok());
+    EXPECT_EQ(node.by_ring, 2);
+  }
+}
+
 TEST_F(RingTest, LargeResultsComeThroughTheRingOrBesideIt) {
   const Node node(Socket());
   Connect(Socket(), kMib, kManyBins);
