@@ -1,6 +1,8 @@
 #include "server/rpc/benchmark_service.h"
 
+#include <memory>
 #include <string>
+#include <utility>
 
 #include "kernels/base/status_macros.h"
 #include "powderd/v1/service.pb.h"
@@ -13,16 +15,16 @@
 namespace powderd::server {
 
 absl::Status BenchmarkService::Measure(const grpc::ServerContext& context,
-                                       const v1::MeasureEngineRequest& request,
+                                       v1::MeasureEngineRequest& request,
                                        v1::MeasureEngineResponse& response) {
   Quota::Share run(runs_);
   if (!run.Take()) return absl::ResourceExhaustedError("another benchmark is running");
   POWDERD_ASSIGN_OR_RETURN(const StreamSettings settings, FromProto(request.open()));
 
   // Through the same parser and encoder as a stream's chunks, so that they mean the same.
-  v1::IntegrateRequest message;
-  *message.mutable_batch() = request.batch();
-  const std::string bytes = message.SerializeAsString();
+  auto message = std::make_unique<v1::IntegrateRequest>();
+  message->mutable_batch()->Swap(request.mutable_batch());
+  const std::string bytes = std::exchange(message, nullptr)->SerializeAsString();
   const ByteSpan slice(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
   POWDERD_ASSIGN_OR_RETURN(const ParsedBatch sample, ParseBatch({&slice, 1}));
 

@@ -25,7 +25,7 @@ class BenchmarkService final : public v1::BenchmarkService::WithStreamedUnaryMet
       override;
 
  private:
-  absl::Status Measure(const grpc::ServerContext& context, const v1::MeasureEngineRequest& request,
+  absl::Status Measure(const grpc::ServerContext& context, v1::MeasureEngineRequest& request,
                        v1::MeasureEngineResponse& response);
 
   Engine& engine_;

@@ -14,7 +14,7 @@ namespace powderd::server {
 // buffers back at once. Thread-safe. Requests may outlive it.
 class Landing {
  public:
-  static constexpr size_t kBytes = size_t{256} << 20;
+  static constexpr size_t kBytes = size_t{192} << 20;
 
   explicit Landing(Engine& engine) : engine_(engine) {}
 

@@ -1,5 +1,6 @@
 #include "client/cpp/cluster/frame_queue.h"
 
+#include "client/cpp/transport/ring_memory.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::client::internal {
@@ -121,10 +122,12 @@ std::optional<Results> FrameQueue::Next() {
   Lock lock(mutex_);
   if (reorder_.Release()) OfferRoom();
   while (!aborted_) {
-    if (std::optional<Results> results = reorder_.Pop()) {
+    if (std::optional<Answers> answers = reorder_.Pop()) {
       lock.unlock();
-      if (results->rows.empty()) return FailedResults(std::move(results->errors), layout_);
-      return results;
+      auto& [results, room] = *answers;
+      if (results.rows.empty()) return FailedResults(std::move(results.errors), layout_);
+      if (room.owner != nullptr && !RingMemory::Keep(room)) CopyArrays(results);
+      return std::move(results);
     }
     if (!status_.ok() || (batcher_.finished() && reorder_.empty())) break;
     answered_.wait(lock);
@@ -185,9 +188,9 @@ void NodeFeed::Written() {
   --route_->writing;
 }
 
-void NodeFeed::Answer(Batch& batch, Results results) {
+void NodeFeed::Answer(Batch& batch, Answers answers) {
   const Lock lock(queue_.mutex_);
-  if (queue_.reorder_.Store(batch, std::move(results))) queue_.answered_.notify_one();
+  if (queue_.reorder_.Store(batch, std::move(answers))) queue_.answered_.notify_one();
   if (batch.answered < batch.frames.size()) return;
   queue_.reorder_.Answered(batch);
   queue_.OfferRoom();

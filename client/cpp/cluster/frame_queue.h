@@ -99,7 +99,7 @@ class NodeFeed final : public BatchSource {
   Ring* ring() const override { return ring_; }
   std::shared_ptr<Batch> Take() override;
   void Written() override;
-  void Answer(Batch& batch, Results results) override;
+  void Answer(Batch& batch, Answers answers) override;
   void Close() override;
   bool Drained() const override;
   void Fail(const absl::Status& status) override { queue_.Fail(status); }

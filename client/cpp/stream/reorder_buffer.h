@@ -28,7 +28,7 @@ class ReorderBuffer {
     batches_.push_back(std::move(batch));
   }
   // Returns whether Pop() gives them next.
-  bool Store(Batch& batch, Results answers) {
+  bool Store(Batch& batch, Answers answers) {
     batch.answers.push_back(std::move(answers));
     return batches_.front().get() == &batch;
   }
@@ -41,17 +41,17 @@ class ReorderBuffer {
     batch.cost -= std::exchange(batch.chunk_cost, 0);
   }
   // The next answers, if they are there. Those that came without the daemon have only `errors`.
-  std::optional<Results> Pop() {
+  std::optional<Answers> Pop() {
     if (batches_.empty()) return std::nullopt;
     Batch& batch = *batches_.front();
     if (!batch.errors.empty()) {
       batch.delivered = batch.frames.size();
-      return Results{.rows = {}, .errors = std::exchange(batch.errors, {}), .patterns = {}};
+      return Answers{{.rows = {}, .errors = std::exchange(batch.errors, {}), .patterns = {}}};
     }
     if (batch.answers.empty()) return std::nullopt;
-    Results answers = std::move(batch.answers.front());
+    Answers answers = std::move(batch.answers.front());
     batch.answers.pop_front();
-    batch.delivered += answers.rows.size();
+    batch.delivered += answers.results.rows.size();
     return answers;
   }
   // Lets go of the first batch if Pop() has given all of it, and returns whether that made room.

@@ -16,6 +16,12 @@ namespace powderd::client::internal {
 
 class Ring;
 
+// The answers to some frames of a batch.
+struct Answers {
+  Results results;
+  Buffer room{};  // The part of a ring in which their arrays may lie, if there is one.
+};
+
 // Consecutive frames that travel together, or that are all answered without the daemon.
 struct Batch {
   std::vector<Frame> frames;
@@ -27,7 +33,7 @@ struct Batch {
 
   // The rest belongs to the BatchSource.
   std::vector<FrameError> errors;
-  std::deque<Results> answers;
+  std::deque<Answers> answers;
   uint64_t position = 0;
   size_t delivered = 0;
   size_t cost = 0;        // Towards StreamOptions::max_bytes_in_flight.
@@ -49,7 +55,7 @@ class BatchSource {
   virtual std::shared_ptr<Batch> Take() = 0;
   virtual void Written() = 0;
   // The answers to the next frames of `batch`, which `batch.answered` counts already.
-  virtual void Answer(Batch& batch, Results results) = 0;
+  virtual void Answer(Batch& batch, Answers answers) = 0;
 
   // Ends every Take(), now and later.
   virtual void Close() = 0;

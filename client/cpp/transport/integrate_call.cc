@@ -193,6 +193,7 @@ absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source
   lock.unlock();
   POWDERD_ASSIGN_OR_RETURN(const CheckedResults checked,
                            CheckedResults::Of(results, source.layout(), response, room));
+  const Buffer room_buffer = room != nullptr ? room->buffer() : Buffer();
   const size_t frames = results.frame_ids().size();
   for (size_t first = 0; first < frames;) {
     lock.lock();
@@ -226,7 +227,7 @@ absl::Status IntegrateCall::Accept(const Response& response, BatchSource& source
       if (batch->chunks_in_ring) --batches_in_ring_;
       left_ring_.notify_one();
     }
-    source.Answer(*batch, std::move(answers));
+    source.Answer(*batch, {std::move(answers), room_buffer});
   }
   return absl::OkStatus();
 }

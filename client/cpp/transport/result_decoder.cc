@@ -131,6 +131,18 @@ Results CheckedResults::Decode(size_t first, size_t count) const {
   return results;
 }
 
+void CopyArrays(Results& results) {
+  for (Patterns& patterns : results.patterns) {
+    for (ResultArray& array : patterns.arrays) {
+      const auto copy = [&](auto values) {
+        return ResultArray(array.quantity(), std::vector(values.begin(), values.end()));
+      };
+      array =
+          array.float_type() == FloatType::kFloat32 ? copy(array.float32()) : copy(array.float64());
+    }
+  }
+}
+
 Results FailedResults(std::vector<FrameError> errors, const ResultLayout& layout) {
   Results results;
   for (FrameError& error : errors) {

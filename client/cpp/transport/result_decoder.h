@@ -43,6 +43,9 @@ class CheckedResults {
   std::vector<SharedBytes> arrays_;  // For each geometry in turn, each output.
 };
 
+// Gives the arrays of `results` memory of their own.
+void CopyArrays(Results& results);
+
 // A row of NaN for each of `errors`.
 Results FailedResults(std::vector<FrameError> errors, const ResultLayout& layout);
 

@@ -9,22 +9,19 @@ namespace powderd::client::internal {
 std::unique_ptr<ResultRoom> ResultRoom::Reserve(RingMemory& memory, size_t bytes) {
   std::optional<Buffer> buffer = memory.Allocate(bytes, /*from_end=*/true);
   if (!buffer) return nullptr;
-  return std::make_unique<ResultRoom>(memory, *std::move(buffer));
+  const uint64_t offset = buffer->bytes.data() - memory.bytes().data();
+  return std::make_unique<ResultRoom>(*std::move(buffer), offset);
 }
 
 ResultRoom::~ResultRoom() {
-  if (buffer_.owner != nullptr) memory_.Forfeit(buffer_);
+  if (buffer_.owner != nullptr) RingMemory::Forfeit(buffer_);
 }
-
-uint64_t ResultRoom::offset() const { return buffer_.bytes.data() - memory_.bytes().data(); }
 
 std::optional<SharedBytes> ResultRoom::Find(const v1::RingSpan& span) const {
   const size_t size = buffer_.bytes.size();
   const uint64_t start = span.offset() - offset();
   if (start > size || span.size() > size - start) return std::nullopt;
-  SharedBytes bytes = buffer_.Share(start, span.size());
-  if (!memory_.Keep(buffer_)) bytes.owner.reset();
-  return bytes;
+  return buffer_.Share(start, span.size());
 }
 
 }  // namespace powderd::client::internal

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 
 #include "powderd/types.h"
 #include "powderd/v1/integration.pb.h"
@@ -22,22 +23,22 @@ class ResultRoom {
   // Null if the ring is full.
   static std::unique_ptr<ResultRoom> Reserve(RingMemory& memory, size_t bytes);
 
-  ResultRoom(RingMemory& memory, Buffer buffer) : memory_(memory), buffer_(std::move(buffer)) {}
+  ResultRoom(Buffer buffer, uint64_t offset) : buffer_(std::move(buffer)), offset_(offset) {}
   ResultRoom(const ResultRoom&) = delete;
   ResultRoom& operator=(const ResultRoom&) = delete;
   ~ResultRoom();
 
-  uint64_t offset() const;
+  const Buffer& buffer() const { return buffer_; }
+  uint64_t offset() const { return offset_; }
 
-  // The bytes of `span`, if they lie here. They have an owner if a user may keep them, and must
-  // otherwise be copied before Vacate().
+  // The bytes of `span`, if they lie here.
   std::optional<SharedBytes> Find(const v1::RingSpan& span) const;
   // For when every frame is answered.
   void Vacate() { buffer_ = {}; }
 
  private:
-  RingMemory& memory_;  // `buffer_` keeps it alive.
   Buffer buffer_;
+  const uint64_t offset_;  // In the ring.
 };
 
 }  // namespace powderd::client::internal

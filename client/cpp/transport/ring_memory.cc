@@ -51,15 +51,16 @@ std::optional<Buffer> RingMemory::Allocate(size_t size, bool from_end) {
 void RingMemory::Forfeit(const Buffer& buffer) {
   Release& release = *std::get_deleter<Release>(buffer.owner);
   release.forfeited = true;
-  forfeited_bytes_ += release.capacity;
+  release.memory->forfeited_bytes_ += release.capacity;
 }
 
 bool RingMemory::Keep(const Buffer& buffer) {
   Release& release = *std::get_deleter<Release>(buffer.owner);
   if (release.kept) return true;
-  const Lock lock(mutex_);
-  if (kept_bytes_ + release.capacity > bytes_.size() / 4) return false;
-  kept_bytes_ += release.capacity;
+  RingMemory& memory = *release.memory;
+  const Lock lock(memory.mutex_);
+  if (memory.kept_bytes_ + release.capacity > memory.bytes_.size() / 4) return false;
+  memory.kept_bytes_ += release.capacity;
   release.kept = true;
   release.forks = Forks();
   return true;

@@ -34,12 +34,12 @@ class RingMemory : public std::enable_shared_from_this<RingMemory> {
   // do not cut up the space of the others.
   std::optional<Buffer> Allocate(size_t size, bool from_end = false);
 
-  // These two take a whole buffer of its own, on the thread that has the say over it.
+  // These two take a whole buffer from Allocate(). For one buffer, each is called by one thread.
   // Never gives out those bytes again.
-  void Forfeit(const Buffer& buffer);
-  // Whether a user may have it, and keep it for any time. No more than a quarter of the
-  // ring is kept, and what is kept during a fork is forfeited, since the child may still read it.
-  bool Keep(const Buffer& buffer);
+  static void Forfeit(const Buffer& buffer);
+  // Whether a user may have it, and keep it for any time. No more than a quarter of the ring is
+  // kept, and what is kept during a fork is forfeited, since the child may still read it.
+  static bool Keep(const Buffer& buffer);
 
   // Whether so much is forfeited that new streams should borrow another ring.
   bool Worn() const { return forfeited_bytes_ > bytes_.size() / 4; }

@@ -85,7 +85,7 @@ TEST(LoanTest, WhatIsKeptDuringAForkIsNotUsedAgain) {
   const auto memory = std::make_shared<RingMemory>(MapShared(4096));
   const auto place_of_kept = [&](bool forks) {
     const Buffer buffer = memory->Allocate(512, /*from_end=*/true).value();
-    EXPECT_TRUE(memory->Keep(buffer));
+    EXPECT_TRUE(RingMemory::Keep(buffer));
     if (forks) {
       const pid_t child = fork();
       if (child == 0) _exit(0);
@@ -96,7 +96,7 @@ TEST(LoanTest, WhatIsKeptDuringAForkIsNotUsedAgain) {
   EXPECT_EQ(place_of_kept(false), 3584);
   EXPECT_EQ(place_of_kept(true), 3584);
   EXPECT_EQ(place_of_kept(true), 3072);
-  EXPECT_FALSE(memory->Keep(memory->Allocate(1).value()));  // A quarter is gone.
+  EXPECT_FALSE(RingMemory::Keep(memory->Allocate(1).value()));  // A quarter is gone.
 }
 
 TEST(LoanTest, BuffersThatOutliveItHoldOnlyTheirOwnPages) {

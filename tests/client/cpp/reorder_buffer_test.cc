@@ -25,7 +25,7 @@ class ReorderBufferTest : public ::testing::Test {
 
   void Answer(size_t index, size_t frames = 2) {
     Batch& batch = *batches_.at(index);
-    buffer_.Store(batch, {.rows = std::vector<Row>(frames), .errors = {}, .patterns = {}});
+    buffer_.Store(batch, {{.rows = std::vector<Row>(frames), .errors = {}, .patterns = {}}});
     batch.answered += frames;
     if (batch.answered == batch.frames.size()) buffer_.Answered(batch);
   }
