@@ -163,17 +163,21 @@ void FindBlocks(const ChunkLayout& layout, std::span<const BlockWalk> walks) {
 }
 
 absl::Status BlockError(uint32_t block, Lz4Fault fault) {
+  const auto error = [block](const char* what) {
+    // Another codec's data fails at once.
+    return Invalid("block ", block, " ", what, block == 0 ? "; is the encoding right?" : "");
+  };
   switch (fault) {
     case Lz4Fault::kNone:
       break;
     case Lz4Fault::kInputEnds:
-      return Invalid("block ", block, " ends in the middle of its LZ4 data");
+      return error("ends in the middle of its LZ4 data");
     case Lz4Fault::kOutputFull:
-      return Invalid("block ", block, " decodes to more bytes than it should hold");
+      return error("decodes to more bytes than it should hold");
     case Lz4Fault::kBadOffset:
-      return Invalid("block ", block, " has an LZ4 offset that points outside it");
+      return error("has an LZ4 offset that points outside it");
     case Lz4Fault::kShort:
-      return Invalid("block ", block, " decodes to fewer bytes than it should hold");
+      return error("decodes to fewer bytes than it should hold");
   }
   return absl::OkStatus();
 }

@@ -141,6 +141,12 @@ def test_chunks_that_are_cut_or_mislabelled_fail_alone(pixels_of):
     assert (answers.sums[1::2] == frame.ravel()).all()
 
 
+def test_zstd_taken_for_lz4_points_to_the_encoding(pixels_of):
+    frame = np.random.default_rng(9).poisson(0.1, (1, 75, 131)).astype("uint16")
+    chunk = {"data": stored(frame, **hdf5plugin.Bitshuffle(cname="zstd"))}
+    assert "is the encoding right?" in pixels_of((75, 131), "uint16", [chunk]).errors[0].message
+
+
 def test_a_small_chunk_cannot_claim_a_huge_block(pixels_of):
     header = struct.pack(">QII", 128 * 2**23, 2**30, 1)
     way = {"encoding": "ENCODING_BITSHUFFLE_ZSTD", "frames_in_chunk": 2**23, "data": header + b"0"}
