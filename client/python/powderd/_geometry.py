@@ -74,11 +74,12 @@ class Geometry:
 
         - `powderd.chunks(...)`, or an h5py dataset or group: the frames of a scan;
         - a 2-D array. float64 goes as float32; 64-bit integers go as 32-bit, and must fit;
-        - a bitshuffle-LZ4 chunk, as a bytes-like or as h5py's `(filter_mask, bytes)`, or a `Chunk`
-          in any encoding. These need `dtype`;
+        - one frame in bitshuffle-LZ4, as a bytes-like or as h5py's `(filter_mask, bytes)`, or a
+          `Chunk` of one frame or several in any encoding. These need `dtype`;
         - None, for a missing frame, which keeps its place.
 
-        `StreamOptions` describes the options. A bad frame raises nothing: its row is NaN.
+        `StreamOptions` describes the options. A damaged or missing frame raises nothing: its row is
+        NaN. An array of the wrong shape or type raises, after the rows before it.
 
         Another thread reads the iterable, a bounded way ahead, and it may use a buffer again for
         its next frame. If it raises, the exception comes out here after the rows before it.

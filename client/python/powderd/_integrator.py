@@ -370,7 +370,7 @@ class Integrator:
             first = result.errors[0]
             if len(result.errors) == len(result):
                 raise InvalidInputError(first.message)
-            text = f"{len(result.errors)} rows are NaN; frame {first.index}: {first.message}"
+            text = f"NaN in {len(result.errors)} of {len(result)} rows; {first.message}"
             warnings.warn(text, RuntimeWarning, stacklevel=3)
         facts = ("method", "polarization_factor", "normalization_factor", "metadata")
         made = as_pyfai(

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ._chunk import Buffer, Chunk
 from ._chunks import Chunks, is_hdf5, locate, resolve
 from ._errors import InvalidInputError
 from ._keywords import is_path
@@ -50,12 +51,13 @@ def _options_of(role: str, keywords: dict[str, Any]) -> dict[str, Any]:
         raise InvalidInputError(f"the {role} has no frame")
     if all(map(is_path, scan if several else [scan])):
         return {role: scan}
+    first = scan[0] if several else scan
+    if isinstance(first, Buffer | Chunk) or not (several or hasattr(scan, "__array__")):
+        raise TypeError(
+            f"a {role} is files or arrays, not {type(first).__name__}"
+            + "; see Geometry.stream and Geometry.integrate" * (role == "scan")
+        )
     if not several:
-        if not hasattr(scan, "__array__"):
-            raise TypeError(
-                f"a {role} is files or arrays, not {type(scan).__name__}"
-                + "; see Geometry.stream" * (role == "scan")
-            )
         scan = np.asanyarray(scan)
         scan = [scan] if scan.ndim <= 2 else scan
     return {role: Stack.of(role, scan)}

@@ -79,7 +79,7 @@ class Stack:
                 f"a frame{whose} is {shape_text(shape)} of {dtype}, not a 2-D image"
             )
         for each in present:
-            if (each.shape, each.dtype) != (shape, dtype):
+            if (each.shape, each.dtype.name) != (shape, dtype.name):
                 raise InvalidInputError(
                     f"the frames{whose} are {shape_text(shape)} of {dtype} and "
                     f"{shape_text(each.shape)} of {each.dtype}"

@@ -239,12 +239,18 @@ def test_a_geometry_brings_its_client(integrate, cpu_client):
         ([FRAMES[0], FRAMES[1].T], {}, InvalidInputError, "37 x 51 .* and 51 x 37"),
         (FRAMES, {"channel": 0}, InvalidInputError, "in files"),
         (iter(FRAMES), {}, TypeError, "Geometry.stream"),
+        ([b"chunk"], {}, TypeError, "not bytes; see .*Geometry.integrate"),
+        ([powderd.Chunk(b"chunk")], {}, TypeError, "not Chunk; see .*Geometry.integrate"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_mistakes_are_named_by_their_keywords(integrate, scan, options, failure, words):
     with pytest.raises(failure, match=words):
         integrate(scan, **options)
+
+
+def test_frames_may_differ_in_byte_order(integrate):
+    same_rows(integrate([FRAMES[0].astype(">u2"), FRAMES[1]]), integrate(FRAMES[:2]))
 
 
 def test_failed_frames_warn_and_progress_shows_only_where_it_should(integrate, capfd):

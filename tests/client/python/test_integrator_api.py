@@ -182,7 +182,7 @@ def test_a_stack_gives_a_row_for_each_frame(pair, tmp_path):
                 expected = theirs.integrate1d(frame, 20, normalization_factor=monitor)
                 np.testing.assert_allclose([radial, row], expected, rtol=1e-6)
                 np.testing.assert_allclose(cake, theirs.integrate2d(frame, 10, 4)[0], rtol=1e-6)
-    with pytest.warns(RuntimeWarning, match="1 rows are NaN; frame 1"):
+    with pytest.warns(RuntimeWarning, match="^NaN in 1 of 3 rows; frame 1: (?!frame)"):
         _, rows = ours.integrate1d(stack, 20, normalization_factor=[1, 0, 1])
     assert np.isnan(rows).all(axis=1).tolist() == [False, True, False]
 
