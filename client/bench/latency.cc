@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "client/job/terminal.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::bench {
@@ -15,6 +16,9 @@ using Seconds = std::chrono::duration<double>;
 
 // This many more frames go first, as a share of those that are timed.
 constexpr double kWarmUpShare = 0.2;
+// A run that takes this much longer than its frames were due has fallen behind.
+constexpr double kLateFactor = 1.1;
+constexpr double kLateSeconds = 0.05;
 
 }  // namespace
 
@@ -45,6 +49,11 @@ absl::StatusOr<std::vector<double>> MeasureLatencies(const client::Client& clien
   POWDERD_RETURN_IF_ERROR(stream.Finish());
   if (answered != frames) {
     return absl::DataLossError(absl::StrCat(answered, " answers came for ", frames, " frames"));
+  }
+  const double took = Seconds(received.back() - start).count();
+  if (took > kLateFactor * static_cast<double>(frames) / rate + kLateSeconds) {
+    Warn("only ", std::llround(static_cast<double>(frames) / took),
+         " frames/s were answered, so the latencies are those of a queue. Lower --rate");
   }
   std::vector<double> latencies;
   for (size_t id = warm_up; id < frames; ++id) {

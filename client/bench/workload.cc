@@ -66,6 +66,9 @@ absl::StatusOr<Workload> ReadWorkload(formats::ScanReader& scan, size_t frames) 
     return absl::InvalidArgumentError(
         absl::StrCat(scan.location().ToString(), ": found no frame that can be read"));
   }
+  if (workload.frames.front().frame.encoding == client::Encoding::kRaw) {
+    Note(workload.name, " goes as plain pixels. The time to read and decode it is not measured");
+  }
   return workload;
 }
 

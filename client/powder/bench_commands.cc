@@ -6,6 +6,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/bench/options.h"
 #include "client/bench/run_bench.h"
 #include "client/bench/run_simulate.h"
@@ -19,7 +20,10 @@ namespace {
 // Takes values separated by commas, or the flag several times, and leaves the next word alone.
 template <typename T>
 CLI::Option* AddList(CLI::App& parser, const char* flag, std::vector<T>& values, const char* help) {
-  return parser.add_option(flag, values, help)->delimiter(',')->allow_extra_args(false);
+  return parser.add_option(flag, values, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str(absl::StrJoin(values, ","));
 }
 
 CLI::Option* AddScans(CLI::App& parser, std::vector<std::string>& scans) {
@@ -49,7 +53,7 @@ Command AddSimulateCommand(CLI::App& app) {
   parser.option_defaults()->always_capture_default();
   parser.add_option("-o,--output", options->folder, "Folder for SCAN.h5, calib.poni and mask.h5")
       ->type_name("DIR");
-  AddScans(parser, options->scans)->default_str("");
+  AddScans(parser, options->scans);
   parser.add_option("--frames", options->frames, "Frames in each scan")->check(Between(1, 1e9));
   parser.add_option("--distinct", options->distinct, "Simulate this many; the rest repeat them")
       ->check(Between(1, 1e9));

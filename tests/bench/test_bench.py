@@ -82,6 +82,12 @@ def test_latencies_alone_and_under_load(powder, small_scan):
     assert row["client_frames_per_second"] is None
 
 
+def test_a_rate_that_is_not_kept_is_said(powder, cpu_daemon, small_scan):
+    arguments = ("--server", cpu_daemon.address, "--only", "latency", "--rate", 1e6)
+    done = powder("bench", *small_scan(), *arguments, "--seconds", 0.005)
+    assert "frames/s were answered" in done.stderr
+
+
 def test_a_ring_needs_a_unix_socket(powder, cpu_daemon, small_scan):
     done = powder("bench", *small_scan(), "--server", cpu_daemon.address, "--only", "ring", check=1)
     assert "unix: address" in done.stderr
@@ -120,6 +126,7 @@ def test_every_pixel_type_passes_the_check(powder, daemon, small_scan, dtype, co
     arguments = ("--server", daemon.address, "--error-model", "poisson", "--seconds", 0.005)
     done = powder("bench", *small_scan(dtype, compressed), *arguments)
     assert "All answers passed the check" in done.stdout
+    assert ("decode it is not measured" in done.stderr) == (not compressed)
 
 
 def test_masks_reach_the_daemon_and_the_reference(powder, cpu_daemon, small_scan, tmp_path):
