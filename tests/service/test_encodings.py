@@ -143,7 +143,8 @@ def test_chunks_that_are_cut_or_mislabelled_fail_alone(pixels_of):
 
 def test_zstd_taken_for_lz4_points_to_the_encoding(pixels_of):
     frame = np.random.default_rng(9).poisson(0.1, (1, 75, 131)).astype("uint16")
-    chunk = {"data": stored(frame, **hdf5plugin.Bitshuffle(cname="zstd"))}
+    data = stored(frame, **hdf5plugin.Bitshuffle(cname="zstd"))
+    chunk = {"data": data, "encoding": "ENCODING_BITSHUFFLE_LZ4"}
     assert "is the encoding right?" in pixels_of((75, 131), "uint16", [chunk]).errors[0].message
 
 

@@ -69,7 +69,7 @@ def pair(cpu_daemon, start_daemon):
 def test_one_two_and_three_daemons_give_the_same_bits(powder, start_daemon, device, tmp_path):
     daemons = [start_daemon(device) for _ in range(3)]
     job = Job(powder, daemons[0].address, tmp_path)
-    job.write(random_frames(1500))
+    frames = job.write(random_frames(8000))  # About eight messages.
 
     def counts():
         return [sum(daemon.metric("powderd_frames_total").values()) for daemon in daemons]
@@ -80,7 +80,7 @@ def test_one_two_and_three_daemons_give_the_same_bits(powder, start_daemon, devi
             before = counts()
             done = job.run(*FLAGS, "--merge", 7, *flags)
             shares = np.subtract(counts(), before)
-            assert shares.sum() == 1500
+            assert shares.sum() == len(frames)
             if np.count_nonzero(shares) == used:
                 assert used == 1 or f"on {used} nodes" in done.stdout
                 return [job[path].tobytes() for path in RESULTS]
