@@ -183,7 +183,9 @@ class Client:
 
         An engine brings its axes and unit, but no corrections and no dummy: pass the solid angle,
         say, as `normalization`. With `azimuth_bins`, the rows of a SciPy matrix are a cake in the
-        order of the results, azimuthal * bins + radial. Weights are rounded to float32.
+        order of the results, azimuthal * bins + radial. Weights are rounded to float32. In the
+        engine of a fully split cake, the first pixel is split again and a weight of NaN becomes 0,
+        because pyFAI gets both wrong.
 
         `shape` is that of the frames. `axis`, in `unit`, and `azimuth_axis` are the bin centres: by
         default the engine's, or else 0, 1, 2 and so on. `mask`, `dark`, `flat` and `absorption` are

@@ -50,8 +50,12 @@ def _without_duplicates(csc: Any) -> Any:
     return csc
 
 
+def _kinds(engine: Any) -> set[str]:
+    return {kind.__name__ for kind in type(engine).__mro__}
+
+
 def _columns(engine: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
-    kinds = {kind.__name__ for kind in type(engine).__mro__}
+    kinds = _kinds(engine)
     if not kinds & {"CscIntegrator", "CsrIntegrator"} or not hasattr(engine, "output_size"):
         raise TypeError(
             "the matrix must be a SciPy sparse matrix, or the engine of a pyFAI method such as "
@@ -65,7 +69,8 @@ def _columns(engine: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
     return np.asarray(engine.indptr), np.asarray(engine.indices), np.asarray(engine.data)
 
 
-def from_engine(engine: Any) -> Matrix:
+def as_built(engine: Any) -> Matrix:
+    """The weights that pyFAI itself uses, faults included."""
     indptr, indices, data = _columns(engine)
     unit, across = engine.unit if isinstance(engine.unit, tuple | list) else (engine.unit, None)
     # Engines keep their axes in pyFAI's internal units.
@@ -80,6 +85,46 @@ def from_engine(engine: Any) -> Matrix:
     radial, azimuthal = np.divmod(indices, azimuth_bins)
     axes = engine.bin_centers0 * scale, np.degrees(engine.bin_centers1)
     return Matrix(indptr, azimuthal * bins + radial, data, bins, azimuth_bins, name, *axes)
+
+
+def from_engine(engine: Any) -> Matrix:
+    """An engine's matrix, without the faults of a fully split cake."""
+    matrix = as_built(engine)
+    if matrix.azimuth_bins and len(matrix.data) and "FullSplitIntegrator" in _kinds(engine):
+        return _without_nan(_with_first_pixel_mended(matrix, engine))
+    return matrix
+
+
+def _with_first_pixel_mended(matrix: Matrix, engine: Any) -> Matrix:
+    """pyFAI adds the first pixel to uninitialised memory. This redoes it in second place."""
+    pixel = int(np.searchsorted(matrix.indptr, 0, side="right")) - 1
+    corners = np.asarray(engine.pos)[[pixel, pixel]]
+    again = type(engine)(
+        corners,
+        bins=engine.bins,
+        pos0_range=(engine.pos0_min, engine.pos0_maxin),
+        pos1_range=(engine.pos1_min, engine.pos1_maxin),
+        allow_pos0_neg=engine.allow_pos0_neg,
+        unit=engine.unit,
+        chiDiscAtPi=engine.chiDiscAtPi,
+        pos1_period=engine.pos1_period,
+        orientation=engine.orientation,
+    )
+    redone = as_built(again)
+    start, old = int(redone.indptr[1]), int(matrix.indptr[pixel + 1])
+    indptr = matrix.indptr.astype(np.int64)
+    indptr[pixel + 1 :] += len(redone.data) - start - old
+    return replace(
+        matrix,
+        indptr=indptr,
+        indices=np.concatenate([redone.indices[start:], matrix.indices[old:]]),
+        data=np.concatenate([redone.data[start:], matrix.data[old:]]),
+    )
+
+
+def _without_nan(matrix: Matrix) -> Matrix:
+    """A pixel that only touches a range has no area in it, and gets weights of 0 / 0."""
+    return replace(matrix, data=np.where(np.isfinite(matrix.data), matrix.data, np.float32(0)))
 
 
 def _uint32(name: str, values: NDArray[Any]) -> NDArray[Any]:

@@ -196,10 +196,7 @@ class _Builder:
             radial = replace(radial, ends=self._covered()[0])
         shape = bins, azimuthal.bins + 2 * azimuthal.margin
         engine = self._engine(shape, mask, radial.padded(), azimuthal.padded(shift))
-        matrix = from_engine(engine)
-        if self._recipe.split == "full":
-            matrix = _without_nan(_with_first_pixel_mended(matrix, engine))
-        return _cropped(matrix, radial.margin, azimuthal.margin)
+        return _cropped(from_engine(engine), radial.margin, azimuthal.margin)
 
     def _engine(
         self,
@@ -283,35 +280,3 @@ def _sum(parts: list[Matrix]) -> Matrix:
     """With the axes of the first."""
     total = sum(map(as_sparse, parts[1:]), as_sparse(parts[0]))
     return replace(parts[0], indptr=total.indptr, indices=total.indices, data=total.data)
-
-
-def _with_first_pixel_mended(matrix: Matrix, engine: Any) -> Matrix:
-    """pyFAI adds the first pixel to uninitialised memory. This redoes it in second place."""
-    if not len(matrix.data):
-        return matrix
-    pixel = int(np.searchsorted(matrix.indptr, 0, side="right")) - 1
-    corners = np.asarray(engine.pos)[[pixel, pixel]]
-    again = type(engine)(
-        corners,
-        bins=engine.bins,
-        pos0_range=(engine.pos0_min, engine.pos0_maxin),
-        pos1_range=(engine.pos1_min, engine.pos1_maxin),
-        allow_pos0_neg=engine.allow_pos0_neg,
-        unit=engine.unit,
-        orientation=engine.orientation,
-    )
-    redone = from_engine(again)
-    start, old = int(redone.indptr[1]), int(matrix.indptr[pixel + 1])
-    indptr = matrix.indptr.astype(np.int64)
-    indptr[pixel + 1 :] += len(redone.data) - start - old
-    return replace(
-        matrix,
-        indptr=indptr,
-        indices=np.concatenate([redone.indices[start:], matrix.indices[old:]]),
-        data=np.concatenate([redone.data[start:], matrix.data[old:]]),
-    )
-
-
-def _without_nan(matrix: Matrix) -> Matrix:
-    """A pixel that only touches a range has no area in it, and gets weights of 0 / 0."""
-    return replace(matrix, data=np.where(np.isfinite(matrix.data), matrix.data, np.float32(0)))

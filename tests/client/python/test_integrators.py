@@ -1,6 +1,7 @@
 """Geometries from pyFAI's objects give pyFAI's numbers, without its faults."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -60,6 +61,19 @@ def assert_agrees(result, reference, rtol=1e-6):
         np.testing.assert_allclose(result.outputs[name][0], getattr(reference, name), rtol, 0, name)
 
 
+def new_memory_holding(value):
+    """pyFAI adds the first pixel of a full cake to floats that it has not cleared."""
+    empty = np.empty
+
+    def filled(*arguments, **options):
+        array = empty(*arguments, **options)
+        if array.dtype.kind == "f":
+            array.fill(value)
+        return array
+
+    return mock.patch("numpy.empty", filled)
+
+
 @pytest.mark.parametrize("algorithm", ["csc", "csr"])
 @pytest.mark.parametrize("split", ["no", "bbox", "full"])
 @pytest.mark.parametrize("bins", [(30,), (30, 8)], ids=["pattern", "cake"])
@@ -67,10 +81,52 @@ def test_an_engine_gives_its_own_sums(cpu_client, algorithm, split, bins):
     ai = integrator()
     frame, integrate = frame_for(ai), ai.integrate1d if len(bins) == 1 else ai.integrate2d
     method = (split, algorithm, "cython")
-    reference = integrate(frame, *bins, method=method, unit="2th_deg", correctSolidAngle=False)
+    with new_memory_holding(0):
+        reference = integrate(frame, *bins, method=method, unit="2th_deg", correctSolidAngle=False)
     geometry = cpu_client.register_matrix(ai.engines[reference.method].engine, shape=SHAPE)
     assert geometry.unit == "2th_deg"
     assert_agrees(geometry.integrate(frame), reference, rtol=1e-9)
+
+
+def full_cake(ai, algorithm="csc", **options):
+    """pyFAI's result, and the engine that made it."""
+    method = ("full", algorithm, "cython")
+    result = ai.integrate2d(frame_for(ai), 90, 8, method=method, correctSolidAngle=False, **options)
+    return result, ai.engines[result.method].engine
+
+
+@pytest.mark.parametrize("leftover", [np.nan, 0.7])
+@pytest.mark.parametrize("algorithm", ["csc", "csr"])
+@pytest.mark.parametrize("cut", ["setChiDiscAtPi", "setChiDiscAtZero"])
+@pytest.mark.parametrize("first", [(0, 0), (19, 2), (20, 50), (21, 60)], ids=str)
+def test_a_full_cakes_engine_owes_nothing_to_old_memory(
+    cpu_client, first, cut, algorithm, leftover
+):
+    mask = (np.arange(np.prod(SHAPE)) < np.ravel_multi_index(first, SHAPE)).reshape(SHAPE)
+
+    def cake(value):
+        ai = integrator()
+        ai.rot1 = ai.rot2 = ai.rot3 = 0  # So the cuts lie along row 20.
+        getattr(ai, cut)()
+        with new_memory_holding(value):
+            return full_cake(ai, algorithm, mask=mask)
+
+    (reference, _), (spoiled, engine) = cake(0), cake(leftover)
+    assert not np.array_equal(spoiled.count, reference.count)
+    with new_memory_holding(leftover):
+        geometry = cpu_client.register_matrix(engine, shape=SHAPE)
+    assert_agrees(geometry.integrate(frame_for(integrator())), reference, rtol=1e-9)
+
+
+def test_a_pixel_that_only_touches_an_engines_range_has_no_weight(cpu_client):
+    ai = integrator()
+    ai.rot1, ai.rot2, ai.rot3, ai.poni1, ai.poni2 = 0, 0, 0, 0.02, 0.03
+    with new_memory_holding(0):
+        spoiled, engine = full_cake(ai, azimuth_range=(-45, 45))
+    assert np.isnan(spoiled.count).any()
+    result = cpu_client.register_matrix(engine, shape=SHAPE).integrate(frame_for(ai))
+    np.nan_to_num(np.asarray(engine.data), copy=False)
+    assert_agrees(result, full_cake(ai, azimuth_range=(-45, 45))[0], rtol=1e-9)
 
 
 def test_entries_in_one_place_are_one_weight(cpu_client):

@@ -11,7 +11,7 @@ from pyFAI.ext.preproc import preproc
 
 from .. import _core
 from .._errors import Error
-from .._matrix import Matrix, from_engine
+from .._matrix import Matrix, as_built
 from .._pyfai_matrix import as_sparse, build_matrix
 from .._result import Result
 
@@ -88,7 +88,7 @@ class Reference:
 
     def _spoiled_bins(self, result: Any) -> NDArray[Any]:
         """Where pyFAI's fully split cake has its first pixel, which is unreliable, or NaN."""
-        matrix = from_engine(self._ai.engines[result.method].engine)
+        matrix = as_built(self._ai.engines[result.method].engine)
         first = matrix.indptr[matrix.indptr > 0][:1].sum()
         return np.union1d(matrix.indices[:first], matrix.indices[~np.isfinite(matrix.data)])
 
