@@ -9,6 +9,7 @@ import numpy as np
 import pyFAI
 import scipy.sparse
 
+from support.pyfai_memory import new_memory_holding
 from support.pyfai_ranges import inside_ranges
 
 RTOL = 1e-6
@@ -57,7 +58,8 @@ def integrate(ai, frame, *, bins=1000, split="bbox", azimuth_bins=None, **option
     if azimuth_bins is None:
         result = ai.integrate1d(frame, bins, **options)
     else:
-        result = ai.integrate2d(frame, bins, azimuth_bins, **options)
+        with new_memory_holding(0):
+            result = ai.integrate2d(frame, bins, azimuth_bins, **options)
     assert result.method.method[1:4] == options["method"], "pyFAI fell back to another method"
     return result
 

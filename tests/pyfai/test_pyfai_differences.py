@@ -57,7 +57,7 @@ def test_a_whole_turn_keeps_every_pixel(ours, split, sector):
 @each_split
 @pytest.mark.parametrize(("low", "high"), [(150, 220), (0, 360)])
 def test_a_cake_across_the_cut_is_that_of_a_turned_detector(ours, split, low, high):
-    # The mask keeps out the beam, whose pixel has no one azimuth, and pyFAI's faulty first pixel.
+    # The mask keeps out the beam, whose pixel has no one azimuth.
     mask = oracle.load(PONI).center_array(SHAPE, "r_mm") < 0.3
     options = {"split": split, "bins": 5, "azimuth_bins": 6, "mask": mask}
     result = ours(azimuth_range=(low, high), **options)

@@ -129,16 +129,10 @@ def integrate(ai, frame, recipe, **options):
 
 
 def mend_full_cake(ai, recipe, shape):
-    """Takes out the pixels that pyFAI gets wrong: its first one, and those with weights of 0/0."""
+    """Takes out the pixels to which pyFAI gives weights of 0/0."""
     engine = oracle.engine_of(ai, integrate(ai, np.ones(shape, np.float32), recipe))
-    weights, starts = np.asarray(engine.data), np.asarray(engine.indptr)
+    weights = np.asarray(engine.data)
     weights[np.isnan(weights)] = 0
-    if len(weights):
-        first = np.flatnonzero(np.diff(starts))[0]
-        weights[: starts[first + 1]] = 0
-        if recipe["flat"] is None:
-            recipe["flat"] = np.ones(shape, np.float32)
-        recipe["flat"].flat[first] = 0
 
 
 def ask_pyfai(ai, frame, recipe, options, monitor):

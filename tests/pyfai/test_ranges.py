@@ -50,13 +50,8 @@ def test_it_is_pyfai_with_two_more_bins_at_each_end(ours, split, bins, azimuth_b
     # Without the pixels at the beam, which are wider than two bins.
     mask = centres("r_mm") < 0.5
     options = {"split": split, "bins": bins, "azimuth_bins": azimuth_bins, "mask": mask, **ranges}
-    ai = oracle.load(PONI)
-    theirs = oracle.integrate_inside(ai, FRAME, **options)
-    # pyFAI's first pixel is unreliable in a full cake, so a flat of 0 drops it.
-    flat = np.ones(SHAPE, np.float32)
-    flat.flat[np.flatnonzero(np.diff(oracle.engine_of(ai, theirs).indptr))[0]] = 0
-    theirs = oracle.integrate_inside(ai, FRAME, flat=flat, **options)
-    oracle.assert_matches(ours(flat=flat, **options), theirs)
+    theirs = oracle.integrate_inside(oracle.load(PONI), FRAME, **options)
+    oracle.assert_matches(ours(**options), theirs)
 
 
 @pytest.mark.parametrize("sector", [(-20, 40), (150, -100), (-180, 0), (10, 5)], ids=str)

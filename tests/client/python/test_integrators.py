@@ -1,7 +1,6 @@
 """Geometries from pyFAI's objects give pyFAI's numbers, without its faults."""
 
 import json
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from pyFAI import detectors, units
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 from scipy.sparse import csc_matrix
 
+from support.pyfai_memory import new_memory_holding
 from support.pyfai_ranges import inside_ranges
 
 SHAPE = (48, 70)
@@ -59,19 +59,6 @@ def assert_agrees(result, reference, rtol=1e-6):
         np.testing.assert_allclose(result.azimuthal, reference.azimuthal, rtol=0, atol=1e-9)
     for name in ("sum_signal", "sum_normalization", "count"):
         np.testing.assert_allclose(result.outputs[name][0], getattr(reference, name), rtol, 0, name)
-
-
-def new_memory_holding(value):
-    """pyFAI adds the first pixel of a full cake to floats that it has not cleared."""
-    empty = np.empty
-
-    def filled(*arguments, **options):
-        array = empty(*arguments, **options)
-        if array.dtype.kind == "f":
-            array.fill(value)
-        return array
-
-    return mock.patch("numpy.empty", filled)
 
 
 @pytest.mark.parametrize("algorithm", ["csc", "csr"])
