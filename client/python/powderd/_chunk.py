@@ -31,11 +31,12 @@ class Chunk:
     - "bitshuffle-lz4-headerless": without the 12-byte header, as areaDetector sends it;
     - "lz4": a chunk of HDF5 filter 32004;
     - "lz4-block": one bare LZ4 block, which is `lz4<` in version 1 of the Dectris stream;
-    - "raw": the plain pixels.
+    - "raw": the plain pixels;
+    - None: "bitshuffle-lz4", but its frames fail if the header is that of a usual "lz4" chunk.
     """
 
     data: Buffer = field(repr=False)
-    encoding: Encoding = "bitshuffle-lz4"
+    encoding: Encoding | None = None
     _: KW_ONLY
     block_bytes: int | None = None
     """The decoded size of a block, for the bitshuffle encodings with no header. Default: 8192."""
@@ -45,7 +46,8 @@ class Chunk:
     """Those of them to integrate, counted from 0. Default: all."""
 
     def __post_init__(self) -> None:
-        one_of("encoding", self.encoding, get_args(Encoding))
+        if self.encoding is not None:
+            one_of("encoding", self.encoding, get_args(Encoding))
         object.__setattr__(self, "frames", positive("frames", self.frames))
         if self.block_bytes is not None:
             object.__setattr__(self, "block_bytes", positive("block_bytes", self.block_bytes))

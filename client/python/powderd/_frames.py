@@ -29,7 +29,6 @@ _MANY_PIXELS = 1 << 18  # Fewer are rounded sooner than they are handed to other
 _QUEUES = (queue.Queue, queue.SimpleQueue, multiprocessing.queues.Queue)
 _QUEUE_SECONDS = 0.02
 _ITER_OF_A_CALL = type(iter(int, 0))
-_RAW, _BITSHUFFLE_LZ4 = _core.Encoding.raw, _core.Encoding.bitshuffle_lz4
 
 
 def _is_direct_chunk(value: object) -> bool:
@@ -200,12 +199,13 @@ class Sender:
     def _send_chunk(self, frame: Any) -> None:
         block_bytes, count, wanted = 0, 1, [0]
         if type(frame) is Chunk:
-            data, encoding = frame.data, _core.Encoding[frame.encoding.replace("-", "_")]
+            data, name = frame.data, frame.encoding
             block_bytes, count = frame.block_bytes or 0, frame.frames
             wanted = list(range(count) if frame.wanted is None else frame.wanted)
         else:
             filter_mask, data = frame if _is_direct_chunk(frame) else (0, frame)
-            encoding = _RAW if filter_mask & 1 else _BITSHUFFLE_LZ4
+            name = "raw" if filter_mask & 1 else None
+        encoding = None if name is None else _core.Encoding[name.replace("-", "_")]
         if type(data) is not bytes:
             try:
                 if isinstance(data, np.generic):  # A number, though it has a buffer.

@@ -8,13 +8,14 @@ import sys
 import warnings
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 from chunk_checks import FRAMES, SCAN, SHAPE, check
 
 import powderd
 from powderd import FrameStatus, InvalidInputError
-from support.reference import assert_sums
+from support.reference import Scan, assert_sums
 from support.scans import DATA, create, random_scan, store, write_data, write_master, write_virtual
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -222,6 +223,28 @@ def test_every_encoding_can_be_sent_by_hand(routed_client):
     check(result, FRAMES[[1] * 8 + [3, 4, 5, 7, 4]])
     ratios = result.sum_normalization[:, 0] / result.sum_normalization[0, 0]
     np.testing.assert_allclose(ratios, np.arange(1, 14))
+
+
+@pytest.mark.parametrize("form", [bytes, bytearray, lambda data: (0, data), powderd.Chunk])
+def test_filter_32004_is_not_taken_for_bitshuffle(cpu_client, form):
+    scan = Scan.make(count=1, shape=(64, 80))  # Whole groups of 8 pixels, so it would decode.
+
+    def stored(codec):
+        with h5py.File(io.BytesIO(), "w") as file:
+            dataset = file.create_dataset("a", data=scan.frames[0], chunks=scan.shape, **codec)
+            file.flush()
+            return dataset.id.read_direct_chunk((0, 0))[1]
+
+    plain = stored(hdf5plugin.LZ4())
+    shuffled, usual, larger = (stored(hdf5plugin.Bitshuffle(n)) for n in (64 * 80, 0, 8192))
+    assert plain[:12] == shuffled[:12]
+    named = [powderd.Chunk(plain, "lz4"), powderd.Chunk(shuffled, "bitshuffle-lz4")]
+    chunks = [form(usual), form(plain), form(larger), *named]
+    result = scan.register(cpu_client).integrate(chunks, dtype=scan.frames.dtype)
+    assert result.status.tolist() == [0, FrameStatus.BAD_CHUNK, 0, 0, 0]
+    assert 'Chunk(data, "lz4")' in result.errors[0].message
+    assert np.isnan(result.sum_signal[1]).all()
+    assert_sums(result.sum_signal[[0, 2, 3, 4]], scan.matrix, scan.frames[[0] * 4])
 
 
 @pytest.mark.parametrize(
