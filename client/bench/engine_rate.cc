@@ -30,7 +30,7 @@ v1::MeasureEngineRequest MakeRequest(const Trial& trial, const internal::ResultL
     if (id > 0 && (bytes > max_message_bytes || result_bytes > kMaxResultBytes)) break;
     v1::Chunk& chunk = *request.mutable_batch()->add_chunks();
     chunk.set_frame_id(id++);
-    chunk.set_encoding(internal::ToProto<v1::Encoding>(frame.frame.encoding));
+    chunk.set_encoding(internal::ToProto<v1::Encoding>(frame.frame.EncodingOrDefault()));
     chunk.set_block_bytes(frame.frame.block_bytes);
     chunk.set_frames_in_chunk(frame.frame.frames_in_chunk);
     chunk.set_index_in_chunk(frame.frame.index_in_chunk);

@@ -29,7 +29,7 @@ absl::StatusOr<std::vector<Pixel>> Decode(const WorkloadFrame& frame, size_t cou
   std::vector<Pixel> pixels(count);
   const std::span bytes(reinterpret_cast<uint8_t*>(pixels.data()), count * sizeof(Pixel));
   // The two enums list the encodings in the order of the API.
-  const Chunk chunk{.encoding = static_cast<Encoding>(frame.frame.encoding),
+  const Chunk chunk{.encoding = static_cast<Encoding>(frame.frame.EncodingOrDefault()),
                     .pieces = {&frame.chunk.bytes, 1},
                     .block_bytes = frame.frame.block_bytes,
                     .frames_in_chunk = frame.frame.frames_in_chunk,

@@ -167,12 +167,13 @@ absl::StatusOr<Pixels> PixelRule::Decode(const client::Frame& frame,
   constexpr std::array kDecoders = {DecodeAs<uint8_t>, DecodeAs<int8_t>,   DecodeAs<uint16_t>,
                                     DecodeAs<int16_t>, DecodeAs<uint32_t>, DecodeAs<int32_t>,
                                     DecodeAs<float>};
-  return kDecoders[static_cast<size_t>(type_)]({.encoding = static_cast<Encoding>(frame.encoding),
-                                                .pieces = {&chunk, 1},
-                                                .block_bytes = frame.block_bytes,
-                                                .frames_in_chunk = frame.frames_in_chunk,
-                                                .index_in_chunk = frame.index_in_chunk},
-                                               shape_.pixels(), rule);
+  return kDecoders[static_cast<size_t>(type_)](
+      {.encoding = static_cast<Encoding>(frame.EncodingOrDefault()),
+       .pieces = {&chunk, 1},
+       .block_bytes = frame.block_bytes,
+       .frames_in_chunk = frame.frames_in_chunk,
+       .index_in_chunk = frame.index_in_chunk},
+      shape_.pixels(), rule);
 }
 
 void PixelRule::AddGaps(client::StreamOptions& stream) const {

@@ -1,8 +1,12 @@
 #include "client/cpp/stream/batcher.h"
 
+#include <endian.h>
+
+#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "kernels/chunk/format.h"
 
 namespace powderd::client::internal {
 namespace {
@@ -13,6 +17,18 @@ constexpr size_t kBookkeepingBytes = 256;
 // bytes in flight, which keeps every stage busy.
 constexpr size_t kMaxRingScale = 4;
 constexpr size_t kMinBatchesInFlight = 16;
+
+// A chunk of filter 32004 has the framing of bitshuffle-LZ4, as which it would decode to wrong
+// pixels. By default, though, its header gives one block as large as the chunk.
+bool LooksLikeFilter32004(std::span<const uint8_t> chunk) {
+  if (chunk.size() < kChunkHeaderBytes) return false;
+  uint64_t decoded = 0;
+  uint32_t block = 0;
+  std::memcpy(&decoded, chunk.data(), sizeof decoded);
+  std::memcpy(&block, chunk.data() + sizeof decoded, sizeof block);
+  block = be32toh(block);
+  return block == be64toh(decoded) && block != 0 && block != kStandardBlockBytes;
+}
 
 }  // namespace
 
@@ -35,17 +51,22 @@ void Batcher::UseRing(std::span<const uint8_t> ring, bool on_every_node) {
 
 Batcher::Entry Batcher::Weigh(FrameChunk& frame) {
   Entry entry{.frame = frame.frame};
-  if (const size_t bytes = frame.chunk.bytes.size(); bytes + kFramingBytes <= max_message_bytes_) {
+  const auto fail = [&entry](const auto&... cause) {
+    entry.error = FrameError{.frame_id = entry.frame.id,
+                             .status = FrameStatus::kBadChunk,
+                             .message = absl::StrCat("frame ", entry.frame.id, ": ", cause...)};
+  };
+  if (const size_t bytes = frame.chunk.bytes.size(); bytes + kFramingBytes > max_message_bytes_) {
+    // Sending it would end the call, and with it the frames around it.
+    fail("a chunk of ", bytes, " bytes passes the daemon's limit of ", max_message_bytes_,
+         " bytes a message");
+  } else if (!frame.frame.encoding && LooksLikeFilter32004(frame.chunk.bytes)) {
+    fail(
+        "the chunk is one block, as HDF5 filter 32004 writes it; name its encoding, in Python with "
+        "Chunk(data, \"lz4\") or Chunk(data, \"bitshuffle-lz4\"), and in C++ with Frame::encoding");
+  } else {
     largest_message_ = std::max({largest_message_, batch_weight_, bytes + kFramingBytes});
     entry.chunk = std::move(frame.chunk);
-  } else {
-    // Sending it would end the call, and with it the frames around it.
-    const uint64_t id = frame.frame.id;
-    entry.error = FrameError{.frame_id = id,
-                             .status = FrameStatus::kBadChunk,
-                             .message = absl::StrCat("frame ", id, ": a chunk of ", bytes,
-                                                     " bytes passes the daemon's limit of ",
-                                                     max_message_bytes_, " bytes a message")};
   }
   SetWeight(entry);
   return entry;

@@ -39,7 +39,8 @@ class Batcher {
   // Chunks in `ring` go as offsets, so batches may be larger if every node has a ring.
   void UseRing(std::span<const uint8_t> ring, bool on_every_node);
 
-  // The entry that Add() takes next. A chunk that is too large for a message gives an error.
+  // The entry that Add() takes next. A chunk that is too large for a message gives an error, as
+  // does one whose encoding is unnamed and in doubt.
   Entry Weigh(FrameChunk& frame);
   Entry Weigh(FrameError error) const;
   void Add(Entry& entry);

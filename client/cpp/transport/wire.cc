@@ -45,7 +45,8 @@ uint8_t* WriteFieldHead(int field, size_t length, uint8_t* to) {
 uint8_t* WriteFrame(const Frame& frame, uint8_t* to) {
   using v1::Chunk;
   to = WriteVarint(Chunk::kFrameIdFieldNumber, frame.id, to);
-  to = WriteVarint(Chunk::kEncodingFieldNumber, ToProto<v1::Encoding>(frame.encoding), to);
+  to = WriteVarint(Chunk::kEncodingFieldNumber, ToProto<v1::Encoding>(frame.EncodingOrDefault()),
+                   to);
   if (frame.monitor) {
     to = WriteFixed64(Chunk::kMonitorFieldNumber, std::bit_cast<uint64_t>(*frame.monitor), to);
   }

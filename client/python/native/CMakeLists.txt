@@ -14,5 +14,5 @@ nanobind_add_module(
   scan.cc
   types.cc
   writer.cc)
-target_link_libraries(_core PRIVATE absl::cleanup HDF5::HDF5 gRPC::grpc++ powderd_chunk powderd_job
+target_link_libraries(_core PRIVATE absl::cleanup HDF5::HDF5 gRPC::grpc++ powderd_job
                                     $<TARGET_NAME_IF_EXISTS:absl::log_globals>)

@@ -1,7 +1,6 @@
 #include "client/python/native/feed.h"
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <limits>
 #include <string>
@@ -13,7 +12,6 @@
 #include "client/python/native/bindings.h"
 #include "client/python/native/client.h"
 #include "kernels/base/parallel.h"
-#include "kernels/chunk/framing.h"
 
 namespace powderd::python {
 namespace {
@@ -107,13 +105,6 @@ class Sender {
     }
     POWDERD_RETURN_IF_ERROR(Flush());
     const auto& [frame, chunk] = item.frame;
-    if (item.kind == Item::kUnclear) {
-      return stream_->Skip(
-          frame.id, client::FrameStatus::kBadChunk,
-          absl::StrCat("frame ", frame.id,
-                       ": the chunk is one block, as HDF5 filter 32004 writes it; name its "
-                       "encoding with Chunk(data, \"lz4\") or Chunk(data, \"bitshuffle-lz4\")"));
-    }
     if (item.kind != Item::kMissing) return stream_->Send(frame, chunk.bytes);
     return stream_->Skip(frame.id, client::FrameStatus::kMissing,
                          absl::StrCat("frame ", frame.id, ": missing"));
@@ -134,19 +125,6 @@ class Sender {
 void PutOne(FeedHandle& self, Item::Kind kind) {
   Item item{.kind = kind, .type = self.type};
   self.feed->Put({&item, 1});
-}
-
-// A chunk of no named encoding is taken for bitshuffle-LZ4. One of filter 32004 has the same
-// framing and would decode to wrong pixels, but by default its header gives one block as large as
-// the chunk.
-Item::Kind KindOfUnnamed(ByteSpan chunk) {
-  if (chunk.size() < kChunkHeaderBytes) return Item::kChunk;
-  const auto header = chunk.first<kChunkHeaderBytes>();
-  const uint32_t block_bytes = HeaderBlockBytes(header);
-  if (block_bytes == 0 || block_bytes == kStandardBlockBytes) return Item::kChunk;
-  std::array<uint8_t, kChunkHeaderBytes> of_one_block{};
-  PutChunkHeader(block_bytes, block_bytes, of_one_block.data());
-  return std::ranges::equal(header, of_one_block) ? Item::kUnclear : Item::kChunk;
 }
 
 // The bytes of a bitshuffle-LZ4 chunk, alone or as h5py's (0, bytes). Null for any other frame.
@@ -177,11 +155,10 @@ std::pair<size_t, std::optional<std::vector<nb::object>>> Draw(FeedHandle& self,
     if (!data.is_valid()) return {count, std::vector{frame}};
     const auto monitor = nb::cast<std::optional<double>>(Next(monitors));
     const size_t size = PyBytes_Size(data.ptr());
-    client::SharedBytes chunk = holder.Hold(data, PyBytes_AsString(data.ptr()), size);
-    run.push_back({.kind = KindOfUnnamed(chunk.bytes),
-                   .type = self.type,
-                   .at_hand = at_hand,
-                   .frame = {{.monitor = monitor}, std::move(chunk)}});
+    run.push_back(
+        {.type = self.type,
+         .at_hand = at_hand,
+         .frame = {{.monitor = monitor}, holder.Hold(data, PyBytes_AsString(data.ptr()), size)}});
     ++count;
     bytes += size + kBytesOfAnItem;
     if (at_hand) continue;
@@ -196,15 +173,14 @@ void PutChunk(FeedHandle& self, const nb::bytes& data, std::optional<client::Enc
               uint32_t block_bytes, uint32_t frames,
               const std::vector<std::pair<uint32_t, std::optional<double>>>& wanted) {
   const client::SharedBytes bytes = Hold(data, data.data(), data.size());
-  const Item::Kind kind = encoding ? Item::kChunk : KindOfUnnamed(bytes.bytes);
   std::vector<Item> items;
   for (const auto& [index, monitor] : wanted) {
-    const client::Frame frame{.encoding = encoding.value_or(client::Encoding::kBitshuffleLz4),
+    const client::Frame frame{.encoding = encoding,
                               .monitor = monitor,
                               .block_bytes = block_bytes,
                               .frames_in_chunk = frames,
                               .index_in_chunk = index};
-    items.push_back({.kind = kind, .type = self.type, .frame = {frame, bytes}});
+    items.push_back({.type = self.type, .frame = {frame, bytes}});
   }
   self.feed->Put(items);
 }

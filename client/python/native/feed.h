@@ -26,11 +26,10 @@ class Feed final : public job::FrameSource {
   };
   struct Item {
     enum Kind : uint8_t {
-      kOpen,     // No frame: it has a stream opened.
-      kChunk,    // Its bytes never change.
-      kPixels,   // Nor do these. They are large enough for several threads to copy.
-      kLent,     // They may change once Ready() has returned.
-      kUnclear,  // A chunk whose encoding was not named, and may not be the usual one.
+      kOpen,    // No frame: it has a stream opened.
+      kChunk,   // Its bytes never change.
+      kPixels,  // Nor do these. They are large enough for several threads to copy.
+      kLent,    // They may change once Ready() has returned.
       kMissing,
       kScan,
     };

@@ -174,7 +174,7 @@ TEST(WireTest, ProtobufReadsEveryFieldAndNoMessagePassesTheLimit) {
       }
       ASSERT_TRUE(std::ranges::equal(bytes, chunks[next++].bytes));
       ASSERT_EQ(chunk.frame_id(), frame.id);
-      ASSERT_EQ(chunk.encoding(), static_cast<int>(frame.encoding) + 1);
+      ASSERT_EQ(chunk.encoding(), static_cast<int>(frame.EncodingOrDefault()) + 1);
       ASSERT_EQ(chunk.has_monitor() ? std::optional(chunk.monitor()) : std::nullopt, frame.monitor);
       ASSERT_EQ(chunk.block_bytes(), frame.block_bytes);
       ASSERT_EQ(std::max(chunk.frames_in_chunk(), 1U), std::max(frame.frames_in_chunk, 1U));

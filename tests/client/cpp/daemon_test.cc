@@ -151,6 +151,20 @@ TEST_F(DaemonTest, TheDummyCanBeReplacedOrTurnedOff) {
   EXPECT_THAT(counts({.dummy = Dummy{5.5, 0.5}}), ElementsAre(1.5, 0.5, 0));
 }
 
+TEST_F(DaemonTest, AChunkOfFilter32004NeedsItsEncodingNamed) {
+  // 8 bytes in one block of 8, which is stored as it is: the pixels 2, 4, 6 and 8.
+  const std::vector<uint8_t> chunk = {0, 0, 0, 0, 0, 0, 0, 8, 0, 0, 0, 8,
+                                      0, 0, 0, 8, 2, 0, 4, 0, 6, 0, 8, 0};
+  Stream stream = Open({.outputs = {Quantity::kSumSignal}}, got_);
+  ASSERT_TRUE(stream.Send({.id = 5}, chunk).ok());
+  ASSERT_TRUE(stream.Send({.id = 6, .encoding = Encoding::kLz4}, chunk).ok());
+  ASSERT_TRUE(stream.Finish().ok());
+  ASSERT_EQ(got_.errors.size(), 1);
+  EXPECT_THAT(got_.errors[0].message,
+              HasSubstr("frame 5: the chunk is one block, as HDF5 filter 32004 writes it"));
+  EXPECT_THAT(got_.Of(Quantity::kSumSignal), ElementsAre(IsNan(), IsNan(), IsNan(), 4, 8, 8));
+}
+
 TEST_F(DaemonTest, MergingLeavesOutFailedFramesAndKeepsAShortGroup) {
   Stream stream = Open({.error_model = ErrorModel::kPoissonCounts, .empty = -7, .merge = 3}, got_);
   Send(stream, 10, {9, 9, 9, 9}, 0);  // A bad monitor.

@@ -79,7 +79,9 @@ struct StreamOptions {
 // What goes with a chunk.
 struct Frame {
   uint64_t id = 0;  // Any number; it comes back with the answer.
-  Encoding encoding = Encoding::kBitshuffleLz4;
+  // With none it is kBitshuffleLz4, but the frame fails if its header is that of a usual kLz4
+  // chunk.
+  std::optional<Encoding> encoding{};
   // Multiplies the frame's normalization. The frame fails unless it is positive and finite.
   std::optional<double> monitor{};
   // The decoded size of a block, for the encodings that have no header. 0 means 8192.
@@ -87,6 +89,8 @@ struct Frame {
   // The chunk decodes to this many frames, padding included, of which one is wanted.
   uint32_t frames_in_chunk = 1;
   uint32_t index_in_chunk = 0;
+
+  Encoding EncodingOrDefault() const { return encoding.value_or(Encoding::kBitshuffleLz4); }
 };
 
 // One of several frames that are sent together.
