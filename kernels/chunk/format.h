@@ -8,7 +8,10 @@
 // The last block may be short. It holds a multiple of 8 pixels, like the others.
 #pragma once
 
+#include <endian.h>
+
 #include <cstdint>
+#include <cstring>
 
 namespace powderd {
 
@@ -16,5 +19,13 @@ inline constexpr uint32_t kChunkHeaderBytes = 12;
 inline constexpr uint32_t kBlockPrefixBytes = 4;
 // What detectors and the HDF5 filter write by default, and what the fused decoders take.
 inline constexpr uint32_t kStandardBlockBytes = 8192;
+
+inline uint32_t BigEndian32(const uint8_t* bytes) {
+  uint32_t value = 0;
+  std::memcpy(&value, bytes, sizeof value);
+  // A client may change pinned bytes, so the compiler must not load them again after a check.
+  asm("" : "+r"(value));
+  return be32toh(value);
+}
 
 }  // namespace powderd

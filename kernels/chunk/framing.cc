@@ -11,14 +11,6 @@
 namespace powderd {
 namespace {
 
-uint32_t BigEndian32(const uint8_t* bytes) {
-  uint32_t value = 0;
-  std::memcpy(&value, bytes, sizeof value);
-  // A client may change pinned bytes, so the compiler must not load them again after a check.
-  asm("" : "+r"(value));
-  return be32toh(value);
-}
-
 uint8_t* PutBigEndian32(uint32_t value, uint8_t* out) {
   value = htobe32(value);
   std::memcpy(out, &value, sizeof value);

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from powderd import FrameStatus
+from powderd import Chunk, FrameStatus
 from support.chunks import encode
 from support.reference import INTEGER_TYPES, Scan, assert_sums, random_matrix, varied_frames
 
@@ -15,6 +15,11 @@ from support.reference import INTEGER_TYPES, Scan, assert_sums, random_matrix, v
 def one_bin_a_pixel(client, shape):
     """A geometry whose sums are the pixels themselves."""
     return client.register_matrix(scipy.sparse.identity(shape[0] * shape[1]), shape=shape)
+
+
+def named(chunks):
+    """So that they reach the daemon, whatever block size their headers give."""
+    return [Chunk(chunk, "bitshuffle-lz4") for chunk in chunks]
 
 
 def assert_decodes(geometry, frames, chunks):
@@ -38,7 +43,7 @@ def test_any_block_size_and_plain_pixels(client, dtype):
     frames = varied_frames(np.random.default_rng(2), shape, dtype)
     geometry = one_bin_a_pixel(client, shape)
     for block in (8, 24, 1000, 2048, 16384, 1 << 18):
-        assert_decodes(geometry, frames, encode(frames, block))
+        assert_decodes(geometry, frames, named(encode(frames, block)))
     assert_decodes(
         geometry, frames, [chunk[:8] + bytes(4) + chunk[12:] for chunk in encode(frames)]
     )
@@ -50,7 +55,7 @@ def test_weighted_sums_of_mixed_encodings(client, dtype):
     rng = np.random.default_rng(3)
     shape = (97, 211)
     matrix, frames = random_matrix(rng, shape, 33), varied_frames(rng, shape, dtype)
-    ways = [encode(frames), encode(frames, 64), encode(frames, 1 << 16), frames]
+    ways = [encode(frames), named(encode(frames, 64)), named(encode(frames, 1 << 16)), frames]
     mixed = [way[i] for i in range(len(frames)) for way in ways]
     result = client.register_matrix(matrix, shape=shape).integrate(mixed, dtype=dtype, dummy=False)
     assert_sums(result.sum_signal, matrix, frames.repeat(len(ways), axis=0))
@@ -112,7 +117,7 @@ def test_a_bad_chunk_fails_only_its_frame(client, damage):
     scan = Scan.make(count=9)
     bad = [0, 4, 8]  # One of each density, at either end and in the middle.
     chunks = [DAMAGE[damage](c) if i in bad else c for i, c in enumerate(scan.chunks)]
-    result = scan.register(client).integrate(chunks, dtype="uint16", error_model="poisson")
+    result = scan.register(client).integrate(named(chunks), dtype="uint16", error_model="poisson")
 
     assert [(e.index, e.status) for e in result.errors] == [(i, FrameStatus.BAD_CHUNK) for i in bad]
     assert all(error.message.startswith(f"frame {error.index}: ") for error in result.errors)
@@ -145,7 +150,7 @@ def test_flipped_bits_get_the_same_verdict_on_every_device(client, cpu_client):
     for trial in range(600):
         chunk = bytearray(scan.chunks[trial % 3])
         chunk[rng.integers(len(chunk))] ^= 1 << int(rng.integers(8))
-        chunks += [chunk, scan.chunks[trial % 3]]
+        chunks += named([chunk, scan.chunks[trial % 3]])
     here, there = (scan.register(c).integrate(chunks, dtype="uint16") for c in (client, cpu_client))
 
     assert 0 < len(here.errors) < 600

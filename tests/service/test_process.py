@@ -170,7 +170,7 @@ def test_a_metric_counts_what_the_host_decodes_for_a_gpu(device, start_daemon):
         geometry = SCAN.register(client)
         # A GPU takes blocks of 2 kB, but not those of 128 bytes.
         for block_pixels, count in [(0, 0), (1024, 0), (64, 0 if device == "cpu" else 24)]:
-            chunks = encode(SCAN.frames, block_pixels)
+            chunks = [powderd.Chunk(c, "bitshuffle-lz4") for c in encode(SCAN.frames, block_pixels)]
             SCAN.check(geometry.integrate(chunks, dtype="uint16").sum_signal)
             assert daemon.metric("powderd_host_decoded_frames_total") == {queue: count}
 

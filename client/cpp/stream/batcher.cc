@@ -1,8 +1,5 @@
 #include "client/cpp/stream/batcher.h"
 
-#include <endian.h>
-
-#include <cstring>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -18,16 +15,13 @@ constexpr size_t kBookkeepingBytes = 256;
 constexpr size_t kMaxRingScale = 4;
 constexpr size_t kMinBatchesInFlight = 16;
 
-// A chunk of filter 32004 has the framing of bitshuffle-LZ4, as which it would decode to wrong
-// pixels. By default, though, its header gives one block as large as the chunk.
-bool LooksLikeFilter32004(std::span<const uint8_t> chunk) {
-  if (chunk.size() < kChunkHeaderBytes) return false;
-  uint64_t decoded = 0;
-  uint32_t block = 0;
-  std::memcpy(&decoded, chunk.data(), sizeof decoded);
-  std::memcpy(&block, chunk.data() + sizeof decoded, sizeof block);
-  block = be32toh(block);
-  return block == be64toh(decoded) && block != 0 && block != kStandardBlockBytes;
+// Filter 32004 has the framing of bitshuffle-LZ4, as which it would decode to wrong pixels. Blocks
+// of 8192 bytes are the default of bitshuffle alone. Bytes that are no header at all are left to
+// the daemon, which names their fault.
+bool HasUnusualBlocks(std::span<const uint8_t> chunk) {
+  if (chunk.size() < kChunkHeaderBytes || BigEndian32(chunk.data()) != 0) return false;
+  const uint32_t block_bytes = BigEndian32(chunk.data() + 8);
+  return block_bytes != 0 && block_bytes != kStandardBlockBytes;
 }
 
 }  // namespace
@@ -60,10 +54,11 @@ Batcher::Entry Batcher::Weigh(FrameChunk& frame) {
     // Sending it would end the call, and with it the frames around it.
     fail("a chunk of ", bytes, " bytes passes the daemon's limit of ", max_message_bytes_,
          " bytes a message");
-  } else if (!frame.frame.encoding && LooksLikeFilter32004(frame.chunk.bytes)) {
+  } else if (!frame.frame.encoding && HasUnusualBlocks(frame.chunk.bytes)) {
     fail(
-        "the chunk is one block, as HDF5 filter 32004 writes it; name its encoding, in Python with "
-        "Chunk(data, \"lz4\") or Chunk(data, \"bitshuffle-lz4\"), and in C++ with Frame::encoding");
+        "the chunk's blocks are not the usual 8192 bytes, so it may be of HDF5 filter 32004; name "
+        "its encoding, in Python with Chunk(data, \"lz4\") or Chunk(data, \"bitshuffle-lz4\"), and "
+        "in C++ with Frame::encoding");
   } else {
     largest_message_ = std::max({largest_message_, batch_weight_, bytes + kFramingBytes});
     entry.chunk = std::move(frame.chunk);

@@ -32,7 +32,7 @@ class Chunk:
     - "lz4": a chunk of HDF5 filter 32004;
     - "lz4-block": one bare LZ4 block, which is `lz4<` in version 1 of the Dectris stream;
     - "raw": the plain pixels;
-    - None: "bitshuffle-lz4", but its frames fail if the header is that of a usual "lz4" chunk.
+    - None: "bitshuffle-lz4", and its frames fail unless the blocks are of 8192 bytes.
     """
 
     data: Buffer = field(repr=False)

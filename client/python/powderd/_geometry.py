@@ -74,8 +74,9 @@ class Geometry:
 
         - `powderd.chunks(...)`, or an h5py dataset or group: the frames of a scan;
         - a 2-D array. float64 goes as float32; 64-bit integers go as 32-bit, and must fit;
-        - one frame in bitshuffle-LZ4, as a bytes-like or as h5py's `(filter_mask, bytes)`, or a
-          `Chunk` of one frame or several in any encoding. These need `dtype`;
+        - one frame in bitshuffle-LZ4 with the usual blocks of 8192 bytes, as a bytes-like or as
+          h5py's `(filter_mask, bytes)`, or a `Chunk` of one frame or several in any encoding.
+          These need `dtype`;
         - None, for a missing frame, which keeps its place.
 
         `StreamOptions` describes the options. A damaged or missing frame raises nothing: its row is

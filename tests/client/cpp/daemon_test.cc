@@ -161,7 +161,7 @@ TEST_F(DaemonTest, AChunkOfFilter32004NeedsItsEncodingNamed) {
   ASSERT_TRUE(stream.Finish().ok());
   ASSERT_EQ(got_.errors.size(), 1);
   EXPECT_THAT(got_.errors[0].message,
-              HasSubstr("frame 5: the chunk is one block, as HDF5 filter 32004 writes it"));
+              HasSubstr("frame 5: the chunk's blocks are not the usual 8192 bytes"));
   EXPECT_THAT(got_.Of(Quantity::kSumSignal), ElementsAre(IsNan(), IsNan(), IsNan(), 4, 8, 8));
 }
 

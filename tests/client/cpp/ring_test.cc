@@ -84,7 +84,8 @@ class RingTest : public ::testing::Test {
     std::vector<FrameChunk> run;
     for (size_t i = 0; i < frames; ++i) {
       buffer.bytes[i * kChunkBytes] = ByteOf(first + i);
-      run.push_back({{.id = first + i}, buffer.Share(i * kChunkBytes, kChunkBytes)});
+      run.push_back({{.id = first + i, .encoding = Encoding::kRaw},
+                     buffer.Share(i * kChunkBytes, kChunkBytes)});
     }
     ASSERT_TRUE(stream.SendMany(std::move(run)).ok());
   }
@@ -260,7 +261,9 @@ TEST_F(RingTest, TheRoomOfACancelledBatchIsNotUsedAgainAndAWornRingIsReplaced) {
   {
     Stream stream = Open(got_);
     const size_t before = node.by_ring;
-    ASSERT_TRUE(stream.Send({}, stream.Allocate(kMib - kChunkBytes * 2).Share()).ok());
+    ASSERT_TRUE(
+        stream.Send({.encoding = Encoding::kRaw}, stream.Allocate(kMib - kChunkBytes * 2).Share())
+            .ok());
     ASSERT_TRUE(stream.Finish().ok());
     EXPECT_EQ(node.by_ring, before);
   }
@@ -366,7 +369,7 @@ TEST_F(RingTest, ChunksInTheRingOfALostNodeGoToTheNext) {
   early.bytes[0] = ByteOf(100);
   ASSERT_TRUE(Eventually([&] { return node->device().run_gate.waiting() == 1; }));
   node.emplace(Socket());  // A restart.
-  ASSERT_TRUE(stream.Send({.id = 100}, early.Share()).ok());
+  ASSERT_TRUE(stream.Send({.id = 100, .encoding = Encoding::kRaw}, early.Share()).ok());
   ASSERT_TRUE(got_.AwaitRows(101));
   EXPECT_EQ(node->by_ring, 101);
 

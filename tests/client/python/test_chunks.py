@@ -226,7 +226,8 @@ def test_every_encoding_can_be_sent_by_hand(routed_client):
 
 
 @pytest.mark.parametrize("form", [bytes, bytearray, lambda data: (0, data), powderd.Chunk])
-def test_filter_32004_is_not_taken_for_bitshuffle(cpu_client, form):
+@pytest.mark.parametrize("block_bytes", [1024, 4096, 64 * 80 * 2])
+def test_filter_32004_is_not_taken_for_bitshuffle(cpu_client, form, block_bytes):
     scan = Scan.make(count=1, shape=(64, 80))  # Whole groups of 8 pixels, so it would decode.
 
     def stored(codec):
@@ -235,16 +236,16 @@ def test_filter_32004_is_not_taken_for_bitshuffle(cpu_client, form):
             file.flush()
             return dataset.id.read_direct_chunk((0, 0))[1]
 
-    plain = stored(hdf5plugin.LZ4())
-    shuffled, usual, larger = (stored(hdf5plugin.Bitshuffle(n)) for n in (64 * 80, 0, 8192))
+    plain = stored(hdf5plugin.LZ4(block_bytes))
+    shuffled, usual = (stored(hdf5plugin.Bitshuffle(n)) for n in (block_bytes // 2, 0))
     assert plain[:12] == shuffled[:12]
     named = [powderd.Chunk(plain, "lz4"), powderd.Chunk(shuffled, "bitshuffle-lz4")]
-    chunks = [form(usual), form(plain), form(larger), *named]
+    chunks = [form(usual), form(plain), *named]
     result = scan.register(cpu_client).integrate(chunks, dtype=scan.frames.dtype)
-    assert result.status.tolist() == [0, FrameStatus.BAD_CHUNK, 0, 0, 0]
+    assert result.status.tolist() == [0, FrameStatus.BAD_CHUNK, 0, 0]
     assert 'Chunk(data, "lz4")' in result.errors[0].message
     assert np.isnan(result.sum_signal[1]).all()
-    assert_sums(result.sum_signal[[0, 2, 3, 4]], scan.matrix, scan.frames[[0] * 4])
+    assert_sums(result.sum_signal[[0, 2, 3]], scan.matrix, scan.frames[[0] * 3])
 
 
 @pytest.mark.parametrize(

@@ -79,8 +79,7 @@ struct StreamOptions {
 // What goes with a chunk.
 struct Frame {
   uint64_t id = 0;  // Any number; it comes back with the answer.
-  // With none it is kBitshuffleLz4, but the frame fails if its header is that of a usual kLz4
-  // chunk.
+  // With none it is kBitshuffleLz4, and the frame fails unless its blocks are of 8192 bytes.
   std::optional<Encoding> encoding{};
   // Multiplies the frame's normalization. The frame fails unless it is positive and finite.
   std::optional<double> monitor{};
