@@ -194,26 +194,37 @@ def test_ctrl_c_interrupts_every_call(python, start_daemon, tmp_path):
     finish(process)
 
 
-def test_an_interrupted_output_is_resumed(python, start_daemon, tmp_path):
+def test_an_interrupted_output_is_resumed(python):
     script = """
-        frames, options = [FRAME] * 60_000, {"poni": PONI, "server": sys.argv[1], **OPTIONS}
+        import contextlib, tqdm
 
-        def interrupt():
-            with powderd.Client(sys.argv[1]) as client:
-                while client.info().devices[0].frames < 12_000:
-                    time.sleep(0.005)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        frames, options = [FRAME] * 300_000, {"poni": PONI, "server": sys.argv[1], **OPTIONS}
 
-        threading.Thread(target=interrupt).start()
+        class Bar(contextlib.AbstractContextManager):
+            # Interrupts at its second step, by when the rows of the first have been stored.
+            n = 0
+
+            def __init__(self, **_):
+                pass
+
+            def __exit__(self, *_):
+                pass
+
+            def update(self, frames):
+                if self.n and frames:
+                    signal.raise_signal(signal.SIGINT)
+                self.n += frames
+
+        tqdm.tqdm = Bar
         try:
-            powderd.integrate(frames, output="a.h5", **options)
+            powderd.integrate(frames, output="a.h5", progress=True, **options)
         except KeyboardInterrupt:
             print(len(powderd.load("a.h5.partial", partial=True)))
         result = powderd.integrate(frames, output="a.h5", resume=True, **options)
         assert (result.intensity == 3).all()
     """
-    (rows,) = finish(python(script, start_daemon("cpu").address))
-    assert 0 < int(rows) < 60_000
+    (rows,) = finish(python(script))
+    assert 0 < int(rows) < 300_000
 
 
 @pytest.mark.parametrize("is_frozen", [False, True])
