@@ -1,5 +1,5 @@
 set(generated)
-foreach(name benchmark geometry integration ring service watch)
+foreach(name benchmark geometry integration reduction ring service watch)
   set(stem ${CMAKE_CURRENT_BINARY_DIR}/powderd/v1/${name})
   set(outputs ${stem}.pb.cc ${stem}.pb.h)
   set(grpc_arguments)

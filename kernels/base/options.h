@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/base/frame.h"
+#include "kernels/base/reduction.h"
 
 namespace powderd {
 
@@ -19,14 +20,17 @@ enum class Quantity : uint8_t {
   kSumNormalization,
   kCount,
   kSumVariance,
+  kStd,
+  kSumNormalization2,
+  kClipped,
 };
-inline constexpr size_t kQuantities = 6;
+inline constexpr size_t kQuantities = 9;
 
 enum class FloatType : uint8_t { kFloat32, kFloat64 };
 
 constexpr size_t FloatBytes(FloatType type) { return type == FloatType::kFloat32 ? 4 : 8; }
 
-enum class ErrorModel : uint8_t { kNone, kPoisson, kPoissonCounts };
+enum class ErrorModel : uint8_t { kNone, kPoisson, kPoissonCounts, kAzimuthal, kHybrid };
 
 // Pixel values that mean "no measurement": pyFAI's dummy and delta_dummy.
 struct Dummy {
@@ -62,7 +66,12 @@ struct IntegrationOptions {
   std::vector<double> invalid_values;
   StreamMask mask;
   std::optional<double> empty;
+  // One for each of the stream's geometries, or fewer. ResidentGeometry::Prepare takes the first.
+  std::vector<Reduction> reductions;
 
+  Reduction ReductionOf(size_t geometry) const {
+    return geometry < reductions.size() ? reductions[geometry] : Reduction{};
+  }
   bool operator==(const IntegrationOptions&) const = default;
 };
 

@@ -48,8 +48,11 @@ struct Geometry {
   std::vector<uint8_t> mask;         // One a pixel: 1 if masked, else 0.
   std::vector<float> normalization;  // One a pixel, finite; or empty for all ones.
   std::vector<float> dark;           // One a pixel, finite; or empty for all zeros.
-  std::optional<Dummy> dummy;        // Applies unless a stream says otherwise.
-  bool negative_markers = false;     // Likewise: negative whole numbers are invalid.
+  // One a pixel, if a PONI gave an unsplit pattern: its centre on the radial axis, on which the
+  // centre of bin b is at b. It is no part of the name.
+  std::vector<float> radii;
+  std::optional<Dummy> dummy;     // Applies unless a stream says otherwise.
+  bool negative_markers = false;  // Likewise: negative whole numbers are invalid.
   Provenance provenance;
   std::string unoriented_poni;  // As in the API.
 

@@ -8,9 +8,11 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,19 +23,25 @@
 
 namespace powderd::client {
 
-// A result with one value a bin. Sums run over the frame's valid pixels; w is the matrix weight.
+// A result with one value a bin. Sums run over the frame's valid pixels, or those of them that the
+// Reduction keeps; w is the matrix weight.
 enum class Quantity : uint8_t {
-  kIntensity,         // kSumSignal / kSumNormalization.
-  kSigma,             // sqrt(kSumVariance) / kSumNormalization. Needs an error model.
-  kSumSignal,         // The sum of w * (pixel - dark).
-  kSumNormalization,  // The sum of w * normalization, times the frame's monitor.
-  kCount,             // The sum of w.
-  kSumVariance,       // The sum of w^2 * the pixel's variance. Needs an error model.
+  kIntensity,          // kSumSignal / kSumNormalization.
+  kSigma,              // sqrt(kSumVariance) / kSumNormalization. Needs an error model.
+  kSumSignal,          // The sum of w * (pixel - dark).
+  kSumNormalization,   // The sum of w * normalization, times the frame's monitor.
+  kCount,              // The sum of w. With Quantiles, the number of pixels.
+  kSumVariance,        // The sum of w^2 * the pixel's variance. Needs an error model.
+  kStd,                // sqrt(kSumVariance / kSumNormalization2): one pixel's spread. Likewise.
+  kSumNormalization2,  // The sum of (w * normalization * monitor)^2.
+  kClipped,            // How many pixels SigmaClip has dropped.
 };
 
 // In the order of Quantity. Results are keyed by these in every layer above the library.
-inline constexpr std::array<std::string_view, 6> kOutputNames = {
-    "intensity", "sigma", "sum_signal", "sum_normalization", "count", "sum_variance"};
+inline constexpr std::array<std::string_view, 9> kOutputNames = {
+    "intensity", "sigma",        "sum_signal", "sum_normalization",
+    "count",     "sum_variance", "std",        "sum_normalization2",
+    "clipped"};
 
 constexpr std::string_view NameOf(Quantity quantity) {
   return kOutputNames[static_cast<size_t>(quantity)];
@@ -82,11 +90,48 @@ class ResultArray {
   std::shared_ptr<const void> owner_;
 };
 
+// A pixel above the cut.
+struct ListedPixel {
+  uint32_t index = 0;  // Row by row through the frame.
+  uint32_t bits = 0;   // Of a uint32, an int32 or a float32, whichever holds the pixel type.
+
+  double value(PixelType type) const {
+    // No listed pixel is negative.
+    if (type == PixelType::kFloat32) return std::bit_cast<float>(bits);
+    return bits;
+  }
+};
+
+struct Peak {
+  uint32_t index = 0;  // Of its highest pixel, row by row through the frame.
+  float row = 0;       // Its centre of mass, with the first pixel's centre at 0.
+  float column = 0;
+  float intensity = 0;  // Over the background, corrected, and divided by the monitor.
+  float sigma = 0;
+};
+
+// A list for each row, in the order of the pixels. That of a failed row is empty.
+template <typename Entry>
+struct Lists {
+  std::vector<Entry> entries{};      // Row after row.
+  std::vector<size_t> starts = {0};  // Of each row in `entries`, and then the end.
+  std::vector<uint32_t> found{};     // For each row, how many there were.
+
+  std::span<const Entry> operator[](size_t row) const {
+    return std::span(entries).subspan(starts[row], starts[row + 1] - starts[row]);
+  }
+  // Whether the row had more than the limit, and so lists only the first ones.
+  bool overflowed(size_t row) const { return found[row] > (*this)[row].size(); }
+};
+
 // The results of one geometry.
 struct Patterns {
   std::vector<ResultArray> arrays;  // In the order of StreamOptions::outputs.
   // For each row, how many unmasked pixels were invalid, summed over its good frames.
   std::vector<uint64_t> invalid_pixels;
+  // Set if the geometry's Reduction asks for them.
+  std::optional<Lists<ListedPixel>> pixels{};
+  std::optional<Lists<Peak>> peaks{};
 
   // Null if the stream did not ask for it.
   const ResultArray* Find(std::string_view name) const {

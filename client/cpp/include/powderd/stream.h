@@ -20,6 +20,7 @@
 
 #include "absl/status/status.h"
 #include "powderd/geometry.h"
+#include "powderd/reduction.h"
 #include "powderd/results.h"
 #include "powderd/types.h"
 
@@ -30,6 +31,8 @@ enum class ErrorModel : uint8_t {
   kNone,
   kPoisson,        // max(pixel, 1), as in pyFAI. It overstates sigma when most pixels are empty.
   kPoissonCounts,  // max(pixel, 0).
+  kAzimuthal,      // The scatter along the ring: (pixel - dark - intensity * normalization)^2.
+  kHybrid,         // As kPoisson, but SigmaClip goes by the scatter.
 };
 
 // Whose frames go first when the devices are busy.
@@ -74,6 +77,9 @@ struct StreamOptions {
   NodeHandler on_node{};
   Priority priority = Priority::kLive;
   bool shared = false;  // Lets other users list and watch the stream.
+  // In the order of `geometries`. Those past the end give the plain mean. Name a geometry twice to
+  // have two reductions of one upload.
+  std::vector<Reduction> reductions{};
 };
 
 // What goes with a chunk.
