@@ -26,6 +26,19 @@ namespace {
 
 constexpr unsigned kMaxCopyThreads = 8;
 
+absl::Status CheckReduction(const Reduction& reduction, bool merged) {
+  if (reduction.sigma_clip && reduction.quantiles) {
+    return absl::InvalidArgumentError(
+        "a reduction has both sigma_clip and quantiles; name the geometry twice to have both");
+  }
+  if (merged && (reduction.quantiles || reduction.pixels || reduction.peaks)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "merge adds the sums of frames, which does not give their ",
+        reduction.quantiles ? "quantiles" : "lists of pixels or peaks", "; leave merge at 1"));
+  }
+  return absl::OkStatus();
+}
+
 // What the daemon cannot see, or would see differently once frames are merged.
 absl::Status CheckOptions(const StreamOptions& options) {
   if (!options.pixel_type) return absl::InvalidArgumentError("the stream has no pixel_type");
@@ -45,6 +58,9 @@ absl::Status CheckOptions(const StreamOptions& options) {
     if (std::ranges::count(options.outputs, quantity) > 1) {
       return absl::InvalidArgumentError("outputs names a quantity twice");
     }
+  }
+  for (const Reduction& reduction : options.reductions) {
+    POWDERD_RETURN_IF_ERROR(CheckReduction(reduction, options.merge > 1));
   }
   return absl::OkStatus();
 }
@@ -121,6 +137,9 @@ absl::StatusOr<FrameQueue*> StreamImpl::Admit(const v1::StreamOpened& opened,
   for (const v1::Geometry& proto : opened.geometries()) {
     POWDERD_ASSIGN_OR_RETURN(geometries.emplace_back(), FromProto(proto));
     layout.bins.push_back(geometries.back().bins());
+    if (const size_t g = layout.lists.size(); g < asked.reductions.size()) {
+      layout.lists.push_back(ListLimits::Of(asked.reductions[g], geometries.back().shape));
+    }
     if (const Shape frames = geometries.back().shape; asked.mask && asked.mask->shape != frames) {
       return absl::InvalidArgumentError(absl::StrCat("the mask is ", asked.mask->shape.ToString(),
                                                      " but frames are ", frames.ToString()));

@@ -7,7 +7,7 @@ namespace powderd::client::internal {
 
 FrameQueue::FrameQueue(ResultLayout layout, size_t max_bytes_in_flight, int max_tries)
     : layout_(std::move(layout)),
-      batcher_(layout_.BytesPerFrame(), max_bytes_in_flight),
+      batcher_(layout_.BytesPerFrame(), layout_.ListBytesPerFrame(), max_bytes_in_flight),
       balancer_(batcher_, max_tries),
       reorder_(max_bytes_in_flight) {}
 

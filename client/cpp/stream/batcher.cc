@@ -14,6 +14,7 @@ constexpr size_t kBookkeepingBytes = 256;
 // bytes in flight, which keeps every stage busy.
 constexpr size_t kMaxRingScale = 4;
 constexpr size_t kMinBatchesInFlight = 16;
+constexpr size_t kListScale = 8;
 
 // Filter 32004 has the framing of bitshuffle-LZ4, as which it would decode to wrong pixels. Blocks
 // of 8192 bytes are the default of bitshuffle alone. Bytes that are no header at all are left to
@@ -79,11 +80,14 @@ void Batcher::SetWeight(Entry& entry) const {
   entry.repeat = !waiting_.empty() && Repeats(entry.frame, entry.chunk, waiting_.back().chunk) &&
                  repeats_weight_ < std::max(batch_weight_, chunk_bytes);
   const size_t bytes = entry.repeat ? 0 : chunk_bytes;
-  entry.cost = bytes + result_bytes_ + kBookkeepingBytes;
+  entry.cost = bytes + result_bytes_ + list_bytes_ + kBookkeepingBytes;
   // A writer has to copy what is not in the ring yet, and all writers should have their share.
   const size_t scale = Contains(ring_, entry.chunk.bytes) ? ring_scale_ : (ring_scale_ + 1) / 2;
   // The larger direction counts, so that cakes of small chunks also spread over the connections.
-  entry.weight = std::max(bytes / scale, result_bytes_ / ((ring_scale_ + 1) / 2)) + kFramingBytes;
+  // Lists are mostly far below their limit, and count only to keep several batches in flight.
+  entry.weight =
+      std::max({bytes / scale, result_bytes_ / ((ring_scale_ + 1) / 2), list_bytes_ / kListScale}) +
+      kFramingBytes;
 }
 
 void Batcher::Add(Entry& entry) {
@@ -100,7 +104,7 @@ std::shared_ptr<Batch> Batcher::Pack() {
     Entry& next = waiting_.front();
     weight += next.weight;
     batch->cost += next.cost;
-    batch->chunk_cost += next.cost - result_bytes_ - kBookkeepingBytes;
+    batch->chunk_cost += next.cost - result_bytes_ - list_bytes_ - kBookkeepingBytes;
     batch->frames.push_back(next.frame);
     if (next.error) {
       batch->errors.push_back(*std::move(next.error));

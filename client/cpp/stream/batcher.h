@@ -30,9 +30,11 @@ class Batcher {
     size_t weight = 0;
   };
 
-  // `result_bytes` is for one frame.
-  Batcher(size_t result_bytes, size_t max_bytes_in_flight)
-      : result_bytes_(result_bytes), max_bytes_in_flight_(max_bytes_in_flight) {}
+  // The arrays of one frame take `result_bytes`, and its lists at most `list_bytes`.
+  Batcher(size_t result_bytes, size_t list_bytes, size_t max_bytes_in_flight)
+      : result_bytes_(result_bytes),
+        list_bytes_(list_bytes),
+        max_bytes_in_flight_(max_bytes_in_flight) {}
 
   // Keeps to the limit of one more node. Fails if earlier frames might not fit its messages.
   absl::Status Limit(uint64_t max_message_bytes);
@@ -65,6 +67,7 @@ class Batcher {
   void SetWeight(Entry& entry) const;
 
   const size_t result_bytes_;
+  const size_t list_bytes_;
   const size_t max_bytes_in_flight_;
   size_t max_message_bytes_ = INT32_MAX;  // Protobuf's limit, or the least of the nodes'.
   size_t batch_weight_ = kMessageBytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 namespace powderd::client::internal {
@@ -10,14 +11,32 @@ namespace {
 
 size_t Index(Quantity quantity) { return static_cast<size_t>(quantity); }
 
+// How a quantity that is no sum follows from two that are.
+struct Ratio {
+  Quantity numerator;
+  Quantity denominator;
+};
+
+std::optional<Ratio> RatioOf(Quantity quantity) {
+  switch (quantity) {
+    case Quantity::kIntensity:
+      return Ratio{Quantity::kSumSignal, Quantity::kSumNormalization};
+    case Quantity::kSigma:
+      return Ratio{Quantity::kSumVariance, Quantity::kSumNormalization};
+    case Quantity::kStd:
+      return Ratio{Quantity::kSumVariance, Quantity::kSumNormalization2};
+    default:
+      return std::nullopt;
+  }
+}
+
 }  // namespace
 
 StreamOptions Merger::SingleFrames(StreamOptions options) {
   std::vector<Quantity> sums;
   for (const Quantity quantity : options.outputs) {
-    if (quantity == Quantity::kIntensity || quantity == Quantity::kSigma) {
-      sums.push_back(quantity == Quantity::kSigma ? Quantity::kSumVariance : Quantity::kSumSignal);
-      sums.push_back(Quantity::kSumNormalization);
+    if (const std::optional<Ratio> ratio = RatioOf(quantity)) {
+      sums.insert(sums.end(), {ratio->numerator, ratio->denominator});
     } else {
       sums.push_back(quantity);
     }
@@ -83,15 +102,17 @@ void Merger::AddGoodFrame(const Results& frames, size_t row) {
 double Merger::Value(const Accumulator& accumulator, Quantity quantity, size_t bin) const {
   const auto sum = [&](Quantity which) { return accumulator.sums[Index(which)][bin]; };
   if (group_.good_frames == 0) return std::numeric_limits<double>::quiet_NaN();
-  if (quantity != Quantity::kIntensity && quantity != Quantity::kSigma) return sum(quantity);
-  if (sum(Quantity::kSumNormalization) == 0) {
+  const std::optional<Ratio> ratio = RatioOf(quantity);
+  if (!ratio) return sum(quantity);
+  const double numerator = sum(ratio->numerator);
+  const double denominator = sum(ratio->denominator);
+  if (denominator == 0) {
     const std::vector<bool>& unreached = accumulator.geometry->unreached;
     return options_.empty.value_or(
         !unreached.empty() && unreached[bin] ? 0 : std::numeric_limits<double>::quiet_NaN());
   }
-  const double numerator = quantity == Quantity::kSigma ? std::sqrt(sum(Quantity::kSumVariance))
-                                                        : sum(Quantity::kSumSignal);
-  return numerator / sum(Quantity::kSumNormalization);
+  if (quantity == Quantity::kStd) return std::sqrt(numerator / denominator);
+  return (quantity == Quantity::kSigma ? std::sqrt(numerator) : numerator) / denominator;
 }
 
 void Merger::CloseGroup() {

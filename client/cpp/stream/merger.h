@@ -12,7 +12,7 @@
 namespace powderd::client::internal {
 
 // Adds sums in float64 and in frame order, so that the bits do not depend on how the frames were
-// batched. Any output but intensity and sigma is taken for a sum. Not thread-safe.
+// batched. Any output but intensity, sigma and std is taken for a sum. Not thread-safe.
 class Merger {
  public:
   // `options` has its outputs filled in. Both arguments must outlive it.

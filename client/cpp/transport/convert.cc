@@ -39,14 +39,17 @@ static_assert(Agree<Encoding, v1::Encoding>(
      {Encoding::kBitshuffleLz4Headerless, v1::ENCODING_BITSHUFFLE_LZ4_HEADERLESS},
      {Encoding::kLz4, v1::ENCODING_LZ4},
      {Encoding::kLz4Block, v1::ENCODING_LZ4_BLOCK}}));
-static_assert(Agree<Quantity, v1::Quantity>(1, v1::Quantity_MAX,
-                                            {{Quantity::kIntensity, v1::QUANTITY_INTENSITY},
-                                             {Quantity::kSigma, v1::QUANTITY_SIGMA},
-                                             {Quantity::kSumSignal, v1::QUANTITY_SUM_SIGNAL},
-                                             {Quantity::kSumNormalization,
-                                              v1::QUANTITY_SUM_NORMALIZATION},
-                                             {Quantity::kCount, v1::QUANTITY_COUNT},
-                                             {Quantity::kSumVariance, v1::QUANTITY_SUM_VARIANCE}}));
+static_assert(
+    Agree<Quantity, v1::Quantity>(1, v1::Quantity_MAX,
+                                  {{Quantity::kIntensity, v1::QUANTITY_INTENSITY},
+                                   {Quantity::kSigma, v1::QUANTITY_SIGMA},
+                                   {Quantity::kSumSignal, v1::QUANTITY_SUM_SIGNAL},
+                                   {Quantity::kSumNormalization, v1::QUANTITY_SUM_NORMALIZATION},
+                                   {Quantity::kCount, v1::QUANTITY_COUNT},
+                                   {Quantity::kSumVariance, v1::QUANTITY_SUM_VARIANCE},
+                                   {Quantity::kStd, v1::QUANTITY_STD},
+                                   {Quantity::kSumNormalization2, v1::QUANTITY_SUM_NORMALIZATION2},
+                                   {Quantity::kClipped, v1::QUANTITY_CLIPPED}}));
 static_assert(kOutputNames.size() == v1::Quantity_MAX);
 static_assert(Agree<FloatType, v1::FloatType>(1, v1::FloatType_MAX,
                                               {{FloatType::kFloat32, v1::FLOAT_TYPE_FLOAT32},
@@ -58,10 +61,12 @@ static_assert(Agree<Split, v1::Split>(
     1, v1::Split_MAX,
     {{Split::kNo, v1::SPLIT_NO}, {Split::kBbox, v1::SPLIT_BBOX}, {Split::kFull, v1::SPLIT_FULL}}));
 // In these two, 0 is a value of the library too.
-static_assert(Agree<ErrorModel, v1::ErrorModel>(0, v1::ErrorModel_MAX,
-                                                {{ErrorModel::kPoisson, v1::ERROR_MODEL_POISSON},
-                                                 {ErrorModel::kPoissonCounts,
-                                                  v1::ERROR_MODEL_POISSON_COUNTS}}));
+static_assert(
+    Agree<ErrorModel, v1::ErrorModel>(0, v1::ErrorModel_MAX,
+                                      {{ErrorModel::kPoisson, v1::ERROR_MODEL_POISSON},
+                                       {ErrorModel::kPoissonCounts, v1::ERROR_MODEL_POISSON_COUNTS},
+                                       {ErrorModel::kAzimuthal, v1::ERROR_MODEL_AZIMUTHAL},
+                                       {ErrorModel::kHybrid, v1::ERROR_MODEL_HYBRID}}));
 static_assert(
     Agree<FrameStatus, v1::FrameStatus>(0, v1::FrameStatus_MAX,
                                         {{FrameStatus::kBadChunk, v1::FRAME_STATUS_BAD_CHUNK},
@@ -83,6 +88,29 @@ void Set(v1::Range* proto, const Range& range) {
 void Set(v1::Dummy* proto, const Dummy& dummy) {
   proto->set_value(dummy.value);
   proto->set_delta(dummy.delta);
+}
+
+void Set(v1::Reduction* proto, const Reduction& reduction) {
+  if (const auto& clip = reduction.sigma_clip) {
+    proto->mutable_sigma_clip()->set_threshold(clip->threshold);
+    proto->mutable_sigma_clip()->set_rounds(clip->rounds);
+  }
+  if (const auto& quantiles = reduction.quantiles) {
+    proto->mutable_quantiles()->set_low(quantiles->low);
+    proto->mutable_quantiles()->set_high(quantiles->high);
+  }
+  if (const auto& pixels = reduction.pixels) {
+    proto->mutable_pixels()->set_cut(pixels->cut);
+    proto->mutable_pixels()->set_limit(pixels->limit);
+  }
+  if (const auto& peaks = reduction.peaks) {
+    v1::PeakSearch& search = *proto->mutable_peaks();
+    search.set_snr(peaks->snr);
+    search.set_noise(peaks->noise);
+    search.set_patch(peaks->patch);
+    search.set_connected(peaks->connected);
+    search.set_limit(peaks->limit);
+  }
 }
 
 std::string PackBits(const std::vector<uint8_t>& values) {
@@ -129,6 +157,7 @@ v1::OpenStream ToProto(const StreamOptions& options) {
   for (const double value : options.invalid_values) open.add_invalid_values(value);
   if (options.mask) open.set_mask(PackBits(options.mask->pixels));
   if (options.empty) open.set_empty(*options.empty);
+  for (const Reduction& reduction : options.reductions) Set(open.add_reductions(), reduction);
   // An older daemon would give other numbers for the same options.
   open.add_required_features("pixel_rule");
   open.set_name(options.name);

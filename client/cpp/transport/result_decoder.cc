@@ -1,6 +1,7 @@
 #include "client/cpp/transport/result_decoder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <optional>
@@ -46,11 +47,96 @@ ResultArray NanValues(Quantity quantity, size_t count) {
   return {quantity, std::vector<T>(count, std::numeric_limits<T>::quiet_NaN())};
 }
 
+static_assert(sizeof(ListedPixel) == 8 && sizeof(Peak) == 20, "entries are copied as they travel");
+
+// The entries that `lists` has for `count` frames from `first` on.
+size_t Entries(const v1::Lists& lists, uint32_t limit, size_t first, size_t count) {
+  size_t entries = 0;
+  for (const uint32_t found : std::span(lists.found().data() + first, count)) {
+    entries += std::min(found, limit);
+  }
+  return entries;
+}
+
+template <typename Entry>
+absl::Status CheckLists(const v1::ResultBatch& batch, const v1::Lists& lists, uint32_t limit,
+                        uint64_t frame_pixels) {
+  if (limit == 0) return absl::OkStatus();
+  const size_t frames = batch.frame_ids().size();
+  if (std::cmp_not_equal(lists.found_size(), frames)) {
+    return Malformed(absl::StrCat(lists.found_size(), " lists for ", frames, " frames"));
+  }
+  if (const size_t bytes = Entries(lists, limit, 0, frames) * sizeof(Entry);
+      lists.entries().size() != bytes) {
+    return Malformed(absl::StrCat("lists of ", lists.entries().size(), " bytes, not ", bytes));
+  }
+  for (const v1::FrameError& error : batch.errors()) {
+    if (lists.found(static_cast<int>(error.index())) > 0) {
+      return Malformed("a frame that failed has a list");
+    }
+  }
+  // Whoever reads the lists may use an index on a frame.
+  const char* entry = lists.entries().data();
+  for (const uint32_t found : lists.found()) {
+    uint64_t next = 0;
+    for (uint32_t left = std::min(found, limit); left > 0; --left, entry += sizeof(Entry)) {
+      uint32_t index = 0;
+      std::memcpy(&index, entry + offsetof(Entry, index), sizeof index);
+      if (index < next) return Malformed("a list is not in the order of the pixels");
+      next = uint64_t{index} + 1;
+    }
+    if (std::max<uint64_t>(next, found) > frame_pixels) {
+      return Malformed(absl::StrCat("a list passes the frame's ", frame_pixels, " pixels"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+template <typename Entry>
+std::optional<Lists<Entry>> DecodeLists(const v1::Lists& lists, uint32_t limit, size_t first,
+                                        size_t count) {
+  if (limit == 0) return std::nullopt;
+  Lists<Entry> decoded;
+  decoded.found.assign(lists.found().data() + first, lists.found().data() + first + count);
+  for (const uint32_t found : decoded.found) {
+    decoded.starts.push_back(decoded.starts.back() + std::min(found, limit));
+  }
+  // A string's bytes are aligned like a pointer.
+  const Entry* entries =
+      reinterpret_cast<const Entry*>(lists.entries().data()) + Entries(lists, limit, 0, first);
+  decoded.entries.assign(entries, entries + decoded.starts.back());
+  return decoded;
+}
+
+template <typename Entry>
+std::optional<Lists<Entry>> EmptyLists(uint32_t limit, size_t rows) {
+  if (limit == 0) return std::nullopt;
+  return Lists<Entry>{.starts = std::vector<size_t>(rows + 1),
+                      .found = std::vector<uint32_t>(rows)};
+}
+
 Row FailedRow(const FrameError& error) {
   return {.frame_id = error.frame_id, .status = error.status, .good_frames = 0, .monitor = 0};
 }
 
 }  // namespace
+
+ListLimits ListLimits::Of(const Reduction& reduction, Shape frames) {
+  const auto limit = [&](const auto& list) {
+    return list ? static_cast<uint32_t>(std::min<uint64_t>(list->limit, frames.pixels())) : 0;
+  };
+  return {.pixels = limit(reduction.pixels),
+          .peaks = limit(reduction.peaks),
+          .frame_pixels = frames.pixels()};
+}
+
+size_t ResultLayout::ListBytesPerFrame() const {
+  size_t bytes = 0;
+  for (const ListLimits& limits : lists) {
+    bytes += limits.pixels * sizeof(ListedPixel) + limits.peaks * sizeof(Peak);
+  }
+  return bytes;
+}
 
 size_t ResultLayout::BytesPerFrame() const {
   return std::accumulate(bins.begin(), bins.end(), size_t{0}) * outputs.size() *
@@ -95,6 +181,11 @@ absl::StatusOr<CheckedResults> CheckedResults::Of(const v1::ResultBatch& batch,
         return Malformed(absl::StrCat("an array of ", size, " bytes, not ", bytes));
       }
     }
+    const ListLimits limits = layout.ListsOf(g);
+    POWDERD_RETURN_IF_ERROR(
+        CheckLists<ListedPixel>(batch, patterns.pixels(), limits.pixels, limits.frame_pixels));
+    POWDERD_RETURN_IF_ERROR(
+        CheckLists<Peak>(batch, patterns.peaks(), limits.peaks, limits.frame_pixels));
   }
   return checked;
 }
@@ -127,6 +218,10 @@ Results CheckedResults::Decode(size_t first, size_t count) const {
       patterns.arrays.push_back(
           values(quantity, *array++, first * layout.bins[g], count * layout.bins[g]));
     }
+    const ListLimits limits = layout.ListsOf(g);
+    patterns.pixels =
+        DecodeLists<ListedPixel>(batch.patterns(g).pixels(), limits.pixels, first, count);
+    patterns.peaks = DecodeLists<Peak>(batch.patterns(g).peaks(), limits.peaks, first, count);
   }
   return results;
 }
@@ -150,12 +245,14 @@ Results FailedResults(std::vector<FrameError> errors, const ResultLayout& layout
     results.rows.push_back(FailedRow(error));
   }
   const auto fill = layout.float_type == FloatType::kFloat32 ? NanValues<float> : NanValues<double>;
-  for (const size_t bins : layout.bins) {
+  for (size_t g = 0; g < layout.bins.size(); ++g) {
     Patterns& patterns = results.patterns.emplace_back();
     patterns.invalid_pixels.resize(errors.size());
     for (const Quantity quantity : layout.outputs) {
-      patterns.arrays.push_back(fill(quantity, errors.size() * bins));
+      patterns.arrays.push_back(fill(quantity, errors.size() * layout.bins[g]));
     }
+    patterns.pixels = EmptyLists<ListedPixel>(layout.ListsOf(g).pixels, errors.size());
+    patterns.peaks = EmptyLists<Peak>(layout.ListsOf(g).peaks, errors.size());
   }
   results.errors = std::move(errors);
   return results;

@@ -66,7 +66,7 @@ TEST(RateEstimatorTest, LoneFramesGoToTheFastestAndANodeThatHasRecoveredIsFound)
 }
 
 TEST(BalancerTest, ANodeThatKeepsFailingDoesNotUseUpTheTriesOfABatch) {
-  internal::Batcher batcher(/*result_bytes=*/8, /*max_bytes_in_flight=*/1000);
+  internal::Batcher batcher(/*result_bytes=*/8, /*list_bytes=*/0, /*max_bytes_in_flight=*/1000);
   internal::Balancer balancer(batcher, /*max_tries=*/2);
   const auto send = [&](internal::Route& route) {
     auto batch = std::make_shared<internal::Batch>();

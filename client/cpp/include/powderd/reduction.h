@@ -1,10 +1,9 @@
 // What can be made of a frame besides the plain mean of each bin. docs/spots.md has the formulas.
 //
 //   // The clipped pattern with its peaks, and the plain one from the same upload.
-//   const StreamOptions options{.geometries = {name, name},
-//                               .pixel_type = PixelType::kUint32,
-//                               .reductions = {{.sigma_clip = SigmaClip{}, .peaks =
-//                               PeakSearch{}}}};
+//   const Reduction spots{.sigma_clip = SigmaClip{}, .peaks = PeakSearch{}};
+//   const StreamOptions options{
+//       .geometries = {name, name}, .pixel_type = PixelType::kUint32, .reductions = {spots}};
 #pragma once
 
 #include <cstdint>
