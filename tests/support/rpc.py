@@ -7,8 +7,6 @@ import queue
 import grpc
 import numpy as np
 
-import powderd
-
 from .daemon import PATIENCE, wait_for
 from .proto import message, message_class
 
@@ -19,6 +17,7 @@ _ANY_PONI = (
 SERVICE = "/powderd.v1.PowderService/"
 # A field that no message has: number 1000, a varint.
 UNKNOWN_FIELD = b"\xc0\x3e\x01"
+_ARRAY_TYPES = {"mask": "u1", "column_starts": "<u4", "bin_indices": "<u4"}
 
 
 def connect(daemon, trusted=None):
@@ -59,26 +58,45 @@ def start(channel, requests, timeout=PATIENCE):
     return method(iter(requests), timeout=timeout)
 
 
-def matrix_upload(scan):
-    """The requests that register a Scan's matrix."""
+def upload(spec, **arrays):
+    """The requests that register a GeometrySpec. Arrays go by role, and may be None."""
     arrays = {
-        "ARRAY_ROLE_COLUMN_STARTS": scan.matrix.indptr.astype("<u4"),
-        "ARRAY_ROLE_BIN_INDICES": scan.matrix.indices.astype("<u4"),
-        "ARRAY_ROLE_WEIGHTS": scan.matrix.data.astype("<f4"),
+        f"ARRAY_ROLE_{role.upper()}": np.asarray(array, _ARRAY_TYPES.get(role, "<f4"))
+        for role, array in arrays.items()
+        if array is not None
     }
-    spec = {
-        "matrix": {"bins": scan.matrix.shape[0]},
-        "shape": {"rows": scan.shape[0], "columns": scan.shape[1]},
-        "arrays": [{"role": role, "dimensions": array.shape} for role, array in arrays.items()],
-    }
+    spec = spec | {"arrays": [{"role": role, "dimensions": a.shape} for role, a in arrays.items()]}
     parts = [{"array_part": {"role": role, "data": a.tobytes()}} for role, a in arrays.items()]
     return [message("RegisterGeometryRequest", **payload) for payload in [{"spec": spec}, *parts]]
+
+
+def matrix_upload(scan, azimuth_bins=None, **arrays):
+    """The requests that register a Scan's matrix."""
+    matrix = scan.matrix
+    spec = {
+        "matrix": {"bins": matrix.shape[0] // (azimuth_bins or 1), "azimuth_bins": azimuth_bins},
+        "shape": {"rows": scan.shape[0], "columns": scan.shape[1]},
+    }
+    return upload(
+        spec, column_starts=matrix.indptr, bin_indices=matrix.indices, weights=matrix.data, **arrays
+    )
 
 
 def register(channel, requests):
     parse = message_class("RegisterGeometryResponse").FromString
     method = channel.stream_unary(SERVICE + "RegisterGeometry", _serialize, parse)
     return method(iter(requests), timeout=PATIENCE)
+
+
+@contextlib.contextmanager
+def registered(channel, requests):
+    """The Geometry of those requests, which is deleted afterwards."""
+    geometry = register(channel, requests).geometry
+    try:
+        yield geometry
+    finally:
+        delete = channel.unary_unary(SERVICE + "DeleteGeometry", _serialize)
+        delete(message("DeleteGeometryRequest", name=geometry.name), timeout=PATIENCE)
 
 
 def status_of(call):
@@ -145,6 +163,8 @@ class LiveCall:
 @contextlib.contextmanager
 def all_streams_taken(daemon, most=math.inf, poni=_ANY_PONI, shape=(4, 4), **options):
     """Holds open as many calls as the daemon allows, or `most`, on a geometry of their own."""
+    import powderd
+
     with powderd.Client(daemon.address) as client, connect(daemon) as channel:
         wait_for(lambda: client.info().open_streams == 0, "earlier streams to be freed")
         first = opening(client.register(poni, shape=shape, **options))
