@@ -4,6 +4,7 @@
 // device is lost, and that only a new process can use it again.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -34,13 +35,20 @@ class ResidentGeometry {
   virtual ~ResidentGeometry() = default;
 
   // Fails with InvalidArgument if the options contradict each other. The first call for a pixel
-  // size, and the first with an error model, may build tables, which can take a second; they stay
+  // size, an error model or a reduction may build tables, which can take a second; they stay
   // resident. Slots run on meanwhile.
   virtual absl::StatusOr<std::shared_ptr<const Integrator>> Prepare(
       const IntegrationOptions& options) = 0;
 
   // The memory taken so far. Never blocks.
   virtual uint64_t bytes() const = 0;
+};
+
+// One list for each frame of a batch. A frame has `found` entries, or its limit if that is less.
+struct ListsView {
+  std::span<const uint32_t> found;  // 0 for a failed frame. Empty if no list is asked for.
+  const uint8_t* entries = nullptr;
+  size_t stride = 0;  // From one frame's entries to the next one's.
 };
 
 // The results of one integrator for a batch.
@@ -50,6 +58,7 @@ struct PatternsView {
   std::vector<ByteSpan> arrays;
   // For each frame, the unmasked pixels that were invalid; 0 for a failed frame.
   std::span<const uint32_t> invalid_pixels;
+  std::array<ListsView, kListKinds> lists{};
 };
 
 // Points into a slot, and is valid until that slot runs again.

@@ -30,6 +30,11 @@ void PrefetchColumn(const MatrixView& matrix, uint32_t pixel) {
   __builtin_prefetch(matrix.entries + matrix.column_starts[pixel]);
 }
 
+// How far into a frame's sums the gathering reaches.
+size_t GatheredWords(const Plan& plan) {
+  return (plan.azimuthal ? plan.high_word : 0) + plan.variance_word + plan.variance.rows;
+}
+
 // Float pixels go in runs, one for each word of the mask.
 constexpr uint32_t kRun = 32;
 constexpr uint32_t kShortColumn = 4;
@@ -46,9 +51,11 @@ std::pair<float, float> PlainFloats(const PixelRule& rule) {
 }
 
 // Makes the same additions as AddPixel, with no branch for each pixel. Returns false, and adds
-// nothing, if a pixel may be invalid, a column is long, or most pixels are 0 and cheaper to skip.
+// nothing, if a pixel may be invalid, a column is long, most pixels are 0 and cheaper to skip, or
+// the variance is azimuthal.
 bool AddPlainRun(const Plan& plan, float least, float most, uint32_t first, const uint8_t* run,
                  int64_t* sums) {
+  if (plan.azimuthal) return false;
   const GeometryView& geometry = plan.geometry;
   const uint32_t* const starts = geometry.column_starts + first;
   std::array<float, kRun> values;
@@ -205,7 +212,7 @@ bool BatchSums::GatherPays(uint32_t index, uint64_t hits) const {
   const size_t strips = plane_bytes_ * 8 / kStripPixels;
   uint64_t cost = 0;
   for (size_t strip = index * strips; strip < (index + 1) * strips; ++strip) {
-    cost += kInterleaveCost + plan_->signal_strips->strip(strip).steps.size();
+    cost += kInterleaveCost + plan_->strips[kPlainWeights]->strip(strip).steps.size();
   }
   // Without short columns a hit costs more, the more entries it has.
   const uint64_t pixels = strips * kStripPixels;
@@ -216,17 +223,21 @@ bool BatchSums::GatherPays(uint32_t index, uint64_t hits) const {
 void BatchSums::Gather(uint32_t index, std::array<Lane, kLanes> lanes, Group& group) {
   const CpuPlan& plan = *plan_;
   if (!group.used) {
-    group.sums.resize(std::max<size_t>(group.sums.size(), plan.variance_word + plan.variance.rows));
+    group.sums.resize(std::max<size_t>(group.sums.size(), GatheredWords(plan)));
     group.used = true;
   }
   Strip& pixels = workspace_->strip;
+  const bool wide = std::ranges::max(lanes, {}, &Lane::count).count > 8;
   const size_t strips = plane_bytes_ * 8 / kStripPixels;
   for (size_t strip = index * strips; strip < (index + 1) * strips; ++strip) {
     kernels_->interleave(lanes, plane_bytes_, pixels);
-    kernels_->gather(plan.signal_strips->strip(strip), pixels, group.sums.data());
-    if (plan.variance.rows != 0) {
+    kernels_->gather(plan.strips[kPlainWeights]->strip(strip), pixels, group.sums.data());
+    if (plan.azimuthal) {
+      GatherMoments(strip, wide, group);
+    } else if (plan.variance.rows != 0) {
       if (plan.variance_floor != 0) kernels_->subtract(plan.variance_floor, pixels);
-      kernels_->gather(plan.variance_strips->strip(strip), pixels, &group.sums[plan.variance_word]);
+      kernels_->gather(plan.strips[kSquaredWeights]->strip(strip), pixels,
+                       &group.sums[plan.variance_word]);
     }
     for (Lane& lane : lanes) {
       if (lane.count == 0) continue;
@@ -236,12 +247,25 @@ void BatchSums::Gather(uint32_t index, std::array<Lane, kLanes> lanes, Group& gr
   }
 }
 
+void BatchSums::GatherMoments(size_t strip, bool wide, Group& group) {
+  const CpuPlan& plan = *plan_;
+  const auto gather = [&](size_t kind, const Strip& pixels, uint32_t word) {
+    kernels_->gather(plan.strips[kind]->strip(strip), pixels, &group.sums[word]);
+  };
+  for (uint32_t i = 0; i < plan.moments->matrix_count; ++i) {
+    gather(kNormalizedWeights + i, workspace_->strip, plan.moments->matrix_words[i]);
+  }
+  kernels_->square(workspace_->strip, workspace_->upper);
+  gather(kSquaredWeights, workspace_->strip, plan.variance_word);
+  if (wide) gather(kSquaredWeights, workspace_->upper, plan.high_word + plan.variance_word);
+}
+
 void BatchSums::Ungroup(size_t index) {
   Group& group = groups_[index];
   if (!std::exchange(group.used, false)) return;
   const auto frames = std::span(frames_).first(frame_count_).subspan(index * kLanes);
   const size_t lanes = std::min<size_t>(frames.size(), kLanes);
-  for (size_t word = 0; word < plan_->variance_word + plan_->variance.rows; ++word) {
+  for (size_t word = 0; word < GatheredWords(*plan_); ++word) {
     const LaneSums sums = std::exchange(group.sums[word], {});
     for (size_t lane = 0; lane < lanes; ++lane) frames[lane].sums[word] += sums.at[lane];
   }

@@ -19,15 +19,15 @@ namespace powderd::cpu {
 
 // A plan, and the tables that only this back end has. Float pixels need none of those.
 struct CpuPlan : Plan {
-  const ShortColumn* short_columns = nullptr;  // Of the signal. May be null.
-  const StripMatrix* signal_strips = nullptr;
-  const StripMatrix* variance_strips = nullptr;  // Null without an error model.
+  const ShortColumn* short_columns = nullptr;                // Of the signal. May be null.
+  std::array<const StripMatrix*, kWeightKinds> strips = {};  // Null where the plan has no matrix.
 };
 
 // Memory that a BatchSums uses only during a call, so that several can share it.
 struct Workspace {
   PixelSet unusual;
   Strip strip;
+  Strip upper;
 };
 
 // Use: Start, add the frames' pixels, Finish each frame; and again. Not thread-safe.
@@ -69,6 +69,7 @@ class BatchSums {
   void ScatterSlowHits(Frame& frame) const;
   bool GatherPays(uint32_t index, uint64_t hits) const;
   void Gather(uint32_t index, std::array<Lane, kLanes> lanes, Group& group);
+  void GatherMoments(size_t strip, bool wide, Group& group);
   void Ungroup(size_t index);
 
   std::array<Survey, kLanes> surveys_;

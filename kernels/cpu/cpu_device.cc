@@ -1,5 +1,6 @@
 #include "kernels/cpu/cpu_device.h"
 
+#include <array>
 #include <atomic>
 #include <fstream>
 #include <optional>
@@ -32,34 +33,24 @@ std::string ProcessorName() {
 class CpuGeometry final : public ResidentGeometry,
                           public std::enable_shared_from_this<CpuGeometry> {
  public:
-  explicit CpuGeometry(std::shared_ptr<const ExactGeometry> exact)
-      : exact_(std::move(exact)),
-        geometry_(exact_->View(InPlace{&bytes_})),
-        signal_(exact_->signal().View(InPlace{&bytes_})) {}
+  explicit CpuGeometry(std::shared_ptr<const ExactGeometry> exact) : exact_(std::move(exact)) {
+    resident_.geometry = exact_->View(InPlace{&bytes_});
+    resident_.matrices[kPlainWeights] = (*exact_->matrix(kPlainWeights))->View(InPlace{&bytes_});
+  }
 
   absl::StatusOr<std::shared_ptr<const Integrator>> Prepare(
       const IntegrationOptions& options) override {
-    const Lock lock(mutex_);
-    const bool with_variance = options.error_model != ErrorModel::kNone;
-    if (with_variance && variance_.rows == 0) {
-      POWDERD_ASSIGN_OR_RETURN(const IntegerMatrix* matrix, exact_->variance());
-      variance_ = matrix->View(InPlace{&bytes_});
-    }
-    POWDERD_ASSIGN_OR_RETURN(const Plan shared,
-                             exact_->MakePlan(options, geometry_, signal_, variance_));
-    auto integrator = std::make_shared<cpu::CpuIntegrator>();
+    POWDERD_ASSIGN_OR_RETURN(Planner made, Planner::Create(*exact_, options));
+    auto integrator = std::make_shared<cpu::CpuIntegrator>(std::move(made));
     integrator->geometry = shared_from_this();
-    cpu::CpuPlan& plan = integrator->plan = {shared};
-    POWDERD_ASSIGN_OR_RETURN(integrator->mask, exact_->MakeMaskTables(options.mask));
-    integrator->mask.ApplyTo(plan, [](const auto& table) { return table.data(); });
-    if (options.pixel_type != PixelType::kFloat32) {
-      if (!short_columns_) {
-        short_columns_ = cpu::MakeShortColumns(geometry_.pixels, signal_);
-        bytes_ += short_columns_->size() * sizeof(cpu::ShortColumn);
-      }
-      plan.short_columns = short_columns_->data();
-      plan.signal_strips = Strips(signal_, signal_strips_);
-      if (with_variance) plan.variance_strips = Strips(variance_, variance_strips_);
+    Planner& planner = integrator->planner;
+    const Lock lock(mutex_);
+    planner.AddTables(resident_, InPlace{&bytes_});
+    integrator->reduction = planner.Finish(resident_, kInPlace);
+    integrator->mean = {integrator->reduction.plan};
+    if (options.pixel_type != PixelType::kFloat32 &&
+        integrator->reduction.average == Average::kMean) {
+      AddOwnTables(planner, integrator->mean);
     }
     return integrator;
   }
@@ -77,21 +68,27 @@ class CpuGeometry final : public ResidentGeometry,
     }
   };
 
-  const cpu::StripMatrix* Strips(const MatrixView& matrix,
-                                 std::optional<cpu::StripMatrix>& strips) {
-    if (!strips) bytes_ += strips.emplace(geometry_, matrix).bytes();
-    return &*strips;
+  void AddOwnTables(const Planner& planner, cpu::CpuPlan& plan)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!short_columns_) {
+      short_columns_ = cpu::MakeShortColumns(plan.geometry.pixels, plan.signal);
+      bytes_ += short_columns_->size() * sizeof(cpu::ShortColumn);
+    }
+    plan.short_columns = short_columns_->data();
+    for (size_t kind = 0; kind < kWeightKinds; ++kind) {
+      if (planner.matrix(kind) == nullptr) continue;
+      std::optional<cpu::StripMatrix>& strips = strips_[kind];
+      if (!strips) bytes_ += strips.emplace(resident_.geometry, resident_.matrices[kind]).bytes();
+      plan.strips[kind] = &*strips;
+    }
   }
 
   std::shared_ptr<const ExactGeometry> exact_;
   std::atomic<uint64_t> bytes_ = 0;
-  GeometryView geometry_;
-  MatrixView signal_;
   Mutex mutex_;  // What it guards is set only once, so plans may point into it.
-  MatrixView variance_ ABSL_GUARDED_BY(mutex_);
+  ResidentTables resident_ ABSL_GUARDED_BY(mutex_);
   std::optional<Table<cpu::ShortColumn>> short_columns_ ABSL_GUARDED_BY(mutex_);
-  std::optional<cpu::StripMatrix> signal_strips_ ABSL_GUARDED_BY(mutex_);
-  std::optional<cpu::StripMatrix> variance_strips_ ABSL_GUARDED_BY(mutex_);
+  std::array<std::optional<cpu::StripMatrix>, kWeightKinds> strips_ ABSL_GUARDED_BY(mutex_);
 };
 
 class PlainBuffer final : public HostBuffer {

@@ -9,6 +9,7 @@
 #include "kernels/chunk/framing.h"
 #include "kernels/chunk/route.h"
 #include "kernels/chunk/transcoder.h"
+#include "kernels/cpu/reducer.h"
 #include "kernels/cpu/tile_reader.h"
 #include "kernels/exact/result_layout.h"
 #include "kernels/exact/table.h"
@@ -28,32 +29,34 @@ class CpuSlot final : public Slot {
                                 std::span<const Chunk> chunks,
                                 std::span<const Destination> /*destinations*/) override {
     const Transcoder::Batch batch(transcoder_);
+    integrators_.clear();
     plans_.clear();
     for (const auto& integrator : integrators) {
-      plans_.push_back(&static_cast<const CpuIntegrator&>(*integrator).plan);
+      integrators_.push_back(static_cast<const CpuIntegrator*>(integrator.get()));
+      plans_.push_back(&integrators_.back()->reduction.plan);
     }
     pixels_ = plans_.front()->geometry.pixels;
     type_ = plans_.front()->pixel_type;
     const ResultLayout layout(plans_, chunks.size());
     results_.resize(layout.bytes());
+    if (lists_.size() < layout.list_bytes()) lists_ = Table<uint8_t>(layout.list_bytes());
     statuses_.assign(chunks.size(), absl::OkStatus());
-    while (sums_.size() < plans_.size()) sums_.emplace_back(kernels_, workspace_);
+    while (reducers_.size() < plans_.size()) reducers_.emplace_back(kernels_, workspace_);
 
     for (size_t first = 0; first < chunks.size();) {
       const size_t frames = StartPass(chunks.subspan(first), std::span(statuses_).subspan(first));
+      for (size_t i = 0; i < plans_.size(); ++i) {
+        reducers_[i].Start(*integrators_[i], frames,
+                           {&layout, results_.data(), lists_.data(), i, first});
+      }
       AddFrames(std::span(statuses_).subspan(first, frames));
       for (size_t frame = 0; frame < frames; ++frame, ++first) {
-        const bool good = statuses_[first].ok();
-        const double monitor =
-            good ? chunks[first].monitor : std::numeric_limits<double>::quiet_NaN();
-        for (size_t i = 0; i < plans_.size(); ++i) {
-          const uint32_t invalid =
-              sums_[i].Finish(frame, monitor, layout.Rows(results_.data(), i, first));
-          layout.InvalidPixels(results_.data(), i)[first] = good ? invalid : 0;
-        }
+        const double monitor = statuses_[first].ok() ? chunks[first].monitor
+                                                     : std::numeric_limits<double>::quiet_NaN();
+        for (size_t i = 0; i < plans_.size(); ++i) reducers_[i].Finish(frame, monitor);
       }
     }
-    return BatchView{statuses_, layout.View(results_.data())};
+    return BatchView{statuses_, layout.View(results_.data(), lists_.data())};
   }
 
  private:
@@ -93,7 +96,9 @@ class CpuSlot final : public Slot {
   // Makes the sources of the first few chunks, and returns how many it took.
   size_t StartPass(std::span<const Chunk> chunks, std::span<absl::Status> statuses) {
     size_t sums_bytes = 0;
-    for (const Plan* plan : plans_) sums_bytes += size_t{plan->frame_words} * sizeof(int64_t);
+    for (const CpuIntegrator* integrator : integrators_) {
+      sums_bytes += Reducer::FrameBytes(*integrator);
+    }
     const size_t most = std::min(chunks.size(), type_ == PixelType::kFloat32 ? 1 : kPassFrames);
     std::array<Route, kPassFrames> routes = {};
     size_t frames = 0;
@@ -118,9 +123,6 @@ class CpuSlot final : public Slot {
       const absl::StatusOr<Source> source = MakeSource(chunks[frame], routes[frame], scratch);
       statuses[frame] = source.status();
       sources_[frame] = source.value_or(Source{});
-    }
-    for (size_t i = 0; i < plans_.size(); ++i) {
-      sums_[i].Start(static_cast<const CpuPlan&>(*plans_[i]), frames);
     }
     return frames;
   }
@@ -152,10 +154,10 @@ class CpuSlot final : public Slot {
   }
 
   void AddFrames(std::span<absl::Status> statuses) {
-    const std::span sums(sums_.data(), plans_.size());
+    const std::span reducers(reducers_.data(), plans_.size());
     if (type_ == PixelType::kFloat32) {
       if (!statuses.front().ok()) return;
-      for (BatchSums& batch : sums) batch.AddFloats(0, sources_.front().bytes);
+      for (Reducer& reducer : reducers) reducer.AddFloats(0, sources_.front().bytes);
       return;
     }
     OpenReaders(statuses);
@@ -166,12 +168,12 @@ class CpuSlot final : public Slot {
           if (!statuses[frame].ok()) continue;
           const Lz4Fault fault = readers_[frame].Read(index, frame, row_);
           if (fault == Lz4Fault::kNone) {
-            for (BatchSums& batch : sums) batch.AddTile(index, frame, row_.tiles[frame]);
+            for (Reducer& reducer : reducers) reducer.AddTile(index, frame, row_.tiles[frame]);
           } else {
             statuses[frame] = BlockError(index, fault);
           }
         }
-        for (BatchSums& batch : sums) batch.EndGroup(index, first / kLanes);
+        for (Reducer& reducer : reducers) reducer.EndGroup(index, first / kLanes);
       }
     }
   }
@@ -179,15 +181,17 @@ class CpuSlot final : public Slot {
   TileRow row_ = {};
   Workspace workspace_ = {};
   const VectorKernels& kernels_;
+  std::vector<const CpuIntegrator*> integrators_;
   std::vector<const Plan*> plans_;
   uint32_t pixels_ = 0;
   PixelType type_ = PixelType::kUint16;
-  std::vector<BatchSums> sums_;
+  std::vector<Reducer> reducers_;
   Transcoder transcoder_;
   Table<uint8_t> scratch_;
   std::array<Source, kPassFrames> sources_;
   std::vector<TileReader> readers_;
   std::vector<uint8_t> results_;
+  Table<uint8_t> lists_;
   std::vector<absl::Status> statuses_;
 };
 

@@ -197,6 +197,27 @@ inline Hit* ListHits(const Tile& tile, uint32_t plane_bytes, uint32_t planes, bo
   });
 }
 
+inline void UnshufflePixels(const Tile& tile, uint32_t plane_bytes, uint32_t planes,
+                            uint32_t* pixels) {
+  const hn::CappedTag<uint32_t, kVectorBytes / 4> d;
+  constexpr size_t kStep = hn::MaxLanes(d);
+  const auto first_bits = Shl(Set(d, 1), Iota(d, 0));
+  for (size_t at = 0; at < plane_bytes; at += sizeof(uint32_t), pixels += 32) {
+    hn::Vec<decltype(d)> values[32 / kStep];
+    for (auto& value : values) value = Zero(d);
+    for (uint32_t plane = 0; plane < planes; ++plane) {
+      uint32_t word = 0;
+      std::memcpy(&word, &tile.planes[size_t{plane} * plane_bytes + at], sizeof word);
+      for (size_t i = 0; i < 32 / kStep; ++i) {
+        const auto set =
+            TestBit(Set(d, word), ShiftLeftSame(first_bits, static_cast<int>(i * kStep)));
+        values[i] = IfThenElse(set, Or(values[i], Set(d, 1U << plane)), values[i]);
+      }
+    }
+    for (size_t i = 0; i < 32 / kStep; ++i) StoreU(values[i], d, pixels + i * kStep);
+  }
+}
+
 #undef POWDERD_WITH_PLANE_BYTES
 
 }  // namespace powderd::cpu::HWY_NAMESPACE

@@ -161,5 +161,15 @@ inline void Subtract(uint16_t floor, Strip& strip) {
   }
 }
 
+inline void Square(Strip& strip, Strip& upper) {
+  const hn::CappedTag<uint16_t, kVectorBytes / 2> d;
+  auto* values = reinterpret_cast<uint16_t*>(&strip);
+  for (size_t i = 0; i < size_t{kStripPixels} * kLanes; i += Lanes(d)) {
+    const auto value = Load(d, values + i);
+    Store(MulHigh(value, value), d, reinterpret_cast<uint16_t*>(&upper) + i);
+    Store(Mul(value, value), d, values + i);
+  }
+}
+
 }  // namespace powderd::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -27,8 +27,10 @@ const VectorKernels* Kernels() {
                                          .survey = SurveyTile,
                                          .split = SplitHits,
                                          .list = ListHits,
+                                         .unshuffle = UnshufflePixels,
                                          .interleave = Interleave,
                                          .subtract = Subtract,
+                                         .square = Square,
                                          .gather = Gather};
   return &kKernels;
 }

@@ -41,10 +41,14 @@ struct VectorKernels {
   // lowest `planes` planes, unless they are `all_ones`, and prefetches their elements of `table`.
   Hit* (*list)(const Tile& tile, uint32_t plane_bytes, uint32_t planes, bool all_ones,
                const PixelSet& pixels, uint32_t first_pixel, PixelTable table, Hit* out);
+  // Writes all pixels of the tile, from its lowest `planes` planes.
+  void (*unshuffle)(const Tile& tile, uint32_t plane_bytes, uint32_t planes, uint32_t* pixels);
 
   void (*interleave)(std::span<const Lane, kLanes> lanes, uint32_t plane_bytes, Strip& strip);
   // Takes `floor` from each pixel, stopping at 0.
   void (*subtract)(uint16_t floor, Strip& strip);
+  // Puts the lower halves of the pixels' squares in their place, and the upper ones in `upper`.
+  void (*square)(Strip& strip, Strip& upper);
   // Adds the product of matrix and strip to sums[row].
   void (*gather)(StripView matrix, const Strip& strip, LaneSums* sums);
 };

@@ -1,5 +1,5 @@
 add_library(powderd_cuda STATIC gather_matrix.cc)
-target_link_libraries(powderd_cuda PUBLIC powderd_exact)
+target_link_libraries(powderd_cuda PUBLIC powderd_reduce)
 if(NOT POWDERD_CUDA)
   target_sources(powderd_cuda PRIVATE no_cuda.cc)
   return()
@@ -10,11 +10,15 @@ target_sources(
   PRIVATE cuda_device.cc
           cuda_geometry.cc
           cuda_slot.cc
+          decode_frames.cu
           decoder.cc
           fetch.cu
           finish_frames.cu
+          frame_reducer.cc
+          make_lists.cu
+          mean_reducer.cc
           parse_blocks.cu
-          reducer.cc
+          reduce_bins.cu
           resources.cc
           staging.cc
           sum_dim_tiles.cu

@@ -1,7 +1,9 @@
 #include "kernels/cuda/cuda_geometry.h"
 
+#include <array>
 #include <atomic>
 #include <map>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -9,6 +11,7 @@
 #include "kernels/base/status_macros.h"
 #include "kernels/cuda/gather_matrix.h"
 #include "kernels/cuda/resources.h"
+#include "kernels/reduce/planner.h"
 
 namespace powderd {
 namespace {
@@ -40,61 +43,60 @@ class CudaGeometry final : public ResidentGeometry,
       : device_(device), exact_(std::move(exact)) {}
 
   absl::Status UploadBase() {
+    POWDERD_ASSIGN_OR_RETURN(const IntegerMatrix* signal, exact_->matrix(kPlainWeights));
     const Lock lock(mutex_);
-    POWDERD_RETURN_IF_ERROR(Upload(*exact_, geometry_));
-    return Upload(exact_->signal(), signal_.columns);
+    return Upload(resident_, [&](ResidentTables& tables, Uploader& place) {
+      tables.geometry = exact_->View(place);
+      tables.matrices[kPlainWeights] = signal->View(place);
+    });
   }
 
   absl::StatusOr<std::shared_ptr<const Integrator>> Prepare(
       const IntegrationOptions& options) override {
+    POWDERD_ASSIGN_OR_RETURN(Planner planner, Planner::Create(*exact_, options));
     auto integrator = std::make_shared<CudaIntegrator>();
     integrator->geometry = shared_from_this();
     integrator->device = device_;
-    GpuPlan& gpu = integrator->plan;
     integrator->stream_mask = options.mask;
-    gpu.stream_mask = options.mask.bits.get();
-    MatrixView signal;
+    std::array<GatherView, kWeightKinds> gathers;
+    ResidentTables resident;
     {
       const Lock lock(mutex_);
-      POWDERD_ASSIGN_OR_RETURN(gpu.signal, Complete(exact_->signal(), options.pixel_type, signal_));
-      signal = signal_.columns;
+      POWDERD_RETURN_IF_ERROR(Upload(resident_, [&](ResidentTables& tables, Uploader& place) {
+        planner.AddTables(tables, place);
+      }));
+      resident = resident_;
+      for (size_t kind = 0; kind < kWeightKinds; ++kind) {
+        if (planner.matrix(kind) == nullptr || options.pixel_type == PixelType::kFloat32) continue;
+        POWDERD_ASSIGN_OR_RETURN(gathers[kind],
+                                 Gather(*planner.matrix(kind), PixelBytes(options.pixel_type)));
+      }
     }
-    MatrixView variance;
-    if (options.error_model != ErrorModel::kNone) {
-      POWDERD_ASSIGN_OR_RETURN(const IntegerMatrix* matrix, exact_->variance());
-      const Lock lock(mutex_);
-      POWDERD_ASSIGN_OR_RETURN(gpu.variance, Complete(*matrix, options.pixel_type, variance_));
-      variance = variance_.columns;
-    }
-    POWDERD_ASSIGN_OR_RETURN(gpu.plan, exact_->MakePlan(options, geometry_, signal, variance));
-    POWDERD_ASSIGN_OR_RETURN(const MaskTables mask, exact_->MakeMaskTables(options.mask));
-    if (!mask.keep.empty()) {
-      POWDERD_ASSIGN_OR_RETURN(integrator->mask,
-                               Transfer([&](Uploader& place) { mask.ApplyTo(gpu.plan, place); }));
-    }
+    const bool azimuthal = planner.matrix(kNormalizedWeights) != nullptr;
+    const std::span moments = std::span(gathers).last(azimuthal ? 2 : 0);
+    POWDERD_ASSIGN_OR_RETURN(integrator->tables, Transfer([&](Uploader& place) {
+                               integrator->reduction = planner.Finish(resident, place);
+                               integrator->mean = {.plan = integrator->reduction.plan,
+                                                   .signal = gathers[kPlainWeights],
+                                                   .variance = gathers[kSquaredWeights],
+                                                   .moments = place(moments),
+                                                   .stream_mask = options.mask.bits.get()};
+                             }));
     return integrator;
   }
 
   uint64_t bytes() const override { return bytes_; }
 
  private:
-  // The forms of a matrix that are on the device. None changes once it is set.
-  struct Forms {
-    MatrixView columns;
-    std::map<uint32_t, GatherView> by_pixel_bytes;
-  };
-
-  // Uploads whichever forms the pixel type needs and are not there yet.
-  absl::StatusOr<GatherView> Complete(const IntegerMatrix& matrix, PixelType type, Forms& forms)
+  // Uploads the matrix in this form, unless it is there.
+  absl::StatusOr<GatherView> Gather(const IntegerMatrix& matrix, uint32_t pixel_bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (forms.columns.rows == 0) POWDERD_RETURN_IF_ERROR(Upload(matrix, forms.columns));
-    GatherView view;
-    if (type == PixelType::kFloat32) return view;
-    if (!forms.by_pixel_bytes.contains(PixelBytes(type))) {
-      POWDERD_RETURN_IF_ERROR(Upload(ToGatherMatrix(matrix, PixelBytes(type)), view));
-      forms.by_pixel_bytes[PixelBytes(type)] = view;
-    }
-    return forms.by_pixel_bytes[PixelBytes(type)];
+    GatherView& view = gathers_[{&matrix, pixel_bytes}];
+    if (view.tile_slices != nullptr) return view;
+    const GatherMatrix built = ToGatherMatrix(matrix, pixel_bytes);
+    POWDERD_RETURN_IF_ERROR(
+        Upload(view, [&](GatherView& placed, Uploader& place) { placed = built.View(place); }));
+    return view;
   }
 
   // Uploads all tables that `list` places, or none of them.
@@ -110,12 +112,13 @@ class CudaGeometry final : public ResidentGeometry,
     return std::move(uploader.buffers);
   }
 
-  // Keeps the tables of `owner` for as long as the geometry, and sets `view`.
-  template <typename Owner, typename View>
-  absl::Status Upload(const Owner& owner, View& view) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    View uploaded;
+  // Keeps what `list(view, place)` places for as long as the geometry. A failure leaves `view` as
+  // it was.
+  template <typename View, typename List>
+  absl::Status Upload(View& view, const List& list) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    View uploaded = view;
     POWDERD_ASSIGN_OR_RETURN(std::vector<DeviceBuffer> buffers,
-                             Transfer([&](Uploader& place) { uploaded = owner.View(place); }));
+                             Transfer([&](Uploader& place) { list(uploaded, place); }));
     for (DeviceBuffer& buffer : buffers) {
       bytes_ += buffer.size();
       buffers_.push_back(std::move(buffer));
@@ -127,11 +130,11 @@ class CudaGeometry final : public ResidentGeometry,
   const int device_;
   const std::shared_ptr<const ExactGeometry> exact_;
   std::atomic<uint64_t> bytes_ = 0;
-  GeometryView geometry_;
   Mutex mutex_;
   std::vector<DeviceBuffer> buffers_ ABSL_GUARDED_BY(mutex_);
-  Forms signal_ ABSL_GUARDED_BY(mutex_);
-  Forms variance_ ABSL_GUARDED_BY(mutex_);
+  ResidentTables resident_ ABSL_GUARDED_BY(mutex_);
+  // By matrix and pixel size.
+  std::map<std::pair<const IntegerMatrix*, uint32_t>, GatherView> gathers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -9,15 +9,17 @@
 #include "kernels/cuda/sum_frames.h"
 #include "kernels/device.h"
 #include "kernels/exact/exact_geometry.h"
+#include "kernels/reduce/reduction_plan.h"
 
 namespace powderd {
 
 struct CudaIntegrator : Integrator {
-  std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plan points to.
-  std::vector<DeviceBuffer> mask;                    // And so does this.
+  std::shared_ptr<const ResidentGeometry> geometry;  // Owns what the plans point to.
+  std::vector<DeviceBuffer> tables;                  // And so does this.
   StreamMask stream_mask;                            // Keeps its address from being used again.
   int device = -1;
-  GpuPlan plan;
+  ReductionPlan reduction;
+  GpuPlan mean;  // Its plan again, with this back end's tables.
 };
 
 // Uploads the geometry on a stream of its own, so that batches go on running. The result prepares

@@ -9,8 +9,9 @@
 #include "kernels/base/status_macros.h"
 #include "kernels/cuda/cuda_geometry.h"
 #include "kernels/cuda/decoder.h"
+#include "kernels/cuda/frame_reducer.h"
 #include "kernels/cuda/launch.h"
-#include "kernels/cuda/reducer.h"
+#include "kernels/cuda/mean_reducer.h"
 #include "kernels/cuda/resources.h"
 #include "kernels/exact/result_layout.h"
 
@@ -49,10 +50,11 @@ class CudaSlot final : public Slot {
     POWDERD_RETURN_IF_ERROR(CudaStatus(cudaMemGetInfo(&free, &total), "opening the GPU"));
     if (total >= kLargeCardBytes) {
       decoder_.staging().unpack_list().AllowLargeRounds();
-      reducer_.AllowLargePasses();
+      means_.AllowLargePasses();
+      frames_.AllowLargePasses();
     }
     POWDERD_RETURN_IF_ERROR(decoder_.Allocate(traits, std::move(uplink)));
-    POWDERD_RETURN_IF_ERROR(reducer_.Allocate(stream()));
+    POWDERD_RETURN_IF_ERROR(means_.Allocate(stream()));
     // With room for the counters before the patterns.
     const size_t result_bytes = traits.batch_result_bytes + 64 * traits.batch_frames;
     POWDERD_RETURN_IF_ERROR(results_.Reserve(result_bytes));
@@ -64,13 +66,15 @@ class CudaSlot final : public Slot {
                                 std::span<const Destination> destinations) override {
     const DeviceGuard guard(device_);
     lone_ = chunks.size() == 1;
-    gpu_plans_.clear();
+    mean_plans_.clear();
+    reductions_.clear();
     plans_.clear();
     for (const auto& integrator : integrators) {
       const auto& cuda = static_cast<const CudaIntegrator&>(*integrator);
       assert(cuda.device == device_ && "a geometry was used on the wrong device");
-      gpu_plans_.push_back(&cuda.plan);
-      plans_.push_back(&cuda.plan.plan);
+      mean_plans_.push_back(cuda.reduction.average == Average::kMean ? &cuda.mean : nullptr);
+      reductions_.push_back(&cuda.reduction);
+      plans_.push_back(&cuda.reduction.plan);
     }
     small_ = IsSmall(chunks, *plans_.front());
     const ResultLayout layout(plans_, chunks.size());
@@ -81,7 +85,8 @@ class CudaSlot final : public Slot {
     statuses_.resize(chunks.size());
     POWDERD_RETURN_IF_ERROR(results_.Reserve(layout.bytes()));
     POWDERD_RETURN_IF_ERROR(host_results_.Reserve(HostBytes(layout)));
-    POWDERD_RETURN_IF_ERROR(reducer_.Prepare(gpu_plans_, chunks.size(), stream()));
+    POWDERD_RETURN_IF_ERROR(means_.Prepare(mean_plans_, chunks.size(), stream()));
+    POWDERD_RETURN_IF_ERROR(frames_.Prepare(reductions_, layout, chunks.size()));
 
     staging_time_ = {};
     host_decoded_frames_ = 0;
@@ -101,7 +106,7 @@ class CudaSlot final : public Slot {
     size_t counter_bytes = is_whole ? layout.counter_bytes() : 0;
     while (first < chunks.size()) {
       const auto start = std::chrono::steady_clock::now();
-      const size_t frames = std::min(Reducer::kRoundFrames, chunks.size() - first);
+      const size_t frames = std::min(MeanReducer::kRoundFrames, chunks.size() - first);
       POWDERD_RETURN_IF_ERROR(decoder_.Stage(chunks.subspan(first, frames), *plans_.front(), unpack,
                                              std::span(statuses_).subspan(first)));
       staging_time_ += std::chrono::steady_clock::now() - start;
@@ -122,7 +127,8 @@ class CudaSlot final : public Slot {
         const RoundView round,
         decoder_.Enqueue({results_.data(), counter_bytes},
                          ResultLayout::FrameWords(results_.data()) + first, small_, stream()));
-    return reducer_.Enqueue(round, layout, results_.data(), first, stream());
+    POWDERD_RETURN_IF_ERROR(means_.Enqueue(round, layout, results_.data(), first, stream()));
+    return frames_.Enqueue(round, layout, results_.data(), first, stream());
   }
 
   // Has the host decode the frames that the GPU declined to unpack, which have added to no sum.
@@ -172,7 +178,8 @@ class CudaSlot final : public Slot {
                          ? decoder_.staging().ExplainFraming(chunks[i])
                          : BlockError(FaultyBlock(faults[i]), FaultOf(faults[i]));
     }
-    return BatchView{statuses_, layout.View(host_results_.data(), destinations_.empty()),
+    return BatchView{statuses_,
+                     layout.View(host_results_.data(), frames_.host_lists(), destinations_.empty()),
                      staging_time_.count(), host_decoded_frames_};
   }
 
@@ -191,7 +198,8 @@ class CudaSlot final : public Slot {
   Stream urgent_stream_;
   Event done_;
   Decoder decoder_;
-  Reducer reducer_;
+  MeanReducer means_;
+  FrameReducer frames_;
   DeviceBuffer results_;
   PinnedBuffer host_results_;
   // The batch that is running:
@@ -200,7 +208,8 @@ class CudaSlot final : public Slot {
   size_t host_decoded_frames_ = 0;
   std::chrono::duration<double> staging_time_{0};
   std::span<const Destination> destinations_;  // Empty unless the patterns go straight there.
-  std::vector<const GpuPlan*> gpu_plans_;
+  std::vector<const GpuPlan*> mean_plans_;
+  std::vector<const ReductionPlan*> reductions_;
   std::vector<const Plan*> plans_;
   std::vector<absl::Status> statuses_;
 };
@@ -208,7 +217,7 @@ class CudaSlot final : public Slot {
 }  // namespace
 
 size_t CudaSlotBytes(const DeviceTraits& traits) {
-  return Decoder::Bytes(traits) + Reducer::kBytes + traits.batch_result_bytes;
+  return Decoder::Bytes(traits) + MeanReducer::kBytes + traits.batch_result_bytes;
 }
 
 absl::StatusOr<std::unique_ptr<Slot>> NewCudaSlot(int device, const DeviceTraits& traits,

@@ -13,10 +13,6 @@ size_t RecordBytes(size_t input_bytes) {
   return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
 }
 
-// A launch may fail for lack of memory to load its code into. No kernel may then run on what that
-// one should have written: it would read anywhere, and the device would be lost.
-absl::Status CheckLaunches() { return CudaStatus(cudaGetLastError(), "launching a kernel"); }
-
 }  // namespace
 
 size_t Decoder::Bytes(const DeviceTraits& traits) {

@@ -65,6 +65,7 @@ __device__ __forceinline__ void TakeBins(const Plan& plan, const MatrixView& mat
   first.MoveTo(plan, totals);
 }
 
+template <bool kMoments>
 __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     FinishKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
                  uint32_t frame_blocks) {
@@ -74,7 +75,8 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
   const uint32_t frames = min(kFrames, round.frame_count - first);
   const uint32_t bin = blockIdx.x / frame_blocks * kThreads + threadIdx.x;
   if (bin >= plan.geometry.bins) return;
-  const StaticValues whole = plan.geometry.static_values[bin];
+  const StaticView& statics = plan.geometry.statics;
+  const StaticValues whole = statics.values[bin];
   double signals[kFrames] = {};
   double variances[kFrames] = {};
   TakeBins(plan, plan.signal, bin, member.Sums(first), frames, signals);
@@ -92,10 +94,15 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
     const FrameRef ref = round.frames[frame];
     const bool failed = (ref.form == FrameForm::kFailed) | (round.faults[frame] != 0);
     const bool any_invalid = member.invalid_pixels[frame] != 0;
-    const StaticValues statics = any_invalid || plan.masked_limbs != nullptr
-                                     ? TakeStaticSums(plan, bin, any_invalid, member.Sums(frame))
-                                     : whole;
-    StoreBin(plan, bin, failed ? CUDART_NAN : ref.monitor, statics, signals[i], variances[i],
+    const StaticValues left =
+        any_invalid || statics.masked != nullptr
+            ? TakeStaticSums(statics, bin, any_invalid, member.Sums(frame) + plan.removed_word)
+            : whole;
+    BinResult result = MeanOf(plan, left, signals[i], variances[i]);
+    if (kMoments && plan.moments != nullptr) {
+      TakeMoments(plan, bin, any_invalid, member.Sums(frame), result);
+    }
+    StoreBin(plan, bin, failed ? CUDART_NAN : ref.monitor, result,
              {member.rows.first + frame * row_bytes, member.rows.stride});
   }
 }
@@ -109,7 +116,8 @@ void FinishFrames(const RoundView& round, const PlanGroup& group, cudaStream_t s
   }
   const uint32_t frame_blocks = (round.frame_count - 1) / kFrames + 1;
   const dim3 grid(((bins - 1) / kThreads + 1) * frame_blocks, group.count);
-  FinishKernel<<<grid, kThreads, 0, stream>>>(round, group, frame_blocks);
+  const auto kernel = group.HasMoments() ? FinishKernel<true> : FinishKernel<false>;
+  kernel<<<grid, kThreads, 0, stream>>>(round, group, frame_blocks);
 }
 
 }  // namespace powderd

@@ -78,10 +78,17 @@ __device__ __forceinline__ int64_t MultiplyAdd(int32_t a, int32_t b, int64_t c) 
   return c;
 }
 
+// What is summed of a pixel.
+enum class Term : uint8_t {
+  kValue,
+  kLessOne,      // max(pixel - 1, 0), the excess over the variance floor.
+  kLowerSquare,  // The halves of its square.
+  kUpperSquare,
+};
+
 // Adds tile `index` of four frames to their sums, which are `frame_words` apart. kWide says that
-// pixels have two bytes. With kLessOne it sums max(pixel - 1, 0), the excess over the variance
-// floor.
-template <uint32_t kPixelBytes, bool kWide, bool kLessOne>
+// pixels have two bytes.
+template <uint32_t kPixelBytes, bool kWide, Term kTerm>
 __device__ __forceinline__ void GatherRows(const GatherView& matrix, uint32_t index,
                                            const uint8_t* tiles, int64_t* sums,
                                            uint32_t frame_words) {
@@ -105,7 +112,10 @@ __device__ __forceinline__ void GatherRows(const GatherView& matrix, uint32_t in
       for (uint32_t i = 0; i < kFramesTogether; ++i) {
         int32_t value = kWide ? __byte_perm(low, high, 0x40 + 0x11 * i) & 0xFFFF
                               : __byte_perm(low, 0, 0x4440 + i);
-        if (kLessOne) value = max(value - 1, 0);
+        const uint32_t square = static_cast<uint32_t>(value) * value;
+        if (kTerm == Term::kLessOne) value = max(value - 1, 0);
+        if (kTerm == Term::kLowerSquare) value = kWide ? square & 0xFFFF : square;
+        if (kTerm == Term::kUpperSquare) value = square >> 16;
         totals[i] = MultiplyAdd(weight, value, totals[i]);
       }
     }

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -61,6 +62,17 @@ struct RoundView {
   BlockRecord* records;
   ParsedBlock* parsed;  // [frames, blocks]
   uint32_t* faults;     // One a frame, zero at first.
+
+  // Up to `most_frames` of the frames from `first` on.
+  RoundView Part(size_t first, size_t most_frames) const {
+    RoundView part = *this;
+    part.frame_count = std::min(most_frames, frame_count - first);
+    part.frames += first;
+    part.starts += first * (blocks + 1);
+    part.parsed += first * blocks;
+    part.faults += first;
+    return part;
+  }
 
   // Null unless the frame is plain pixels.
   POWDERD_HOST_DEVICE const uint8_t* PlainPixels(const FrameRef& ref) const {

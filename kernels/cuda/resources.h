@@ -19,6 +19,10 @@ namespace powderd {
 // ResourceExhausted when memory has run out, and Internal for any other error.
 absl::Status CudaStatus(cudaError_t error, const char* action);
 
+// A launch may fail for lack of memory to load its code into. No kernel may then run on what that
+// one should have written: it would read anywhere, and the device would be lost.
+inline absl::Status CheckLaunches() { return CudaStatus(cudaGetLastError(), "launching a kernel"); }
+
 // Makes a device current on this thread while it lives. If that fails, so does the next CUDA call.
 class DeviceGuard {
  public:

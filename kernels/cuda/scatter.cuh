@@ -7,12 +7,9 @@
 #include "kernels/cuda/tile.h"
 #include "kernels/cuda/warp.cuh"
 #include "kernels/exact/accumulate.h"
+#include "kernels/reduce/correct.h"
 
 namespace powderd {
-
-__device__ __forceinline__ bool IsSet(const uint32_t* plane, uint32_t pixel) {
-  return (plane[pixel / 32] >> pixel % 32 & 1) != 0;
-}
 
 // One lane's part of a bit plane.
 template <uint32_t kPixelBytes>
@@ -90,12 +87,24 @@ __device__ __forceinline__ Survey<kPixelBytes> SurveyTile(const uint8_t* tile,
   return survey;
 }
 
+// A pixel of a tile. `planes` has a bit for each plane that may hold one of its own.
+template <uint32_t kPixelBytes>
+__device__ __forceinline__ uint32_t ReadPixel(const uint8_t* tile, uint32_t planes,
+                                              uint32_t pixel) {
+  uint32_t bits = 0;
+  for (; planes != 0; planes &= planes - 1) {
+    const uint32_t plane = __ffs(planes) - 1;
+    bits |= (tile[plane * Tile<kPixelBytes>::kPlaneBytes + pixel / 8] >> pixel % 8 & 1U) << plane;
+  }
+  return bits;
+}
+
 // Pixels cluster on rings, so the lanes first list theirs and then share the list out evenly.
 inline constexpr uint32_t kListLength = 256;
 
 // Adds the `chosen` pixels of a tile to the sums of `frame`. `running_count` is the WarpRunningSum
 // of their number.
-template <uint32_t kPixelBytes>
+template <uint32_t kPixelBytes, bool kMoments>
 __device__ __forceinline__ void ScatterTile(const PlanGroup& group, uint32_t frame,
                                             const uint8_t* tile, uint32_t first_pixel,
                                             uint32_t planes, LaneBits<kPixelBytes> chosen,
@@ -122,13 +131,10 @@ __device__ __forceinline__ void ScatterTile(const PlanGroup& group, uint32_t fra
       for (uint32_t i = Lane(); i < min(kListLength, total - done); i += kLanes) {
         const uint32_t pixel = list[i];
         if (group.count > 1 && !IsSet(plan.geometry.keep, first_pixel + pixel)) continue;
-        uint32_t bits = 0;
-        for (uint32_t left = planes; left != 0; left &= left - 1) {
-          const uint32_t plane = __ffs(left) - 1;
-          bits |= (tile[plane * T::kPlaneBytes + pixel / 8] >> pixel % 8 & 1U) << plane;
-        }
-        invalid += AddPixel(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type),
-                            member.Sums(frame), AtomicAdd{});
+        const uint32_t bits = ReadPixel<kPixelBytes>(tile, planes, pixel);
+        invalid +=
+            AddPixel<kMoments>(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type),
+                               member.Sums(frame), AtomicAdd{});
       }
       if (invalid != 0) atomicAdd(member.invalid_pixels + frame, invalid);
     }

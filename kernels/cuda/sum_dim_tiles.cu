@@ -1,5 +1,6 @@
 // Sums dim tiles straight from the parser's lists of bytes, without filling them. Sums are linear,
-// so each bit that is set can be added by itself, with the worth of its plane. Without tiles in
+// so each bit that is set can be added by itself, with the worth of its plane. To a
+// pixel's square it adds what it does on top of the lower bits. Without tiles in
 // shared memory, more warps wait for the matrix together.
 #include "kernels/cuda/parsed_block.h"
 #include "kernels/cuda/scatter.cuh"
@@ -22,9 +23,19 @@ constexpr uint32_t kTogether = 4;
 // A bit that is set in a pixel.
 struct LitBit {
   uint32_t pixel : 16;  // In the tile.
-  uint32_t plane : 8;
-  uint32_t frame : 7;   // In the stack.
+  uint32_t plane : 4;
+  uint32_t frame : 3;   // In the stack.
   uint32_t lowest : 1;  // It is the pixel's lowest, which bears the variance floor.
+  uint32_t below : 8;   // The pixel's lower bits, if squares are summed.
+};
+
+// Squares must stay below 2^16, like any factor.
+constexpr uint32_t kSquaredPlanes = 8;
+
+// What the plans of a group need to know of a bit.
+struct Needs {
+  bool lowest = false;
+  bool below = false;
 };
 
 // The bytes that the parser has listed for one tile of one frame.
@@ -47,6 +58,18 @@ struct ByteList {
     return bits;
   }
 
+  // What the lower planes hold of one pixel in the column of byte `i`.
+  __device__ uint32_t ValueBelow(uint32_t i, uint32_t bit) const {
+    const LitByte byte = (*this)[i];
+    uint32_t value = 0;
+#pragma unroll 4
+    for (uint32_t j = 0; j < i; ++j) {
+      const LitByte other = (*this)[j];
+      value |= Column(other) == Column(byte) ? (other >> bit & 1) << Plane(other) : 0;
+    }
+    return value;
+  }
+
   const uint8_t* keep;
   const LitByte* bytes = nullptr;
   uint32_t count = 0;
@@ -61,7 +84,8 @@ struct ByteList {
 // source has none.
 template <uint32_t kPixelBytes>
 __device__ __forceinline__ uint32_t ReadList(const RoundView& round, uint32_t frame, uint32_t index,
-                                             const Plan& plan, ByteList<kPixelBytes>& list) {
+                                             const Plan& plan, Needs needs,
+                                             ByteList<kPixelBytes>& list) {
   using T = Tile<kPixelBytes>;
   constexpr uint32_t kMustFill = kMostBits + 1;
   if (frame >= round.frame_count) return 0;
@@ -80,7 +104,8 @@ __device__ __forceinline__ uint32_t ReadList(const RoundView& round, uint32_t fr
 
   const BlockRecord* records = round.records + begin / kLeastRecordBytes;
   const uint32_t member = Lane() % kTeam;
-  uint32_t masked_from = plan.rule.ordinary_bits * T::kPlaneBytes;
+  uint32_t masked_from =
+      min(plan.rule.ordinary_bits, needs.below ? kSquaredPlanes : T::kPlanes) * T::kPlaneBytes;
   uint32_t count = 0;
   if (block.sequences != 0) {
     const ParsedSequence match = records[block.first_sequence()].sequence;
@@ -102,11 +127,12 @@ __device__ __forceinline__ uint32_t ReadList(const RoundView& round, uint32_t fr
   return count;
 }
 
-// Adds the listed bits, less `floor` for each pixel, to the sums of a stack's frames. A column's
+// Adds `worth(bit)` for each of the listed bits to the sums of a stack's frames. A column's
 // entries are mostly for neighbouring rows. Lanes take them side by side, so that one request to
 // the cache carries several additions.
+template <typename Worth>
 __device__ __forceinline__ void ScatterBits(const MatrixView& matrix, uint32_t first_pixel,
-                                            const LitBit* bits, uint32_t count, uint32_t floor,
+                                            const LitBit* bits, uint32_t count, Worth worth,
                                             int64_t* sums, uint32_t frame_words) {
   // Of two neighbouring lanes, one loads the start of their column, and the other its end.
   const uint32_t* starts = matrix.column_starts + first_pixel + Lane() % 2;
@@ -121,7 +147,7 @@ __device__ __forceinline__ void ScatterBits(const MatrixView& matrix, uint32_t f
     for (uint32_t k = 0; k < kTogether; ++k) {
       const uint32_t i = first + (k * kLanes + Lane()) / kShare;
       const LitBit bit = bits[min(i, count - 1)];
-      values[k] = i < count ? (1 << bit.plane) - (bit.lowest & floor) : 0;
+      values[k] = i < count ? worth(bit) : 0;
       frames[k] = bit.frame;
       next[k] = values[k] != 0 ? __ldg(starts + bit.pixel) : 0;
     }
@@ -156,7 +182,7 @@ __device__ __forceinline__ void ScatterBits(const MatrixView& matrix, uint32_t f
 template <uint32_t kPixelBytes>
 __global__ void __launch_bounds__(kLanes* kWarps)
     DimKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
-              const Stacks stacks, bool any_floor) {
+              const Stacks stacks, const Needs needs) {
   using T = Tile<kPixelBytes>;
   __shared__ LaneBits<kPixelBytes> keeps[kWarps][kLanes];
   __shared__ LitBit lists[kWarps][kFramesTogether * kMostBits];
@@ -175,7 +201,8 @@ __global__ void __launch_bounds__(kLanes* kWarps)
 
   const uint32_t team = Lane() / kTeam;
   ByteList<kPixelBytes> list{reinterpret_cast<const uint8_t*>(keeps[warp])};
-  uint32_t count = ReadList(round, first_frame + team, index, group.members[0].gpu.plan, list);
+  uint32_t count =
+      ReadList(round, first_frame + team, index, group.members[0].gpu.plan, needs, list);
   uint32_t team_count = count;
 #pragma unroll
   for (uint32_t step = 1; step < kTeam; step *= 2) {
@@ -194,10 +221,12 @@ __global__ void __launch_bounds__(kLanes* kWarps)
   for (uint32_t i = Lane() % kTeam; i < list.count; i += kTeam) {
     const LitByte byte = list[i];
     uint32_t bits = list.KeptBits(byte);
-    const uint32_t below = any_floor && bits != 0 && list.Plane(byte) != 0 ? list.BitsBelow(i) : 0;
+    const bool is_upper = bits != 0 && list.Plane(byte) != 0;
+    const uint32_t below = needs.lowest && is_upper ? list.BitsBelow(i) : 0;
     for (; bits != 0; bits &= bits - 1) {
       const uint32_t bit = __ffs(bits) - 1;
-      *next++ = {list.Column(byte) * 8 + bit, list.Plane(byte), team, ~below >> bit & 1};
+      *next++ = {list.Column(byte) * 8 + bit, list.Plane(byte), team, ~below >> bit & 1,
+                 needs.below && is_upper ? list.ValueBelow(i, bit) : 0};
     }
   }
   __syncwarp();
@@ -205,12 +234,22 @@ __global__ void __launch_bounds__(kLanes* kWarps)
 #pragma unroll 1
   for (uint32_t m = 0; m < group.count; ++m) {
     const Plan& plan = group.members[m].gpu.plan;
-    const auto scatter = [&](const MatrixView& matrix, uint32_t floor, uint32_t word) {
-      ScatterBits(matrix, index * T::kPixels, lists[warp], total, floor,
+    const auto scatter = [&](const MatrixView& matrix, uint32_t word, auto worth) {
+      ScatterBits(matrix, index * T::kPixels, lists[warp], total, worth,
                   group.members[m].Sums(first_frame) + word, plan.frame_words);
     };
-    scatter(plan.signal, 0, 0);
-    if (plan.variance.rows != 0) scatter(plan.variance, plan.variance_floor, plan.variance_word);
+    const auto value = [](LitBit bit) { return 1 << bit.plane; };
+    scatter(plan.signal, 0, value);
+    if (plan.variance.rows == 0) continue;
+    scatter(plan.variance, plan.variance_word, [&](LitBit bit) -> int32_t {
+      if (plan.azimuthal) return (2 * bit.below + value(bit)) << bit.plane;
+      return value(bit) - (bit.lowest & plan.variance_floor);
+    });
+#pragma unroll 1
+    for (uint32_t i = 0; plan.azimuthal && i < plan.moments->matrix_count; ++i) {
+      const MatrixView matrix = plan.moments->matrices[i];
+      scatter(matrix, plan.moments->matrix_words[i], value);
+    }
   }
 }
 
@@ -218,14 +257,15 @@ __global__ void __launch_bounds__(kLanes* kWarps)
 
 void SumDimTiles(const RoundView& round, const PlanGroup& group, const Stacks& stacks,
                  cudaStream_t stream) {
-  bool any_floor = false;
+  Needs needs;
   for (uint32_t m = 0; m < group.count; ++m) {
-    any_floor |= group.members[m].gpu.plan.variance_floor != 0;
+    needs.lowest |= group.members[m].gpu.plan.variance_floor != 0;
+    needs.below |= group.members[m].gpu.plan.azimuthal;
   }
   const uint32_t bytes = PixelBytes(group.members[0].gpu.plan.pixel_type);
   const auto kernel = bytes == 1 ? DimKernel<1> : bytes == 2 ? DimKernel<2> : DimKernel<4>;
   kernel<<<(stacks.count() - 1) / kWarps + 1, dim3(kLanes, kWarps), 0, stream>>>(round, group,
-                                                                                 stacks, any_floor);
+                                                                                 stacks, needs);
 }
 
 }  // namespace powderd

@@ -18,22 +18,35 @@ constexpr uint32_t kBlocksPerMultiprocessor = 6;
 constexpr uint32_t kWantedBlocks = 8192;
 constexpr uint32_t kFloatThreads = 256;
 
-template <uint32_t kPixelBytes, bool kWide>
+template <uint32_t kPixelBytes, bool kWide, bool kMoments>
 __device__ __forceinline__ void GatherTile(const GpuPlan& gpu, uint32_t index, uint8_t* tiles,
                                            int64_t* sums) {
   const Plan& plan = gpu.plan;
-  GatherRows<kPixelBytes, kWide, false>(gpu.signal, index, tiles, sums, plan.frame_words);
+  const uint32_t words = plan.frame_words;
+  GatherRows<kPixelBytes, kWide, Term::kValue>(gpu.signal, index, tiles, sums, words);
   if (plan.variance.rows == 0) return;
-  sums += plan.variance_word;
-  if (plan.variance_floor != 0) {
-    GatherRows<kPixelBytes, kWide, true>(gpu.variance, index, tiles, sums, plan.frame_words);
+  int64_t* variance = sums + plan.variance_word;
+  if (kMoments && plan.azimuthal) {
+    GatherRows<kPixelBytes, kWide, Term::kLowerSquare>(gpu.variance, index, tiles, variance, words);
+    if (kWide) {
+      GatherRows<kPixelBytes, kWide, Term::kUpperSquare>(gpu.variance, index, tiles,
+                                                         variance + plan.high_word, words);
+    }
+#pragma unroll 1
+    for (uint32_t i = 0; i < plan.moments->matrix_count; ++i) {
+      const GatherView matrix = gpu.moments[i];
+      GatherRows<kPixelBytes, kWide, Term::kValue>(matrix, index, tiles,
+                                                   sums + plan.moments->matrix_words[i], words);
+    }
+  } else if (plan.variance_floor != 0) {
+    GatherRows<kPixelBytes, kWide, Term::kLessOne>(gpu.variance, index, tiles, variance, words);
   } else {
-    GatherRows<kPixelBytes, kWide, false>(gpu.variance, index, tiles, sums, plan.frame_words);
+    GatherRows<kPixelBytes, kWide, Term::kValue>(gpu.variance, index, tiles, variance, words);
   }
 }
 
 // Sums tile `index` of the four frames from `first_frame` on, of those that have a bit in `wanted`.
-template <uint32_t kPixelBytes>
+template <uint32_t kPixelBytes, bool kMoments>
 __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup& group,
                                         uint32_t index, uint32_t first_frame, uint32_t wanted) {
   using T = Tile<kPixelBytes>;
@@ -59,8 +72,9 @@ __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup&
   const bool any_special = __any_sync(kAllLanes, survey.special.AnyOf(keep) != 0);
   if (!gather || any_special) {
     if (gather) running_count = WarpRunningSum(survey.special.Count());
-    ScatterTile(group, frame, tile, index * T::kPixels, survey.planes,
-                gather ? survey.special : survey.lit, running_count, scratch[warp].list);
+    ScatterTile<kPixelBytes, kMoments>(group, frame, tile, index * T::kPixels, survey.planes,
+                                       gather ? survey.special : survey.lit, running_count,
+                                       scratch[warp].list);
   }
   if (!gather) return;
 
@@ -79,9 +93,10 @@ __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup&
   for (uint32_t m = 0; m < group.count; ++m) {
     const PlanGroup::Member& member = group.members[m];
     if (wide) {
-      GatherTile<kPixelBytes, kPixelBytes != 1>(member.gpu, index, tiles, member.Sums(first_frame));
+      GatherTile<kPixelBytes, kPixelBytes != 1, kMoments>(member.gpu, index, tiles,
+                                                          member.Sums(first_frame));
     } else {
-      GatherTile<kPixelBytes, false>(member.gpu, index, tiles, member.Sums(first_frame));
+      GatherTile<kPixelBytes, false, kMoments>(member.gpu, index, tiles, member.Sums(first_frame));
     }
   }
   __syncthreads();  // The next tile may follow.
@@ -89,7 +104,7 @@ __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup&
 
 // A block takes up to 32 stacks. Frames run fastest in the grid, so that a tile's part of the
 // matrix stays in cache.
-template <uint32_t kPixelBytes>
+template <uint32_t kPixelBytes, bool kMoments>
 __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiprocessor)
     FusedKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
                 const Stacks stacks) {
@@ -98,8 +113,9 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
 #pragma unroll 1
   for (uint32_t lanes = __ballot_sync(kAllLanes, left != 0); lanes != 0; lanes &= lanes - 1) {
     const uint32_t stack = blockIdx.x + (__ffs(lanes) - 1) * gridDim.x;
-    SumTile<kPixelBytes>(round, group, stack / stacks.per_tile,
-                         stack % stacks.per_tile * kFramesTogether, stacks.frames_left[stack]);
+    SumTile<kPixelBytes, kMoments>(round, group, stack / stacks.per_tile,
+                                   stack % stacks.per_tile * kFramesTogether,
+                                   stacks.frames_left[stack]);
   }
 }
 
@@ -123,6 +139,12 @@ __global__ void __launch_bounds__(kFloatThreads)
   }
 }
 
+template <bool kMoments>
+auto FusedKernelFor(uint32_t pixel_bytes) {
+  if (pixel_bytes == 1) return FusedKernel<1, kMoments>;
+  return pixel_bytes == 2 ? FusedKernel<2, kMoments> : FusedKernel<4, kMoments>;
+}
+
 }  // namespace
 
 void SumFrames(const RoundView& round, const PlanGroup& group, const Stacks& stacks,
@@ -135,7 +157,8 @@ void SumFrames(const RoundView& round, const PlanGroup& group, const Stacks& sta
   }
   SumDimTiles(round, group, stacks, stream);
   const uint32_t bytes = PixelBytes(plan.pixel_type);
-  const auto kernel = bytes == 1 ? FusedKernel<1> : bytes == 2 ? FusedKernel<2> : FusedKernel<4>;
+  const auto kernel =
+      group.HasMoments() ? FusedKernelFor<true>(bytes) : FusedKernelFor<false>(bytes);
   const uint32_t each = std::min((stacks.count() - 1) / kWantedBlocks + 1, kLanes);
   kernel<<<(stacks.count() - 1) / each + 1, dim3(kLanes, kFramesTogether), 0, stream>>>(
       round, group, stacks);

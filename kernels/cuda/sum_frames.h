@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,9 +19,10 @@ namespace powderd {
 
 struct GpuPlan {
   Plan plan;
-  GatherView signal;                  // Unused with float pixels.
-  GatherView variance;                // Likewise, and without an error model.
-  const void* stream_mask = nullptr;  // Tells masks apart, and is never read. Null for none.
+  GatherView signal;                    // Unused with float pixels.
+  GatherView variance;                  // Likewise, and without an error model.
+  const GatherView* moments = nullptr;  // On the device: one for each of the moments' matrices.
+  const void* stream_mask = nullptr;    // Tells masks apart, and is never read. Null for none.
 };
 
 // Plans for which a tile is decoded only once. They agree on the stream's mask, on which values are
@@ -43,6 +45,11 @@ struct PlanGroup {
 
   uint32_t count = 0;
   Member members[kMostMembers];
+
+  bool HasMoments() const {
+    return std::any_of(members, members + count,
+                       [](const Member& member) { return member.gpu.plan.moments != nullptr; });
+  }
 };
 
 // A stack is one tile of kFramesTogether consecutive frames.

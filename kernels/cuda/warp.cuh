@@ -23,11 +23,22 @@ __device__ __forceinline__ uint32_t WarpOr(uint32_t value) {
 #endif
 }
 
+__device__ __forceinline__ uint32_t WarpSum(uint32_t value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(kAllLanes, value);
+#else
+  for (uint32_t step = 1; step < kLanes; step *= 2)
+    value += __shfl_xor_sync(kAllLanes, value, step);
+  return value;
+#endif
+}
+
 // The sum of `value` over this lane and those before it.
-__device__ __forceinline__ uint32_t WarpRunningSum(uint32_t value) {
+template <typename T>
+__device__ __forceinline__ T WarpRunningSum(T value) {
 #pragma unroll
   for (uint32_t step = 1; step < kLanes; step *= 2) {
-    const uint32_t before = __shfl_up_sync(kAllLanes, value, step);
+    const T before = __shfl_up_sync(kAllLanes, value, step);
     if (Lane() >= step) value += before;
   }
   return value;

@@ -12,40 +12,72 @@ namespace powderd {
 // The weight of a pixel's variance. Rounding it to a float costs 6e-8 of it at most.
 POWDERD_HOST_DEVICE float SquaredWeight(float weight) { return weight * weight; }
 
-// One matrix entry's share of each static sum. The products are exact.
-POWDERD_HOST_DEVICE StaticValues StaticTerms(const GeometryView& geometry, uint32_t pixel,
-                                             float weight) {
+// What a matrix of this kind holds for one of the geometry's entries.
+POWDERD_HOST_DEVICE float WeightOf(Weights kind, const GeometryView& geometry, uint32_t pixel,
+                                   float weight) {
+  if (kind == kPlainWeights) return weight;
+  const float squared = SquaredWeight(weight);
+  if (kind == kDarkWeights) return geometry.dark != nullptr ? squared * geometry.dark[pixel] : 0;
+  if (kind == kSquaredWeights || geometry.normalization == nullptr) return squared;
+  return squared * geometry.normalization[pixel];
+}
+
+// One matrix entry's share of each static sum of a set. The products of the first set are exact.
+//
+// The azimuthal variance is a small difference of large sums. So the moments take the
+// normalization and the dark as the rounded matrices imply them: the difference is then a true sum
+// of squares, of corrections that are off by one rounding.
+POWDERD_HOST_DEVICE StaticValues StaticTerms(StaticSet set, const GeometryView& geometry,
+                                             uint32_t pixel, float weight) {
+  const double squared = SquaredWeight(weight);
+  if (set == StaticSet::kMoments) {
+    if (squared == 0) return {};
+    const double normalized = WeightOf(kNormalizedWeights, geometry, pixel, weight);
+    const double dark = WeightOf(kDarkWeights, geometry, pixel, weight);
+    return {
+        {normalized * normalized / squared, normalized * dark / squared, dark * dark / squared}};
+  }
   const double wide = weight;
   return {{wide, geometry.normalization != nullptr ? wide * geometry.normalization[pixel] : wide,
-           geometry.dark != nullptr ? wide * geometry.dark[pixel] : 0, SquaredWeight(weight)}};
+           geometry.dark != nullptr ? wide * geometry.dark[pixel] : 0, squared}};
 }
 
 // Adds an entry's static terms, in fixed point, to `limbs`.
 template <typename Add>
-POWDERD_HOST_DEVICE void AddStaticTerms(const GeometryView& geometry, uint32_t pixel, uint32_t bin,
-                                        float weight, int64_t* limbs, Add add) {
-  const StaticValues terms = StaticTerms(geometry, pixel, weight);
-  const StaticValues scales = geometry.static_scales[bin];
+POWDERD_HOST_DEVICE void AddStaticTerms(const StaticView& statics, const StaticValues& terms,
+                                        uint32_t bin, int64_t* limbs, Add add) {
+  const StaticValues scales = statics.scales[bin];
   for (int sum = 0; sum < kStaticSums; ++sum, limbs += 2) {
     const double scaled = terms.at[sum] * scales.at[sum];
     const auto high = static_cast<int64_t>(scaled);
-    const auto low =
-        static_cast<int64_t>((scaled - static_cast<double>(high)) * geometry.static_radix);
+    const auto low = static_cast<int64_t>((scaled - static_cast<double>(high)) * statics.radix);
     if (high != 0) add(limbs, high);
     if (low != 0) add(limbs + 1, low);
   }
 }
 
-// Takes an invalid pixel out of the static sums, in the very integers that put it in.
+// Adds all of a pixel's static terms to `limbs`, which has a StaticLimbs for each bin.
 template <typename Add>
-POWDERD_HOST_DEVICE void RemovePixel(const Plan& plan, uint32_t pixel, int64_t* sums, Add add) {
-  const GeometryView& geometry = plan.geometry;
+POWDERD_HOST_DEVICE void AddStaticColumn(StaticSet set, const GeometryView& geometry,
+                                         const StaticView& statics, uint32_t pixel, int64_t* limbs,
+                                         Add add) {
   const uint32_t end = geometry.column_starts[pixel + 1];
   for (uint32_t entry = geometry.column_starts[pixel]; entry < end; ++entry) {
     const uint32_t bin = geometry.bin_indices[entry];
-    AddStaticTerms(geometry, pixel, bin, geometry.weights[entry],
-                   sums + plan.removed_word + size_t{bin} * kStaticLimbs, add);
+    AddStaticTerms(statics, StaticTerms(set, geometry, pixel, geometry.weights[entry]), bin,
+                   limbs + size_t{bin} * kStaticLimbs, add);
   }
+}
+
+// Takes an invalid pixel out of the static sums, in the very integers that put it in.
+template <bool kMoments, typename Add>
+POWDERD_HOST_DEVICE void RemovePixel(const Plan& plan, uint32_t pixel, int64_t* sums, Add add) {
+  const GeometryView& geometry = plan.geometry;
+  AddStaticColumn(StaticSet::kSums, geometry, geometry.statics, pixel, sums + plan.removed_word,
+                  add);
+  if (!kMoments || plan.moments == nullptr) return;
+  AddStaticColumn(StaticSet::kMoments, geometry, plan.moments->statics, pixel,
+                  sums + plan.moments->removed_word, add);
 }
 
 template <typename Add>
@@ -62,16 +94,36 @@ POWDERD_HOST_DEVICE void AddColumn(const MatrixView& matrix, uint32_t pixel, int
   }
 }
 
-// Adds an unmasked pixel, and returns whether it was invalid. A valid 0 adds nothing.
+// Adds a pixel's share of the azimuthal variance.
 template <typename Add>
+POWDERD_HOST_DEVICE void AddMoments(const Plan& plan, uint32_t pixel, int64_t value, int64_t* sums,
+                                    Add add) {
+  const Moments& moments = *plan.moments;
+  const uint64_t square = static_cast<uint64_t>(value) * static_cast<uint64_t>(value);
+  AddColumn(plan.variance, pixel, static_cast<uint32_t>(square), plan.high_word,
+            sums + plan.variance_word, add);
+  if (const auto top = static_cast<uint32_t>(square >> 32); top != 0) {
+    AddColumn(plan.variance, pixel, top, plan.high_word, sums + moments.top_word, add);
+  }
+  for (uint32_t i = 0; i < moments.matrix_count; ++i) {
+    AddColumn(moments.matrices[i], pixel, value, plan.high_word, sums + moments.matrix_words[i],
+              add);
+  }
+}
+
+// Adds an unmasked pixel, and returns whether it was invalid. A valid 0 adds nothing. A kernel that
+// is only for plans without moments is shorter if it says so.
+template <bool kMoments = true, typename Add>
 POWDERD_HOST_DEVICE bool AddPixel(const Plan& plan, uint32_t pixel, int64_t value, int64_t* sums,
                                   Add add) {
   if (plan.rule.Invalid(value)) {
-    RemovePixel(plan, pixel, sums, add);
+    RemovePixel<kMoments>(plan, pixel, sums, add);
     return true;
   }
   AddColumn(plan.signal, pixel, value, plan.high_word, sums, add);
-  if (plan.variance.rows != 0 && value > plan.variance_floor) {
+  if (kMoments && plan.azimuthal) {
+    AddMoments(plan, pixel, value, sums, add);
+  } else if (plan.variance.rows != 0 && value > plan.variance_floor) {
     AddColumn(plan.variance, pixel, value - plan.variance_floor, plan.high_word,
               sums + plan.variance_word, add);
   }
@@ -83,11 +135,12 @@ template <typename Add>
 POWDERD_HOST_DEVICE bool AddPixel(const Plan& plan, uint32_t pixel, float value, int64_t* sums,
                                   Add add) {
   if (plan.rule.Invalid(value)) {
-    RemovePixel(plan, pixel, sums, add);
+    RemovePixel<true>(plan, pixel, sums, add);
     return true;
   }
   const GeometryView& geometry = plan.geometry;
-  const double excess = double{value} - plan.variance_floor;
+  const double excess =
+      plan.azimuthal ? double{value} * value : double{value} - plan.variance_floor;
   const uint32_t end = geometry.column_starts[pixel + 1];
   for (uint32_t entry = geometry.column_starts[pixel]; entry < end; ++entry) {
     const float weight = geometry.weights[entry];
@@ -95,6 +148,11 @@ POWDERD_HOST_DEVICE bool AddPixel(const Plan& plan, uint32_t pixel, float value,
     add(sum, double{weight} * value);
     if (plan.variance.rows != 0 && excess > 0) {
       add(sum + plan.variance_word, SquaredWeight(weight) * excess);
+    }
+    for (uint32_t i = 0; plan.azimuthal && i < plan.moments->matrix_count; ++i) {
+      const Weights kind = i == 0 ? kNormalizedWeights : kDarkWeights;
+      add(sum + plan.moments->matrix_words[i],
+          double{WeightOf(kind, geometry, pixel, weight)} * value);
     }
   }
   return false;

@@ -1,6 +1,7 @@
-// A geometry with the integer tables that the back ends compute with.
+// A geometry with the tables that the back ends compute with.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,9 +9,8 @@
 
 #include "absl/status/statusor.h"
 #include "kernels/base/mutex.h"
-#include "kernels/base/options.h"
+#include "kernels/exact/bin_table.h"
 #include "kernels/exact/integer_matrix.h"
-#include "kernels/exact/mask_tables.h"
 #include "kernels/exact/plan.h"
 #include "kernels/exact/static_sums.h"
 #include "kernels/geometry/geometry.h"
@@ -20,16 +20,18 @@ namespace powderd {
 // Lives on the host, and is shared by all devices. Thread-safe.
 class ExactGeometry {
  public:
-  // Builds the tables on all cores.
+  // Builds the tables of the plain mean, on all cores.
   static absl::StatusOr<std::shared_ptr<const ExactGeometry>> Create(Geometry geometry);
 
   const Geometry& geometry() const { return geometry_; }
-  const IntegerMatrix& signal() const { return signal_; }
   // Whether any unmasked pixel has a share in the bin.
   bool Reaches(uint32_t bin) const { return statics_.values[bin].at[kNormalizationSum] != 0; }
 
-  // The squared weights. The first call builds them.
-  absl::StatusOr<const IntegerMatrix*> variance() const;
+  // The first call that needs one of these builds it. The last two kinds of matrix may be asked for
+  // only once moments() has succeeded.
+  absl::StatusOr<const IntegerMatrix*> matrix(Weights kind) const;
+  absl::StatusOr<const StaticSums*> moments() const;
+  const BinTable& bin_table() const;
 
   // `place(table)` returns the address at which the back end will find the table, or null if it is
   // empty.
@@ -43,29 +45,25 @@ class ExactGeometry {
             .weights = place(geometry_.matrix.weights),
             .normalization = place(geometry_.normalization),
             .dark = place(geometry_.dark),
-            .static_values = place(statics_.values),
-            .static_limbs = place(statics_.limbs),
-            .static_scales = place(statics_.scales),
-            .static_radix = statics_.radix};
+            .statics = statics_.View(place)};
   }
-
-  // Checks `options`, and makes a plan from them and a back end's views of this geometry.
-  // `variance` is only looked at if the options have an error model.
-  absl::StatusOr<Plan> MakePlan(const IntegrationOptions& options, const GeometryView& geometry,
-                                const MatrixView& signal, const MatrixView& variance) const;
-
-  // Fails for a mask of another size than the frames.
-  absl::StatusOr<MaskTables> MakeMaskTables(const StreamMask& mask) const;
+  const std::vector<uint32_t>& keep() const { return keep_; }
 
  private:
-  ExactGeometry(Geometry geometry, IntegerMatrix signal);
+  explicit ExactGeometry(Geometry geometry);
 
   Geometry geometry_;
-  IntegerMatrix signal_;
   StaticSums statics_;
   std::vector<uint32_t> keep_;
-  mutable Mutex variance_mutex_;
-  mutable std::optional<IntegerMatrix> variance_ ABSL_GUARDED_BY(variance_mutex_);
+  // What they guard is set only once. A long build of one table does not hold up the others.
+  struct LazyMatrix {
+    Mutex mutex;
+    std::optional<IntegerMatrix> matrix ABSL_GUARDED_BY(mutex);
+  };
+  mutable std::array<LazyMatrix, kWeightKinds> matrices_;
+  mutable Mutex mutex_;
+  mutable std::optional<StaticSums> moments_ ABSL_GUARDED_BY(mutex_);
+  mutable std::optional<BinTable> bin_table_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace powderd

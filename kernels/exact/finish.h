@@ -55,24 +55,24 @@ POWDERD_HOST_DEVICE double TakeBin(const Plan& plan, const MatrixView& matrix, u
   return total + TakeRow(matrix, bin, plan.high_word, sums);
 }
 
-POWDERD_HOST_DEVICE StaticValues TakeStaticSums(const Plan& plan, uint32_t bin, bool any_invalid,
-                                                int64_t* sums) {
-  const GeometryView& geometry = plan.geometry;
-  StaticValues values = geometry.static_values[bin];
-  if (!any_invalid && plan.masked_limbs == nullptr) return values;
-  int64_t* removed = sums + plan.removed_word + size_t{bin} * kStaticLimbs;
-  const int64_t* whole = geometry.static_limbs[bin].at;
+// `removed` is the frame's limbs for this set.
+POWDERD_HOST_DEVICE StaticValues TakeStaticSums(const StaticView& statics, uint32_t bin,
+                                                bool any_invalid, int64_t* removed) {
+  StaticValues values = statics.values[bin];
+  if (!any_invalid && statics.masked == nullptr) return values;
+  removed += size_t{bin} * kStaticLimbs;
+  const int64_t* whole = statics.limbs[bin].at;
   for (int sum = 0; sum < kStaticSums; ++sum, removed += 2, whole += 2) {
     int64_t high = TakeWord(removed);
     int64_t low = TakeWord(removed + 1);
-    if (plan.masked_limbs != nullptr) {
-      const int64_t* masked = plan.masked_limbs[bin].at + size_t{2} * sum;
+    if (statics.masked != nullptr) {
+      const int64_t* masked = statics.masked[bin].at + size_t{2} * sum;
       high += masked[0];
       low += masked[1];
     }
     if (high == 0 && low == 0) continue;
-    values.at[sum] = StaticValue(whole[0] - high, whole[1] - low,
-                                 geometry.static_scales[bin].at[sum], geometry.static_radix);
+    values.at[sum] =
+        StaticValue(whole[0] - high, whole[1] - low, statics.scales[bin].at[sum], statics.radix);
   }
   return values;
 }
@@ -92,38 +92,62 @@ POWDERD_HOST_DEVICE void StoreResult(double value, FloatType type, uint8_t* row,
 }
 
 POWDERD_HOST_DEVICE double EmptyValue(const Plan& plan, uint32_t bin) {
-  const bool reached = plan.geometry.static_values[bin].at[kNormalizationSum] != 0;
+  const bool reached = plan.geometry.statics.values[bin].at[kNormalizationSum] != 0;
   return reached ? plan.emptied : plan.unreached;
 }
 
-// Writes one bin of each output. `signal` and `variance` are as TakeBin gives them. A failed frame
-// is finished with a NaN monitor, and comes out as NaN.
+// What any reduction makes of one bin, before the monitor is applied.
+struct BinResult {
+  double signal = 0;
+  double normalization = 0;
+  double count = 0;
+  double variance = 0;
+  double squared_normalization = 0;
+  double clipped = 0;
+};
+
+// The sum of (signal - mean * normalization)^2, from the sums of the three products.
+POWDERD_HOST_DEVICE double Scatter(double mean, double squared_signal, double product,
+                                   double squared_normalization) {
+  const double sum = squared_signal - mean * (2 * product - mean * squared_normalization);
+  return sum < 0 ? 0 : sum;
+}
+
+// Writes one bin of each output. A failed frame is finished with a NaN monitor, and comes out as
+// NaN.
 POWDERD_HOST_DEVICE void StoreBin(const Plan& plan, uint32_t bin, double monitor,
-                                  const StaticValues& statics, double signal, double variance,
-                                  PatternRows rows) {
-  signal -= statics.at[kDarkSum];
-  if (plan.variance.rows != 0) variance += statics.at[kSquaredWeightSum] * plan.variance_floor;
-  const double normalization = statics.at[kNormalizationSum] * monitor;
+                                  const BinResult& result, PatternRows rows) {
+  const double normalization = result.normalization * monitor;
   for (uint32_t i = 0; i < plan.output_count; ++i) {
     double value = 0;
     switch (plan.outputs[i]) {
       case Quantity::kIntensity:
-        value = normalization != 0 ? signal / normalization : EmptyValue(plan, bin);
+        value = normalization != 0 ? result.signal / normalization : EmptyValue(plan, bin);
         break;
       case Quantity::kSigma:
-        value = normalization != 0 ? sqrt(variance) / normalization : EmptyValue(plan, bin);
+        value = normalization != 0 ? sqrt(result.variance) / normalization : EmptyValue(plan, bin);
+        break;
+      case Quantity::kStd:
+        value = normalization != 0 ? sqrt(result.variance / result.squared_normalization) / monitor
+                                   : EmptyValue(plan, bin);
         break;
       case Quantity::kSumSignal:
-        value = signal;
+        value = result.signal;
         break;
       case Quantity::kSumNormalization:
         value = normalization;
         break;
+      case Quantity::kSumNormalization2:
+        value = result.squared_normalization * monitor * monitor;
+        break;
       case Quantity::kCount:
-        value = statics.at[kWeightSum];
+        value = result.count;
         break;
       case Quantity::kSumVariance:
-        value = variance;
+        value = result.variance;
+        break;
+      case Quantity::kClipped:
+        value = result.clipped;
         break;
     }
     StoreResult(std::isnan(monitor) ? monitor : value, plan.float_type,
@@ -131,14 +155,47 @@ POWDERD_HOST_DEVICE void StoreBin(const Plan& plan, uint32_t bin, double monitor
   }
 }
 
-// Does so from a frame's sums, and zeroes the words that it read.
+// `signal` and `variance` are as TakeBin gives them.
+POWDERD_HOST_DEVICE BinResult MeanOf(const Plan& plan, const StaticValues& statics, double signal,
+                                     double variance) {
+  if (plan.variance.rows != 0) variance += statics.at[kSquaredWeightSum] * plan.variance_floor;
+  return {.signal = signal - statics.at[kDarkSum],
+          .normalization = statics.at[kNormalizationSum],
+          .count = statics.at[kWeightSum],
+          .variance = variance};
+}
+
+// Completes `result`, and zeroes the words that it read.
+POWDERD_HOST_DEVICE void TakeMoments(const Plan& plan, uint32_t bin, bool any_invalid,
+                                     int64_t* sums, BinResult& result) {
+  const Moments& moments = *plan.moments;
+  const StaticValues statics =
+      TakeStaticSums(moments.statics, bin, any_invalid, sums + moments.removed_word);
+  result.squared_normalization = statics.at[kSquaredNormalizationSum];
+  if (!plan.azimuthal) return;
+  double squares = result.variance;
+  squares += TakeBin(plan, plan.variance, bin, sums + moments.top_word) * 0x1p32;
+  if (moments.matrix_count > 1) {
+    squares += statics.at[kSquaredDarkSum] -
+               2 * TakeBin(plan, moments.matrices[1], bin, sums + moments.matrix_words[1]);
+  }
+  const double product = TakeBin(plan, moments.matrices[0], bin, sums + moments.matrix_words[0]) -
+                         statics.at[kNormalizedDarkSum];
+  const double mean = result.normalization != 0 ? result.signal / result.normalization : 0;
+  result.variance = Scatter(mean, squares, product, result.squared_normalization);
+}
+
+// Writes one bin from a frame's sums, and zeroes the words that it read.
 POWDERD_HOST_DEVICE void FinishBin(const Plan& plan, uint32_t bin, double monitor, bool any_invalid,
                                    int64_t* sums, PatternRows rows) {
-  const StaticValues statics = TakeStaticSums(plan, bin, any_invalid, sums);
+  const StaticValues statics =
+      TakeStaticSums(plan.geometry.statics, bin, any_invalid, sums + plan.removed_word);
   const double signal = TakeBin(plan, plan.signal, bin, sums);
   const double variance =
       plan.variance.rows != 0 ? TakeBin(plan, plan.variance, bin, sums + plan.variance_word) : 0;
-  StoreBin(plan, bin, monitor, statics, signal, variance, rows);
+  BinResult result = MeanOf(plan, statics, signal, variance);
+  if (plan.moments != nullptr) TakeMoments(plan, bin, any_invalid, sums, result);
+  StoreBin(plan, bin, monitor, result, rows);
 }
 
 }  // namespace powderd

@@ -45,10 +45,6 @@ struct BinFormat {
   double radix = 1;  // From one limb to the next.
 };
 
-float Weight(float weight, Weights kind) {
-  return kind == Weights::kSquared ? SquaredWeight(weight) : weight;
-}
-
 // Chooses each bin's limbs: as wide as its number of entries allows, and as many as it needs.
 std::vector<BinFormat> LayOutRows(const std::vector<Extent>& extents, IntegerMatrix& result) {
   std::vector<BinFormat> formats(extents.size());
@@ -73,19 +69,21 @@ std::vector<BinFormat> LayOutRows(const std::vector<Extent>& extents, IntegerMat
 
 }  // namespace
 
-absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins, Weights kind) {
+absl::StatusOr<IntegerMatrix> ToIntegers(const GeometryView& geometry, Weights kind) {
   IntegerMatrix result;
   const auto extents = ReduceByBin<Extent>(
-      matrix, bins,
-      [kind](Extent& extent, uint32_t, uint32_t, float w) { extent.Add(Weight(w, kind)); },
+      geometry,
+      [&](Extent& extent, uint32_t pixel, uint32_t, float weight) {
+        extent.Add(WeightOf(kind, geometry, pixel, weight));
+      },
       [](Extent& extent, const Extent& other) { extent.Merge(other); });
   const std::vector<BinFormat> formats = LayOutRows(extents, result);
 
   // Calls `emit` with each limb of a pixel's weights that is not zero. Every step is exact.
   const auto for_each_limb = [&](uint32_t pixel, auto emit) {
-    for (uint32_t i = matrix.column_starts[pixel]; i < matrix.column_starts[pixel + 1]; ++i) {
-      const uint32_t bin = matrix.bin_indices[i];
-      double rest = Weight(matrix.weights[i], kind) * formats[bin].scale;
+    for (uint32_t i = geometry.column_starts[pixel]; i < geometry.column_starts[pixel + 1]; ++i) {
+      const uint32_t bin = geometry.bin_indices[i];
+      double rest = WeightOf(kind, geometry, pixel, geometry.weights[i]) * formats[bin].scale;
       for (uint32_t row = bin, next = result.extra_rows[bin]; rest != 0; row = next++) {
         const auto limb = static_cast<int32_t>(rest);
         if (limb != 0) emit(IntegerEntry{row, limb});
@@ -94,7 +92,7 @@ absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins,
     }
   };
 
-  const size_t pixels = matrix.column_starts.size() - 1;
+  const size_t pixels = geometry.pixels;
   const size_t parts = std::min<size_t>(pixels / 16384 + 1, 256);
   std::vector<uint64_t> part_starts(parts + 1);
   ParallelFor(parts, [&](size_t part) {

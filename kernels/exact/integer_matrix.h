@@ -7,7 +7,6 @@
 #include "absl/status/statusor.h"
 #include "kernels/exact/plan.h"
 #include "kernels/exact/table.h"
-#include "kernels/geometry/geometry.h"
 
 namespace powderd {
 
@@ -27,9 +26,7 @@ struct IntegerMatrix {
   }
 };
 
-enum class Weights : uint8_t { kPlain, kSquared };
-
 // Fails with ResourceExhausted if the result has more rows or entries than 32 bits can index.
-absl::StatusOr<IntegerMatrix> ToIntegers(const CscMatrix& matrix, uint32_t bins, Weights kind);
+absl::StatusOr<IntegerMatrix> ToIntegers(const GeometryView& geometry, Weights kind);
 
 }  // namespace powderd

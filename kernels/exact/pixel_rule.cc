@@ -67,6 +67,7 @@ void AddMarkers(PixelType type, bool negative_markers, PixelRule& rule) {
 }
 
 uint32_t OrdinaryBits(PixelType type, const PixelRule& rule) {
+  if (type == PixelType::kFloat32) return 0;
   int64_t first_invalid = rule.min_valid > 1 ? 1 : std::max<int64_t>(rule.max_valid + 1, 1);
   if (rule.dummy_high >= std::max<int64_t>(rule.dummy_low, 1)) {
     first_invalid = std::min(first_invalid, std::max<int64_t>(rule.dummy_low, 1));

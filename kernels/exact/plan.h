@@ -26,9 +26,17 @@ struct MatrixView {
   uint32_t rows = 0;
 };
 
-// The sums that do not depend on pixel values, only on which pixels are valid.
+// A geometry has up to four such matrices. With w for its weights and g for w^2 as a float, they
+// hold w, g, g * normalization and g * dark. Only the azimuthal variance needs the last two.
+enum Weights : uint8_t { kPlainWeights, kSquaredWeights, kNormalizedWeights, kDarkWeights };
+inline constexpr size_t kWeightKinds = 4;
+
+// The sums that do not depend on pixel values, only on which pixels are valid. Every plan has the
+// first set. The second is the sums of g times normalization^2, normalization * dark and dark^2.
 enum StaticSum : uint8_t { kWeightSum, kNormalizationSum, kDarkSum, kSquaredWeightSum };
-inline constexpr int kStaticSums = 4;
+enum StaticMoment : uint8_t { kSquaredNormalizationSum, kNormalizedDarkSum, kSquaredDarkSum };
+enum class StaticSet : uint8_t { kSums, kMoments };
+inline constexpr int kStaticSums = 4;  // In a set.
 inline constexpr int kStaticLimbs = 2 * kStaticSums;
 
 template <typename T, int kCount>
@@ -38,7 +46,19 @@ struct alignas(16) Packed {
 using StaticValues = Packed<double, kStaticSums>;
 using StaticLimbs = Packed<int64_t, kStaticLimbs>;
 
-// A geometry's own matrix and corrections, and the static sums of a frame with no invalid pixel.
+// One set of static sums, for a frame with no invalid pixel.
+struct StaticView {
+  // One a bin: the sums, the same in fixed point, and the powers of two that scale a term to it.
+  const StaticValues* values = nullptr;
+  const StaticLimbs* limbs = nullptr;
+  const StaticValues* scales = nullptr;
+  double radix = 0;  // The ratio of a sum's two limbs.
+  // Only in a plan, and one a bin: what the stream's mask takes away. Null if there is none. Unlike
+  // those that the geometry masks, such pixels have entries in the matrices.
+  const StaticLimbs* masked = nullptr;
+};
+
+// A geometry's own matrix and corrections.
 struct GeometryView {
   uint32_t pixels = 0;
   uint32_t bins = 0;
@@ -50,11 +70,7 @@ struct GeometryView {
   const float* weights = nullptr;
   const float* normalization = nullptr;  // Null for all ones.
   const float* dark = nullptr;           // Null for all zeros.
-  // One a bin: the sums, the same in fixed point, and the powers of two that scale a term to it.
-  const StaticValues* static_values = nullptr;
-  const StaticLimbs* static_limbs = nullptr;
-  const StaticValues* static_scales = nullptr;
-  double static_radix = 0;  // The ratio of a static sum's two limbs.
+  StaticView statics;
 };
 
 // Which pixel values are invalid.
@@ -64,7 +80,8 @@ struct PixelRule {
   int64_t dummy_high = 0;
   int64_t min_valid = INT64_MIN;
   int64_t max_valid = INT64_MAX;
-  // Every value from 1 to below 2^ordinary_bits is valid, so most pixels need no test. At most 16.
+  // Every value from 1 to below 2^ordinary_bits is valid, so most pixels need no test. At most 16,
+  // and 0 for float pixels.
   uint32_t ordinary_bits = 0;
 
   // Float pixels: NaN, those within delta of dummy, and those beyond the limits.
@@ -102,30 +119,43 @@ struct PixelRule {
   }
 };
 
+// What a plan needs for `std` and for the azimuthal variance. It lies apart, since a kernel's
+// parameters have no room for it.
+struct Moments {
+  StaticView statics;
+  // For the azimuthal variance: kNormalizedWeights, and kDarkWeights if there is a dark.
+  uint32_t matrix_count = 0;
+  MatrixView matrices[2] = {};
+  uint32_t matrix_words[2] = {};
+  uint32_t top_word = 0;      // Like `variance_word`, for the bits of a square from 2^32 on.
+  uint32_t removed_word = 0;  // Like the plan's, for `statics`.
+};
+
 // A frame is summed into `frame_words` 64-bit words, which start at zero:
 //
 //   from 0              the rows of `signal`
-//   from variance_word  the rows of `variance`
-//   from high_word      both again, for the upper halves of 32-bit integer pixels
-//   from removed_word   a StaticLimbs for each bin: what the invalid pixels take away
+//   from variance_word  the rows of `variance`, and then those that `moments` names
+//   from high_word      all of that again, for the upper halves of 32-bit integers
+//   from removed_word   a StaticLimbs for each bin and set: what the invalid pixels take away
 //
-// With float pixels the first two hold a double for each bin.
+// With float pixels the rows are a double for each bin.
 struct Plan {
   GeometryView geometry;
   MatrixView signal;
-  MatrixView variance;  // No rows without an error model.
+  MatrixView variance;               // No rows without an error model.
+  const Moments* moments = nullptr;  // Null unless an output needs them.
   PixelRule rule;
-  // One a bin: what the stream's mask takes from the static sums. Null if there is none. Unlike
-  // those that the geometry masks, such pixels have entries in the matrices.
-  const StaticLimbs* masked_limbs = nullptr;
   PixelType pixel_type = PixelType::kUint16;
-  // A pixel's variance is max(value, variance_floor). The floor's share is a static sum.
+  // If set, `variance` sums the squares of the pixels. Otherwise a pixel's variance is max(value,
+  // variance_floor), and the floor's share is a static sum.
+  bool azimuthal = false;
   int32_t variance_floor = 0;
   uint32_t variance_word = 0;
-  uint32_t high_word = 0;  // 0 if the pixels have no upper half.
+  uint32_t high_word = 0;  // 0 if nothing that is summed has an upper half.
   uint32_t removed_word = 0;
   uint32_t frame_words = 0;
 
+  uint32_t list_limits[kListKinds] = {};  // By Reduction::ListLimit.
   uint32_t output_count = 0;
   Quantity outputs[kQuantities] = {};
   FloatType float_type = FloatType::kFloat32;

@@ -25,16 +25,12 @@ struct Largest {
 
 }  // namespace
 
-StaticSums SumStaticTerms(const Geometry& geometry) {
-  const uint32_t bins = geometry.bins();
-  GeometryView view;
-  view.normalization = geometry.normalization.empty() ? nullptr : geometry.normalization.data();
-  view.dark = geometry.dark.empty() ? nullptr : geometry.dark.data();
-
+StaticSums SumStaticTerms(StaticSet set, const GeometryView& geometry) {
+  const uint32_t bins = geometry.bins;
   const auto largest = ReduceByBin<Largest>(
-      geometry.matrix, bins,
-      [&view](Largest& bin, uint32_t pixel, uint32_t, float weight) {
-        bin.Merge({StaticTerms(view, pixel, weight), 1});
+      geometry,
+      [&](Largest& bin, uint32_t pixel, uint32_t, float weight) {
+        bin.Merge({StaticTerms(set, geometry, pixel, weight), 1});
       },
       [](Largest& bin, const Largest& other) { bin.Merge(other); });
   const uint32_t longest = std::ranges::max(largest, {}, &Largest::entries).entries;
@@ -49,13 +45,12 @@ StaticSums SumStaticTerms(const Geometry& geometry) {
       sums.scales[bin].at[i] = term == 0 ? 1 : std::ldexp(1.0, width - 1 - std::ilogb(term));
     }
   }
-  view.static_scales = sums.scales.data();
-  view.static_radix = sums.radix;
+  const StaticView view = sums.View(kInPlace);
 
   sums.limbs = ReduceByBin<StaticLimbs>(
-      geometry.matrix, bins,
-      [&view](StaticLimbs& limbs, uint32_t pixel, uint32_t bin, float weight) {
-        AddStaticTerms(view, pixel, bin, weight, limbs.at,
+      geometry,
+      [&](StaticLimbs& limbs, uint32_t pixel, uint32_t bin, float weight) {
+        AddStaticTerms(view, StaticTerms(set, geometry, pixel, weight), bin, limbs.at,
                        [](int64_t* limb, int64_t term) { *limb += term; });
       },
       [](StaticLimbs& limbs, const StaticLimbs& other) {

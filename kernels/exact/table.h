@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/base/parallel.h"
-#include "kernels/geometry/geometry.h"
+#include "kernels/exact/plan.h"
 
 namespace powderd {
 
@@ -32,18 +32,25 @@ class Table {
   size_t size_ = 0;
 };
 
+// Gives the tables' own addresses, to a View() that is used on the host.
+inline constexpr auto kInPlace = [](const auto& table) {
+  return table.size() == 0 ? nullptr : table.data();
+};
+
 // Where part `index` starts when `count` things are cut into `parts`.
 inline uint32_t PartStart(uint64_t count, size_t parts, size_t index) {
   return count * index / parts;
 }
 
-// Folds a matrix into one T a bin, by `visit(T&, pixel, bin, weight)` on each entry and
+// Folds a geometry's matrix into one T a bin, by `visit(T&, pixel, bin, weight)` on each entry and
 // `merge(T&, const T&)` between threads. Neither may depend on the order.
 template <typename T, typename Visit, typename Merge>
-std::vector<T> ReduceByBin(const CscMatrix& matrix, uint32_t bins, Visit visit, Merge merge) {
-  const size_t pixels = matrix.column_starts.size() - 1;
+std::vector<T> ReduceByBin(const GeometryView& matrix, Visit visit, Merge merge) {
+  const size_t pixels = matrix.pixels;
+  const uint32_t bins = matrix.bins;
   // Each thread has a T for every bin, which only pays if it has a few entries for each.
-  const size_t parts = std::clamp<size_t>(matrix.weights.size() / bins / 4, 1, UsableCores());
+  const size_t parts =
+      std::clamp<size_t>(matrix.column_starts[pixels] / bins / 4, 1, UsableCores());
   std::vector<std::vector<T>> partial(parts);
   ParallelFor(parts, [&](size_t part) {
     std::vector<T> sums(bins);

@@ -99,9 +99,9 @@ class Digester {
     Add(detector, wavelength, solid_angle, polarization);
   }
 
-  // What was built, and not how: so without `unoriented_poni`.
+  // What was built, and not how: so without `radii` and `unoriented_poni`.
   void Put(const Geometry& geometry) {
-    const auto& [shape, radial, azimuthal, matrix, mask, normalization, dark, dummy,
+    const auto& [shape, radial, azimuthal, matrix, mask, normalization, dark, radii, dummy,
                  negative_markers, provenance, unoriented_poni] = geometry;
     Add(shape, radial, azimuthal, matrix, mask, normalization, dark, dummy, negative_markers,
         provenance);

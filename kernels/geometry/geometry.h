@@ -49,7 +49,7 @@ struct Geometry {
   std::vector<float> normalization;  // One a pixel, finite; or empty for all ones.
   std::vector<float> dark;           // One a pixel, finite; or empty for all zeros.
   // One a pixel, if a PONI gave an unsplit pattern: its centre on the radial axis, on which the
-  // centre of bin b is at b. It is no part of the name.
+  // centre of bin b is at b, or NaN if it is in no bin. It is no part of the name.
   std::vector<float> radii;
   std::optional<Dummy> dummy;     // Applies unless a stream says otherwise.
   bool negative_markers = false;  // Likewise: negative whole numbers are invalid.

@@ -165,6 +165,20 @@ absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions, const Bin
   return AssembleMatrix(mask.size(), max_entries, count, fill);
 }
 
+std::vector<float> Radii(const PixelPositions& positions, const BinAxis& axis,
+                         const CscMatrix& matrix) {
+  std::vector<float> radii = LargeVector<float>(positions.shape.pixels());
+  ForEachPiece(radii.size(), [&](const Piece& piece) {
+    for (size_t pixel = piece.begin; pixel < piece.end; ++pixel) {
+      const bool binned = matrix.column_starts[pixel] != matrix.column_starts[pixel + 1];
+      radii[pixel] =
+          binned ? static_cast<float>(axis.Coordinate(positions.radial.centers[pixel]) - 0.5)
+                 : std::numeric_limits<float>::quiet_NaN();
+    }
+  });
+  return radii;
+}
+
 }  // namespace
 
 absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni) {
@@ -209,6 +223,9 @@ absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector,
     return NoPixelInRanges(positions, options, geometry.mask);
   }
   geometry.radial = {options.unit.name, layout.radial.Centers(options.unit.scale)};
+  if (options.split == Split::kNo && !options.azimuth_bins) {
+    geometry.radii = Radii(positions, layout.radial, geometry.matrix);
+  }
   if (options.azimuth_bins && layout.azimuthal) {
     geometry.azimuthal = {kAzimuthUnit, layout.azimuthal->Centers(360 / kTurn)};
   }

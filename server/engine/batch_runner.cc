@@ -1,6 +1,7 @@
 #include "server/engine/batch_runner.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <cstring>
@@ -37,6 +38,11 @@ void BlankRow(Job& job, size_t index) {
   const StreamPlan& plan = *job.plan;
   for (size_t g = 0; g < plan.row_bytes.size(); ++g) {
     job.results.patterns[g].invalid_pixels[index] = 0;
+    for (Lists& lists : job.results.patterns[g].lists) {
+      if (lists.found.empty()) continue;
+      lists.found[index] = 0;
+      (*lists.entries)[index] = {};
+    }
     for (const std::span<uint8_t> array : job.results.patterns[g].arrays) {
       const auto row = array.subspan(index * plan.row_bytes[g], plan.row_bytes[g]);
       if (plan.options.float_type == FloatType::kFloat32) {
@@ -73,6 +79,15 @@ void CopyRows(const BatchView& view, size_t from, Job& job, size_t to, size_t ro
                   rows * row_bytes);
     }
     std::copy_n(&source.invalid_pixels[from], rows, &target.invalid_pixels[to]);
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      const ListsView& lists = source.lists[kind];
+      for (size_t i = 0; i < rows && !lists.found.empty(); ++i) {
+        const uint32_t found = target.lists[kind].found[to + i] = lists.found[from + i];
+        const uint8_t* entries = lists.entries + (from + i) * lists.stride;
+        (*target.lists[kind].entries)[to + i].assign(
+            entries, entries + std::min(found, job.plan->ListLimit(g, kind)) * EntryBytes(kind));
+      }
+    }
   }
 }
 
@@ -104,6 +119,30 @@ bool CountInvalid(Job& job, size_t index) {
     any_valid = any_valid || invalid < plan.unmasked_pixels[g];
   }
   return any_valid;
+}
+
+// Counts what a piece has asked for besides the mean, and returns the bytes of its lists.
+size_t CountReductions(const Piece& piece, size_t good_frames, Stats& stats) {
+  const StreamPlan& plan = *piece.job->plan;
+  size_t list_bytes = 0;
+  for (size_t g = 0; g < plan.options.reductions.size(); ++g) {
+    const Reduction& reduction = plan.options.reductions[g];
+    const std::array<bool, kReductionNames.size()> asked = {
+        reduction.sigma_clip.has_value(), reduction.quantiles.has_value(),
+        reduction.pixels.has_value(), reduction.peaks.has_value()};
+    for (size_t i = 0; i < asked.size(); ++i) {
+      if (asked[i]) stats.reduced_frames[i] += good_frames;
+    }
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      const Lists& lists = piece.job->results.patterns[g].lists[kind];
+      if (lists.found.empty()) continue;
+      for (size_t i = piece.first; i < piece.first + piece.load.frames; ++i) {
+        list_bytes += (*lists.entries)[i].size();
+        if (lists.found[i] > plan.ListLimit(g, kind)) ++stats.cut_lists;
+      }
+    }
+  }
+  return list_bytes;
 }
 
 }  // namespace
@@ -199,18 +238,19 @@ size_t BatchRunner::CopyOut(const Piece& piece, const BatchView& view, size_t ro
 
 void BatchRunner::Count(std::span<const Piece> batch, Clock::time_point now) {
   Load load;
-  size_t input_bytes = 0;
   for (size_t i = 0; i < batch.size(); ++i) {
-    load += batch[i].load;
-    for (const Frame& frame : batch[i].frames()) input_bytes += frame.chunk.share();
-    load.frames -= errors_[i].size();
+    const size_t good_frames = batch[i].load.frames - errors_[i].size();
+    load.frames += good_frames;
+    for (const Frame& frame : batch[i].frames()) load.input_bytes += frame.chunk.share();
+    load.result_bytes += batch[i].load.frames * batch[i].job->plan->frame_result_bytes +
+                         CountReductions(batch[i], good_frames, stats_);
     for (const FrameError& error : errors_[i]) {
       ++stats_.frame_errors[static_cast<size_t>(error.fault)];
     }
   }
   DeviceStats& device = stats_.devices[device_];
   device.frames += load.frames;
-  device.input_bytes += input_bytes;
+  device.input_bytes += load.input_bytes;
   device.result_bytes += load.result_bytes;
   device.rate.Add(load.frames, now);
 }

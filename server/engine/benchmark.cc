@@ -104,6 +104,16 @@ struct Row {
   size_t index = 0;
 };
 
+bool SameLists(const Lists& a, size_t a_row, const Lists& b, size_t b_row, uint64_t pass) {
+  if (a.found.empty()) return true;
+  if (a.found[a_row] != b.found[b_row]) return false;
+  const ByteSpan x = (*a.entries)[a_row];
+  if (x.empty()) return true;
+  const auto [start, count] = ComparedPart(x.size(), pass);
+  return std::ranges::equal(x.subspan(start, count),
+                            ByteSpan((*b.entries)[b_row]).subspan(start, count));
+}
+
 bool SameBits(const StreamPlan& plan, const Row& a, const Row& b, uint64_t pass) {
   for (size_t g = 0; g < plan.row_bytes.size(); ++g) {
     const Patterns& x = a.results->patterns[g];
@@ -111,6 +121,9 @@ bool SameBits(const StreamPlan& plan, const Row& a, const Row& b, uint64_t pass)
     const size_t bytes = plan.row_bytes[g];
     const auto [start, count] = ComparedPart(bytes, pass);
     if (x.invalid_pixels[a.index] != y.invalid_pixels[b.index]) return false;
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      if (!SameLists(x.lists[kind], a.index, y.lists[kind], b.index, pass)) return false;
+    }
     for (size_t i = 0; i < x.arrays.size(); ++i) {
       if (std::memcmp(&x.arrays[i][a.index * bytes + start], &y.arrays[i][b.index * bytes + start],
                       count) != 0) {
@@ -134,7 +147,7 @@ class LoadGenerator {
       const DeviceTraits& traits = device->traits();
       const size_t batch_frames = std::max<size_t>(
           std::min({traits.batch_frames, traits.batch_input_bytes / pool_->mean_frame_bytes,
-                    traits.batch_result_bytes / feeders[0].plan().frame_result_bytes}),
+                    traits.batch_result_bytes / feeders[0].plan().most_frame_bytes()}),
           1);
       request_frames_ = std::max(request_frames_, batch_frames);
       window_frames_ += kBatchesPerSlot * traits.slots * batch_frames;
@@ -250,7 +263,7 @@ absl::StatusOr<EngineMeasurement> Measure(Engine& engine, const EngineBenchmark&
                              Feeder::Open(engine, benchmark.geometries, benchmark.options));
     feeders.push_back(std::move(feeder));
   }
-  const size_t first_pass_bytes = benchmark.frames.size() * feeders[0].plan().frame_result_bytes;
+  const size_t first_pass_bytes = benchmark.frames.size() * feeders[0].plan().most_frame_bytes();
   if (first_pass_bytes > kMaxFirstPassBytes) {
     return absl::ResourceExhaustedError(absl::StrCat("the results of these chunks take ",
                                                      first_pass_bytes, " bytes; the limit is ",

@@ -109,6 +109,11 @@ absl::StatusOr<std::shared_ptr<const StreamPlan>> Engine::MakePlan(
                                                      " geometries; the limit is ",
                                                      options_.max_stream_geometries));
   }
+  if (options.reductions.size() > geometries.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("the stream has ", options.reductions.size(),
+                                                   " reductions for ", geometries.size(),
+                                                   " geometries"));
+  }
   auto plan = std::make_shared<StreamPlan>();
   plan->label = std::move(label);
   plan->options = options;
@@ -128,15 +133,20 @@ absl::StatusOr<std::shared_ptr<const StreamPlan>> Engine::MakePlan(
     plan->pixels = shape.pixels();
     plan->row_bytes.push_back(geometry->geometry().bins() * FloatBytes(options.float_type));
     plan->frame_result_bytes += plan->row_bytes.back() * options.outputs.size();
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      plan->frame_list_bytes += plan->ListLimit(leases.size() - 1, kind) * EntryBytes(kind);
+    }
   }
-  if (plan->frame_result_bytes > options_.max_frame_result_bytes) {
+  if (plan->most_frame_bytes() > options_.max_frame_result_bytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("the results of one frame take ", plan->frame_result_bytes,
+        absl::StrCat("the results of one frame take ", plan->most_frame_bytes(),
                      " bytes; the limit is ", options_.max_frame_result_bytes));
   }
   plan->integrators.resize(devices_.size());
   for (const Lease& lease : leases) {
-    POWDERD_ASSIGN_OR_RETURN(auto prepared, registry_.Prepare(lease, options));
+    IntegrationOptions own = options;
+    own.reductions = {options.ReductionOf(plan->prepared.size())};
+    POWDERD_ASSIGN_OR_RETURN(auto prepared, registry_.Prepare(lease, own));
     for (size_t i = 0; i < devices_.size(); ++i) plan->integrators[i].push_back((*prepared)[i]);
     plan->prepared.push_back(std::move(prepared));
     plan->unmasked_pixels.push_back(plan->pixels - lease.geometry->masked_pixels());

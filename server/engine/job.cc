@@ -34,14 +34,14 @@ Piece Piece::Whole(std::shared_ptr<Job> job) {
     before[i + 1] =
         before[i] + BatchWeight(job->frames[i].chunk, plan.pixels, plan.options.pixel_type);
   }
-  const Load load{frames, before.back(), frames * job->plan->frame_result_bytes};
+  const Load load{frames, before.back(), frames * job->plan->most_frame_bytes()};
   return {std::move(job), 0, load};
 }
 
 Piece Piece::CutFront(const Load& used, const Load& limit) {
   const auto load_of = [this](size_t frames) {
     return Load{frames, job->input_before[first + frames] - job->input_before[first],
-                frames * job->plan->frame_result_bytes};
+                frames * job->plan->most_frame_bytes()};
   };
   // Bisects: `low` frames fit, and `high` do not.
   size_t low = used.frames == 0 ? 1 : 0;

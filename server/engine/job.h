@@ -40,6 +40,12 @@ struct StreamPlan {
   std::vector<uint32_t> stream_masked_pixels;
   uint64_t pixels = 0;            // In a frame.
   size_t frame_result_bytes = 0;  // All outputs of all geometries.
+  size_t frame_list_bytes = 0;    // The most that their lists can take besides.
+
+  uint32_t ListLimit(size_t geometry, size_t kind) const {
+    return options.ReductionOf(geometry).ListLimit(kind, pixels);
+  }
+  size_t most_frame_bytes() const { return frame_result_bytes + frame_list_bytes; }
 };
 
 // An amount of work, in the three measures that limit a batch.

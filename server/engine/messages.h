@@ -1,6 +1,7 @@
 // What goes into a stream, and what comes out.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "kernels/base/frame.h"
+#include "kernels/base/reduction.h"
 #include "kernels/chunk/chunk.h"
 #include "server/engine/credit.h"
 
@@ -49,10 +51,17 @@ struct FrameError {
   std::string message;  // At most kMaxFrameErrorBytes long.
 };
 
+// One list for each frame. Both are empty unless it is asked for.
+struct Lists {
+  std::vector<uint32_t> found;
+  std::shared_ptr<std::vector<std::vector<uint8_t>>> entries;  // May outlive the engine.
+};
+
 // The results of one geometry.
 struct Patterns {
   std::vector<std::span<uint8_t>> arrays;  // For each output: [frames, bins].
   std::vector<uint32_t> invalid_pixels;    // For each frame.
+  std::array<Lists, kListKinds> lists{};
 };
 
 // Memory for arrays, left as it comes.

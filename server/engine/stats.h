@@ -76,6 +76,9 @@ enum class Stage : uint8_t {
 };
 inline constexpr size_t kStages = 6;
 
+// As the metrics name them.
+inline constexpr std::array kReductionNames = {"sigma_clip", "quantiles", "pixels", "peaks"};
+
 struct DeviceStats {
   std::atomic<uint64_t> frames = 0;  // Those that gave a pattern.
   std::atomic<uint64_t> host_decoded_frames = 0;
@@ -94,6 +97,8 @@ struct Stats {
 
   std::vector<DeviceStats> devices;
   std::array<std::atomic<uint64_t>, kFrameFaults> frame_errors{};
+  std::array<std::atomic<uint64_t>, kReductionNames.size()> reduced_frames{};
+  std::atomic<uint64_t> cut_lists = 0;
   std::array<LatencyHistogram, kStages> stages;
   WaitClock backpressure;  // Streams that have no credit for more input.
   std::atomic<uint64_t> rings = 0;

@@ -18,9 +18,10 @@ constexpr size_t kRequestOverheadBytes = 16 << 10;
 constexpr size_t kJobOverheadBytes = 1 << 10;
 constexpr size_t kMostJobRoomBytes = 16 << 20;
 
-// Room for the frame's id, its invalid-pixel counts and the longest error.
+// Room for the frame's id, its counts, its longest lists and the longest error.
 size_t FrameBytes(const StreamPlan& plan) {
-  return plan.frame_result_bytes + 5 * plan.geometries.size() + kMaxFrameErrorBytes + 32;
+  return plan.most_frame_bytes() + 5 * (1 + kListKinds) * plan.geometries.size() +
+         kMaxFrameErrorBytes + 32;
 }
 
 }  // namespace
@@ -128,9 +129,15 @@ std::shared_ptr<Job> Stream::NextJob(size_t frames) {
     results.storage = NewStorage(bytes);
     next = static_cast<uint8_t*>(results.storage.get());
   }
-  for (const size_t row_bytes : plan_->row_bytes) {
+  for (size_t g = 0; g < plan_->row_bytes.size(); ++g) {
+    const size_t row_bytes = plan_->row_bytes[g];
     Patterns& patterns = results.patterns.emplace_back();
     patterns.invalid_pixels.resize(frames);
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      if (plan_->ListLimit(g, kind) == 0) continue;
+      patterns.lists[kind] = {std::vector<uint32_t>(frames),
+                              std::make_shared<std::vector<std::vector<uint8_t>>>(frames)};
+    }
     for (size_t i = 0; i < plan_->options.outputs.size(); ++i) {
       patterns.arrays.emplace_back(next, frames * row_bytes);
       next += frames * row_bytes;

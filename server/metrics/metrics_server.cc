@@ -99,12 +99,20 @@ class EngineCollector final : public prometheus::Collectable {
         .Sample(report.frames_per_second);
     page.Family("powderd_input_bytes_total", kCounter, "Bytes of chunks, as they were sent.")
         .ForEachDevice(report, &DeviceReport::input_bytes);
-    page.Family("powderd_result_bytes_total", kCounter, "Bytes of result arrays.")
+    page.Family("powderd_result_bytes_total", kCounter, "Bytes of result arrays and lists.")
         .ForEachDevice(report, &DeviceReport::result_bytes);
     page.Family("powderd_frame_errors_total", kCounter, "Frames answered with an error.");
     for (size_t i = 0; i < kFrameFaults; ++i) {
       page.Sample(stats.frame_errors[i].load(), {{"reason", kFaultNames[i]}});
     }
+    page.Family("powderd_reduced_frames_total", kCounter,
+                "Good frames that went through a reduction other than the mean.");
+    for (size_t i = 0; i < kReductionNames.size(); ++i) {
+      page.Sample(stats.reduced_frames[i].load(), {{"reduction", kReductionNames[i]}});
+    }
+    page.Family("powderd_cut_lists_total", kCounter,
+                "Lists of pixels or peaks that were cut at their limit.")
+        .Sample(stats.cut_lists.load());
     page.Family("powderd_queue_depth", kGauge, "Batches that wait in a device queue.")
         .ForEachDevice(report, &DeviceReport::queued_batches);
     page.Family("powderd_backlog_frames", kGauge, "Frames for which no device queue has room yet.")

@@ -26,10 +26,13 @@ constexpr std::array kPixelTypes = {PixelType::kUint8,  PixelType::kInt8,   Pixe
                                     PixelType::kFloat32};
 constexpr std::array kOutputs = {Quantity::kIntensity, Quantity::kSigma,
                                  Quantity::kSumSignal, Quantity::kSumNormalization,
-                                 Quantity::kCount,     Quantity::kSumVariance};
+                                 Quantity::kCount,     Quantity::kSumVariance,
+                                 Quantity::kStd,       Quantity::kSumNormalization2,
+                                 Quantity::kClipped};
 // From 0 on.
 constexpr std::array kErrorModels = {ErrorModel::kNone, ErrorModel::kPoisson,
-                                     ErrorModel::kPoissonCounts};
+                                     ErrorModel::kPoissonCounts, ErrorModel::kAzimuthal,
+                                     ErrorModel::kHybrid};
 static_assert(kPixelTypes.size() == v1::PixelType_MAX && kOutputs.size() == v1::Quantity_MAX &&
               kErrorModels.size() == v1::ErrorModel_ARRAYSIZE);
 
@@ -53,6 +56,34 @@ void SetAxis(const Axis& axis, AxisValues values, v1::Axis& message) {
   if (values == AxisValues::kInclude) {
     message.set_centers(axis.centers.data(), axis.centers.size() * sizeof(double));
   }
+}
+
+Reduction ReductionOf(const v1::Reduction& message) {
+  Reduction reduction;
+  if (const v1::SigmaClip& given = message.sigma_clip(); message.has_sigma_clip()) {
+    SigmaClip& clip = reduction.sigma_clip.emplace();
+    if (given.has_threshold()) clip.threshold = given.threshold();
+    if (given.has_rounds()) clip.rounds = given.rounds();
+  }
+  if (const v1::Quantiles& given = message.quantiles(); message.has_quantiles()) {
+    Quantiles& quantiles = reduction.quantiles.emplace();
+    if (given.has_low()) quantiles.low = given.low();
+    if (given.has_high()) quantiles.high = given.high();
+  }
+  if (const v1::PixelsAbove& given = message.pixels(); message.has_pixels()) {
+    PixelsAbove& pixels = reduction.pixels.emplace();
+    pixels.cut = given.cut();
+    if (given.has_limit()) pixels.limit = given.limit();
+  }
+  if (const v1::PeakSearch& given = message.peaks(); message.has_peaks()) {
+    PeakSearch& peaks = reduction.peaks.emplace();
+    if (given.has_snr()) peaks.snr = given.snr();
+    if (given.has_noise()) peaks.noise = given.noise();
+    if (given.has_patch()) peaks.patch = given.patch();
+    if (given.has_connected()) peaks.connected = given.connected();
+    if (given.has_limit()) peaks.limit = given.limit();
+  }
+  return reduction;
 }
 
 }  // namespace
@@ -132,6 +163,9 @@ absl::StatusOr<StreamSettings> FromProto(const v1::OpenStream& open) {
   options.invalid_values.assign(open.invalid_values().begin(), open.invalid_values().end());
   if (!open.mask().empty()) options.mask.bits = std::make_shared<const std::string>(open.mask());
   if (open.has_empty()) options.empty = open.empty();
+  for (const v1::Reduction& reduction : open.reductions()) {
+    options.reductions.push_back(ReductionOf(reduction));
+  }
   return settings;
 }
 

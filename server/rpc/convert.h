@@ -30,7 +30,8 @@ inline constexpr std::array kFeatures = {"bitshuffle_lz4",
                                          "priority",
                                          "watch",
                                          "owners",
-                                         "pixel_rule"};
+                                         "pixel_rule",
+                                         "reductions"};
 
 grpc::Status ToGrpc(const absl::Status& status);
 

@@ -59,14 +59,14 @@ grpc::ByteBuffer ToBuffer(const Results& results, const std::vector<Quantity>& o
                           ByteSpan ring) {
   std::optional<uint64_t> ring_offset;
   if (results.storage == nullptr) ring_offset = results.patterns[0].arrays[0].data() - ring.data();
-  using Owner = std::shared_ptr<void>;
+  using Owner = std::shared_ptr<const void>;
   std::vector<grpc::Slice> slices;
   for (const Segment& segment : EncodeResponse(results, outputs, ring_offset)) {
     slices.emplace_back(segment.head);
     if (segment.array.empty()) continue;
     slices.emplace_back(
         const_cast<uint8_t*>(segment.array.data()), segment.array.size(),
-        [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(results.storage));
+        [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(segment.owner));
   }
   return {slices.data(), slices.size()};
 }

@@ -31,21 +31,35 @@ std::string FieldHead(uint32_t field, size_t bytes) {
 void Nest(uint32_t field, Segments inner, Segments& outer) {
   size_t bytes = 0;
   for (const Segment& segment : inner) bytes += segment.head.size() + segment.array.size();
-  inner.insert(inner.begin(), {FieldHead(field, bytes), {}});
+  inner.insert(inner.begin(), {FieldHead(field, bytes)});
   for (Segment& segment : inner) {
     if (outer.empty() || !outer.back().array.empty()) outer.emplace_back();
     outer.back().head += segment.head;
     outer.back().array = segment.array;
+    outer.back().owner = std::move(segment.owner);
   }
+}
+
+Segments EncodeLists(const Lists& lists) {
+  v1::Lists message;
+  message.mutable_found()->Assign(lists.found.begin(), lists.found.end());
+  Segments entries;
+  for (const ByteSpan frame : *lists.entries) {
+    if (!frame.empty()) entries.push_back({"", frame, lists.entries});
+  }
+  Segments segments = {{message.SerializeAsString()}};
+  Nest(v1::Lists::kEntriesFieldNumber, std::move(entries), segments);
+  return segments;
 }
 
 // Moves `ring_offset` past the arrays.
 Segments EncodePatterns(const Patterns& patterns, const std::vector<Quantity>& outputs,
+                        const std::shared_ptr<void>& storage,
                         std::optional<uint64_t>& ring_offset) {
   v1::Patterns message;
   message.mutable_invalid_pixels()->Assign(patterns.invalid_pixels.begin(),
                                            patterns.invalid_pixels.end());
-  Segments segments = {{message.SerializeAsString(), {}}};
+  Segments segments = {{message.SerializeAsString()}};
   for (size_t i = 0; i < outputs.size(); ++i) {
     v1::ResultArray array;
     array.set_quantity(ToProto(outputs[i]));
@@ -56,10 +70,16 @@ Segments EncodePatterns(const Patterns& patterns, const std::vector<Quantity>& o
       array.mutable_ring()->set_size(data.size());
       *ring_offset += data.size();
     } else {
-      field = {FieldHead(v1::ResultArray::kDataFieldNumber, data.size()), data};
+      field = {FieldHead(v1::ResultArray::kDataFieldNumber, data.size()), data, storage};
     }
     field.head.insert(0, array.SerializeAsString());
     Nest(v1::Patterns::kArraysFieldNumber, {std::move(field)}, segments);
+  }
+  constexpr std::array<uint32_t, kListKinds> kFields = {v1::Patterns::kPixelsFieldNumber,
+                                                        v1::Patterns::kPeaksFieldNumber};
+  for (size_t kind = 0; kind < kListKinds; ++kind) {
+    const Lists& lists = patterns.lists[kind];
+    if (!lists.found.empty()) Nest(kFields[kind], EncodeLists(lists), segments);
   }
   return segments;
 }
@@ -76,10 +96,10 @@ Segments EncodeResultBatch(const Results& results, const std::vector<Quantity>& 
     message.set_status(ToProto(error.fault));
     message.set_message(Printable(error.message).substr(0, kMaxFrameErrorBytes));
   }
-  Segments segments = {{batch.SerializeAsString(), {}}};
+  Segments segments = {{batch.SerializeAsString()}};
   for (const Patterns& patterns : results.patterns) {
-    Nest(v1::ResultBatch::kPatternsFieldNumber, EncodePatterns(patterns, outputs, ring_offset),
-         segments);
+    Nest(v1::ResultBatch::kPatternsFieldNumber,
+         EncodePatterns(patterns, outputs, results.storage, ring_offset), segments);
   }
   return segments;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,10 +13,11 @@
 
 namespace powderd::server {
 
-// Part of a message: `head`, then `array`, which points into the results' storage.
+// Part of a message: `head`, then `array`, which points into the results.
 struct Segment {
   std::string head;
-  ByteSpan array;
+  ByteSpan array{};
+  std::shared_ptr<const void> owner{};  // Keeps the array alive.
 };
 
 // Put together, the segments are a serialized ResultBatch. With `ring_offset` it has no arrays, but

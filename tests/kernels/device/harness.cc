@@ -12,6 +12,7 @@
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cuda/cuda_device.h"
 #include "kernels/exact/exact_geometry.h"
+#include "tests/kernels/device/reference.h"
 
 namespace powderd::test {
 namespace {
@@ -140,15 +141,16 @@ std::vector<double> Answer::Doubles(size_t output) const {
 }
 
 void PrintTo(const Answer& answer, std::ostream* out) {
-  *out << "{error '" << answer.error << "', " << answer.invalid_pixels << " invalid, arrays "
+  *out << "{error '" << answer.error << "', " << answer.invalid_pixels << " invalid, found "
+       << testing::PrintToString(answer.found) << ", arrays "
        << testing::PrintToString(answer.arrays) << "}";
 }
 
 IntegrationOptions AllOutputs(PixelType type) {
   IntegrationOptions options = SignalOnly(type);
   options.no_dummy = false;
-  options.outputs.resize(kQuantities);
-  for (size_t i = 0; i < kQuantities; ++i) options.outputs[i] = static_cast<Quantity>(i);
+  options.outputs.resize(kMeanQuantities);
+  for (size_t i = 0; i < kMeanQuantities; ++i) options.outputs[i] = static_cast<Quantity>(i);
   options.error_model = ErrorModel::kPoisson;
   return options;
 }
@@ -159,6 +161,29 @@ IntegrationOptions SignalOnly(PixelType type) {
   options.no_dummy = true;
   options.outputs = {Quantity::kSumSignal};
   options.float_type = FloatType::kFloat64;
+  return options;
+}
+
+IntegrationOptions RandomOptions(Random& random, PixelType type, uint32_t pixels) {
+  IntegrationOptions options = AllOutputs(type);
+  if (random() % 2 == 0) options.error_model = ErrorModel::kPoissonCounts;
+  const auto small = [&] { return static_cast<double>(Between(random, -1, 6)); };
+  const auto choice = random() % 8;
+  if (choice == 0) options.dummy = Dummy{small(), static_cast<double>(random() % 3) / 2};
+  if (choice == 1) options.dummy = Dummy{0, 0};
+  if (choice == 2) options.no_dummy = true;
+  if (random() % 4 == 0) options.max_valid = std::exp2(Between(random, 0, 40) / 2.0);
+  if (random() % 4 == 0) options.min_valid = std::min(small() - 3, options.max_valid.value_or(3));
+  if (random() % 4 == 0) options.invalid_values = {small(), 100 * small()};
+  if (random() % 3 == 0) {
+    // Whole tiles too.
+    std::string bits((pixels + 7) / 8, '\xFF');
+    for (size_t i = random() % 2 * (bits.size() / 2); i < bits.size(); ++i) {
+      bits[i] = static_cast<char>(random() % 4 == 0 ? random() : 0);
+    }
+    options.mask.bits = std::make_shared<const std::string>(std::move(bits));
+  }
+  if (random() % 2 == 0) options.empty = small();
   return options;
 }
 
@@ -179,6 +204,15 @@ std::vector<Answer> Answers(const BatchView& batch, size_t integrator) {
     for (const ByteSpan array : patterns.arrays) {
       const size_t size = array.size() / answers.size();
       answers[i].arrays.emplace_back(array.data() + i * size, array.data() + (i + 1) * size);
+    }
+    for (size_t kind = 0; kind < kListKinds; ++kind) {
+      const ListsView& lists = patterns.lists[kind];
+      if (lists.found.empty()) continue;
+      answers[i].found[kind] = lists.found[i];
+      // The tests' limits are multiples of 4, and so leave no padding.
+      const size_t bytes = std::min(lists.found[i] * EntryBytes(kind), lists.stride);
+      answers[i].lists[kind].assign(lists.entries + i * lists.stride,
+                                    lists.entries + i * lists.stride + bytes);
     }
   }
   return answers;

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <random>
@@ -47,16 +48,20 @@ struct Answer {
   std::string error;
   std::vector<Bytes> arrays;
   uint32_t invalid_pixels = 0;
+  std::array<uint32_t, kListKinds> found = {};
+  std::array<Bytes, kListKinds> lists{};
 
   std::vector<double> Doubles(size_t output) const;
   bool operator==(const Answer&) const = default;
 };
 void PrintTo(const Answer& answer, std::ostream* out);
 
-// All six quantities in the order of the enum, in float64, with the Poisson error model.
+// The first six quantities in the order of the enum, in float64, with the Poisson error model.
 IntegrationOptions AllOutputs(PixelType type);
 // sum_signal alone, in float64.
 IntegrationOptions SignalOnly(PixelType type);
+// AllOutputs, with any pixel rule and perhaps a mask.
+IntegrationOptions RandomOptions(Random& random, PixelType type, uint32_t pixels);
 
 std::shared_ptr<const Integrator> Prepare(Device& device, const Geometry& geometry,
                                           const IntegrationOptions& options);

@@ -6,21 +6,40 @@
 namespace powderd::test {
 namespace {
 
-std::vector<double> Markers(PixelType type) {
-  const std::vector<double> markers[] = {{255},
-                                         {-128, 127},
-                                         {65535},
-                                         {-32768, 32767},
-                                         {4294967294, 4294967295},
-                                         {-2147483648, 2147483647},
-                                         {-0x1p63, -0x1p31, 0x1p31, 0x1p32, 0x1p63, 0x1p64}};
-  return markers[static_cast<size_t>(type)];
+const std::vector<double>& Markers(PixelType type) {
+  static const std::vector<double> kMarkers[] = {
+      {255},
+      {-128, 127},
+      {65535},
+      {-32768, 32767},
+      {4294967294, 4294967295},
+      {-2147483648, 2147483647},
+      {-0x1p63, -0x1p31, 0x1p31, 0x1p32, 0x1p63, 0x1p64}};
+  return kMarkers[static_cast<size_t>(type)];
 }
 
-bool Invalid(const Geometry& geometry, const IntegrationOptions& options,
-             const std::vector<double>& markers, double value) {
+struct Sum {
+  long double value = 0;
+  long double magnitude = 0;
+
+  void Add(long double term) {
+    value += term;
+    magnitude += std::abs(term);
+  }
+};
+
+struct Bin {
+  bool reached = false;
+  Sum signal, normalization, count, variance;
+};
+
+}  // namespace
+
+bool IsInvalid(const Geometry& geometry, const IntegrationOptions& options, double value) {
   if (std::isnan(value) || value > options.max_valid.value_or(value) ||
-      value < options.min_valid.value_or(value) || std::ranges::count(markers, value) > 0) {
+      value < options.min_valid.value_or(value) ||
+      std::ranges::count(options.invalid_values, value) > 0 ||
+      (!options.no_dummy && std::ranges::count(Markers(options.pixel_type), value) > 0)) {
     return true;
   }
   if (geometry.negative_markers && !options.no_dummy && !options.min_valid && value < 0 &&
@@ -42,37 +61,17 @@ bool Invalid(const Geometry& geometry, const IntegrationOptions& options,
   return std::abs(static_cast<float>(value) - static_cast<float>(dummy.value)) <= dummy.delta;
 }
 
-struct Sum {
-  long double value = 0;
-  long double magnitude = 0;
-
-  void Add(long double term) {
-    value += term;
-    magnitude += std::abs(term);
-  }
-};
-
-struct Bin {
-  bool reached = false;
-  Sum signal, normalization, count, variance;
-};
-
-}  // namespace
-
 Reference Integrate(const Geometry& geometry, const IntegrationOptions& options,
                     const std::vector<double>& pixels, double monitor) {
   Reference result;
   std::vector<Bin> bins(geometry.bins());
   const CscMatrix& matrix = geometry.matrix;
   const double floor = options.error_model == ErrorModel::kPoisson ? 1 : 0;
-  std::vector<double> markers =
-      options.no_dummy ? std::vector<double>() : Markers(options.pixel_type);
-  markers.insert(markers.end(), options.invalid_values.begin(), options.invalid_values.end());
   for (size_t pixel = 0; pixel < pixels.size(); ++pixel) {
     if (geometry.mask[pixel] != 0) continue;
     // A device leaves it to the engine to count the pixels of the stream's mask.
     const bool masked = options.mask.bits != nullptr && options.mask.Masks(pixel);
-    const bool invalid = !masked && Invalid(geometry, options, markers, pixels[pixel]);
+    const bool invalid = !masked && IsInvalid(geometry, options, pixels[pixel]);
     result.invalid_pixels += invalid ? 1 : 0;
     for (uint32_t i = matrix.column_starts[pixel]; i < matrix.column_starts[pixel + 1]; ++i) {
       Bin& bin = bins[matrix.bin_indices[i]];

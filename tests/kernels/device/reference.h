@@ -10,12 +10,18 @@
 
 namespace powderd::test {
 
+// The first quantities, which need no moments.
+inline constexpr size_t kMeanQuantities = 6;
+
 struct Reference {
   // By Quantity: the values, and the size of the terms that went into each.
-  std::array<std::vector<double>, kQuantities> values;
-  std::array<std::vector<double>, kQuantities> magnitudes;
+  std::array<std::vector<double>, kMeanQuantities> values;
+  std::array<std::vector<double>, kMeanQuantities> magnitudes;
   uint32_t invalid_pixels = 0;
 };
+
+// Whether a pixel of this value is invalid.
+bool IsInvalid(const Geometry& geometry, const IntegrationOptions& options, double value);
 
 // `pixels` holds the frame's values, which a double holds exactly in every pixel type.
 Reference Integrate(const Geometry& geometry, const IntegrationOptions& options,

@@ -10,33 +10,10 @@
 namespace powderd::test {
 namespace {
 
-IntegrationOptions RandomOptions(Random& random, PixelType type, uint32_t pixels) {
-  IntegrationOptions options = AllOutputs(type);
-  if (random() % 2 == 0) options.error_model = ErrorModel::kPoissonCounts;
-  const auto small = [&] { return static_cast<double>(Between(random, -1, 6)); };
-  const auto choice = random() % 8;
-  if (choice == 0) options.dummy = Dummy{small(), static_cast<double>(random() % 3) / 2};
-  if (choice == 1) options.dummy = Dummy{0, 0};
-  if (choice == 2) options.no_dummy = true;
-  if (random() % 4 == 0) options.max_valid = std::exp2(Between(random, 0, 40) / 2.0);
-  if (random() % 4 == 0) options.min_valid = std::min(small() - 3, options.max_valid.value_or(3));
-  if (random() % 4 == 0) options.invalid_values = {small(), 100 * small()};
-  if (random() % 3 == 0) {
-    // Whole tiles too.
-    std::string bits((pixels + 7) / 8, '\xFF');
-    for (size_t i = random() % 2 * (bits.size() / 2); i < bits.size(); ++i) {
-      bits[i] = static_cast<char>(random() % 4 == 0 ? random() : 0);
-    }
-    options.mask.bits = std::make_shared<const std::string>(std::move(bits));
-  }
-  if (random() % 2 == 0) options.empty = small();
-  return options;
-}
-
 void ExpectNear(const Answer& answer, const Reference& reference) {
   ASSERT_EQ(answer.error, "");
   EXPECT_EQ(answer.invalid_pixels, reference.invalid_pixels);
-  for (size_t quantity = 0; quantity < kQuantities; ++quantity) {
+  for (size_t quantity = 0; quantity < kMeanQuantities; ++quantity) {
     const std::vector<double> values = answer.Doubles(quantity);
     for (size_t bin = 0; bin < values.size(); ++bin) {
       // Squares are at the cut-off of the static sums where only weights below 1e-7 are valid.
@@ -154,7 +131,7 @@ TEST_P(DeviceTest, AWhollyInvalidBinIsExactlyEmpty) {
   const Answer answer =
       Integrate(geometry, options, {Compress(std::vector(20000, 65535.0), PixelType::kUint16)})[0];
   EXPECT_EQ(answer.invalid_pixels, std::ranges::count(geometry.mask, 0));
-  for (size_t i = 0; i < kQuantities; ++i) {
+  for (size_t i = 0; i < kMeanQuantities; ++i) {
     EXPECT_EQ(answer.Doubles(i), std::vector(50, i < 2 ? -7.0 : 0.0)) << i;
   }
 }
@@ -197,7 +174,7 @@ TEST_P(DeviceTest, Float32ResultsAreTheFloat64OnesRounded) {
   const Answer wide = Integrate(geometry, options, frames).back();
   options.float_type = FloatType::kFloat32;
   const Answer narrow = Integrate(geometry, options, frames).back();
-  for (size_t i = 0; i < kQuantities; ++i) {
+  for (size_t i = 0; i < kMeanQuantities; ++i) {
     EXPECT_EQ(narrow.arrays[i], ToBytes(wide.Doubles(i), PixelType::kFloat32));
   }
 }

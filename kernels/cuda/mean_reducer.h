@@ -1,4 +1,4 @@
-// The second half of a round on a GPU: sums its frames, and makes their patterns.
+// Sums the frames of a round on a GPU, and makes their mean patterns.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@
 namespace powderd {
 
 // Use under a DeviceGuard, from one thread at a time.
-class Reducer {
+class MeanReducer {
  public:
   static constexpr size_t kRoundFrames = 1024;  // The most that a round may have.
   // The device memory that Allocate() takes.
@@ -25,7 +25,8 @@ class Reducer {
   // matrices again.
   void AllowLargePasses() { most_bytes_ = 6 * kBytes; }
 
-  // Readies it for a batch of `frames`. The plans must outlive the batch.
+  // Readies it for a batch of `frames`. The plans must outlive the batch. Those that are null are
+  // left to another reducer.
   absl::Status Prepare(std::span<const GpuPlan* const> plans, size_t frames, cudaStream_t stream);
 
   // Writes the rows of `round`, which starts at frame `first` of the batch, to `results`.

@@ -1,4 +1,4 @@
-#include "kernels/cuda/reducer.h"
+#include "kernels/cuda/mean_reducer.h"
 
 #include <algorithm>
 
@@ -27,18 +27,9 @@ size_t FramesThatFit(size_t bytes, size_t frame_bytes) {
   return std::max<size_t>(bytes / frame_bytes / kFramesTogether, 1) * kFramesTogether;
 }
 
-RoundView Part(RoundView round, size_t first, size_t most_frames) {
-  round.frame_count = std::min(most_frames, round.frame_count - first);
-  round.frames += first;
-  round.starts += first * (round.blocks + 1);
-  round.parsed += first * round.blocks;
-  round.faults += first;
-  return round;
-}
-
 }  // namespace
 
-absl::Status Reducer::Reserve(size_t bytes, cudaStream_t stream) {
+absl::Status MeanReducer::Reserve(size_t bytes, cudaStream_t stream) {
   if (bytes <= sums_.size()) return absl::OkStatus();
   POWDERD_RETURN_IF_ERROR(sums_.Reserve(bytes));
   POWDERD_RETURN_IF_ERROR(Zero(sums_.data(), sums_.size(), stream));
@@ -46,7 +37,7 @@ absl::Status Reducer::Reserve(size_t bytes, cudaStream_t stream) {
   return CudaStatus(cudaStreamSynchronize(stream), "clearing memory");
 }
 
-void Reducer::AddToGroup(size_t plan) {
+void MeanReducer::AddToGroup(size_t plan) {
   const size_t bytes = SumBytes(*plans_[plan]);
   auto group = std::ranges::find_if(groups_, [&](const Group& other) {
     return other.plans.size() < PlanGroup::kMostMembers &&
@@ -58,7 +49,7 @@ void Reducer::AddToGroup(size_t plan) {
   group->frame_bytes += bytes;
 }
 
-size_t Reducer::NeededBytes(size_t frames) const {
+size_t MeanReducer::NeededBytes(size_t frames) const {
   size_t bytes = 0;
   for (const Group& group : groups_) {
     const size_t pass =
@@ -68,11 +59,14 @@ size_t Reducer::NeededBytes(size_t frames) const {
   return bytes;
 }
 
-absl::Status Reducer::Prepare(std::span<const GpuPlan* const> plans, size_t frames,
-                              cudaStream_t stream) {
+absl::Status MeanReducer::Prepare(std::span<const GpuPlan* const> plans, size_t frames,
+                                  cudaStream_t stream) {
   plans_ = plans;
   groups_.clear();
-  for (size_t i = 0; i < plans.size(); ++i) AddToGroup(i);
+  for (size_t i = 0; i < plans.size(); ++i) {
+    if (plans[i] != nullptr) AddToGroup(i);
+  }
+  if (groups_.empty()) return absl::OkStatus();
   absl::Status status = Reserve(NeededBytes(frames), stream);
   if (absl::IsResourceExhausted(status)) {
     most_bytes_ = kBytes;  // A full GPU takes more passes from now on.
@@ -80,15 +74,16 @@ absl::Status Reducer::Prepare(std::span<const GpuPlan* const> plans, size_t fram
   }
   POWDERD_RETURN_IF_ERROR(status);
   // For the longest round, so that it need not grow with the batches.
-  return frames_left_.Reserve(StacksOf(plans.front()->plan, kRoundFrames, nullptr).count());
+  const Plan& any_plan = plans[groups_.front().plans.front()]->plan;
+  return frames_left_.Reserve(StacksOf(any_plan, kRoundFrames, nullptr).count());
 }
 
-absl::Status Reducer::Enqueue(const RoundView& round, const ResultLayout& layout, uint8_t* results,
-                              size_t first, cudaStream_t stream) {
+absl::Status MeanReducer::Enqueue(const RoundView& round, const ResultLayout& layout,
+                                  uint8_t* results, size_t first, cudaStream_t stream) {
   for (const Group& group : groups_) {
     const size_t most_frames = FramesThatFit(most_bytes_, group.frame_bytes);
     for (size_t done = 0; done < round.frame_count; done += most_frames) {
-      const RoundView part = Part(round, done, most_frames);
+      const RoundView part = round.Part(done, most_frames);
       PlanGroup pass;
       auto* sums = sums_.data<int64_t>();
       for (const size_t i : group.plans) {
@@ -97,12 +92,12 @@ absl::Status Reducer::Enqueue(const RoundView& round, const ResultLayout& layout
                                       layout.Rows(results, i, first + done)};
         sums += size_t{part.frame_count} * plans_[i]->plan.frame_words;
       }
-      SumFrames(part, pass, StacksOf(plans_.front()->plan, part.frame_count, frames_left_.data()),
-                stream);
+      SumFrames(part, pass,
+                StacksOf(pass.members[0].gpu.plan, part.frame_count, frames_left_.data()), stream);
       FinishFrames(part, pass, stream);
     }
   }
-  absl::Status status = CudaStatus(cudaGetLastError(), "launching a kernel");
+  absl::Status status = CheckLaunches();
   if (!status.ok()) sums_ = DeviceBuffer();  // They may not be zero any more.
   return status;
 }
