@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/job/reductions.h"
 #include "client/job/terminal.h"
 
 namespace powderd::bridge {
@@ -48,6 +49,7 @@ void Recorder::Complain(const std::string& message) {
 void Recorder::Add(RowBatch frames) {
   for (const client::FrameError& error : frames.results.errors) Complain(error.message);
   if (!groups_) {
+    cut_.Add(frames.results);
     for (const client::Row& row : frames.results.rows) Count(row.status);
     return Store(std::move(frames));
   }
@@ -93,6 +95,7 @@ void Recorder::Finish(uint64_t rows, const Report& report) {
     groups_->Flush(first_frame_ + rows, closed);
     for (RowBatch& group : closed) archive_.Append(*file_, std::move(group));
   }
+  for (const std::string& cut : job::CutWarnings(cut_)) Warn("series ", series_.number, ": ", cut);
   const auto count = [report, counts = counts_,
                       &metrics = metrics_](const Archive::Outcome& outcome) {
     const uint64_t unwritten = counts.done - outcome.good_frames;

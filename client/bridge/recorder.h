@@ -62,6 +62,7 @@ class Recorder {
   Archive& archive_;
   Metrics& metrics_;
   Counts counts_;  // As if the disk took every row.
+  formats::CutLists cut_;
   int complaints_ = 0;
 
   Archive::File* file_ = nullptr;

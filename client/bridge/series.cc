@@ -181,6 +181,12 @@ void Series::Pass(ArrivedFrame arrived) {
         absl::IsUnimplemented(status) ? FrameStatus::kUnsupported : FrameStatus::kBadChunk,
         std::string(status.message()), times);
   }
+  if (context_.options.integration.spots.pixels_above && rule_ &&
+      rule_->type() != frame.pixels->pixel_type) {
+    return ledger_.Skip(frame.number, FrameStatus::kUnsupported,
+                        "its pixel type is not the series' first, which --pixels-above lists",
+                        times);
+  }
   if (pixel_type_ != frame.pixels->pixel_type) UseRule(RuleFor(frame.pixels->pixel_type));
   ledger_.Send({.id = frame.number, .encoding = frame.pixels->encoding}, std::move(arrived.parts),
                frame.pixels->bytes, times);

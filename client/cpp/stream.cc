@@ -133,7 +133,10 @@ absl::Status StreamImpl::Open(std::shared_ptr<Cluster> cluster, const std::stop_
 absl::StatusOr<FrameQueue*> StreamImpl::Admit(const v1::StreamOpened& opened,
                                               const StreamOptions& asked) {
   std::vector<Geometry> geometries;
-  ResultLayout layout{.bins = {}, .outputs = asked.outputs, .float_type = asked.float_type};
+  ResultLayout layout{.bins = {},
+                      .outputs = asked.outputs,
+                      .float_type = asked.float_type,
+                      .pixel_type = *asked.pixel_type};
   for (const v1::Geometry& proto : opened.geometries()) {
     POWDERD_ASSIGN_OR_RETURN(geometries.emplace_back(), FromProto(proto));
     layout.bins.push_back(geometries.back().bins());

@@ -25,6 +25,7 @@ add_library(
   orientation.cc
   pixel_rule.cc
   private_daemon.cc
+  reductions.cc
   regions.cc
   result_sink.cc
   row_values.cc

@@ -11,9 +11,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/stream/merger.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/scan/scan_names.h"
 #include "client/job/background_inputs.h"
+#include "client/job/reductions.h"
 #include "client/job/reworded.h"
 #include "client/job/scan_source.h"
 #include "kernels/base/status_macros.h"
@@ -30,7 +32,7 @@ absl::Status OfBackground(const absl::Status& status) {
   return status.ok() ? status : Reworded(status, absl::StrCat("background: ", status.message()));
 }
 
-// The sample's choice of pixels and corrections, for all of the background's frames in one row.
+// The sample's choice of pixels, corrections and average, for the sums of single frames.
 Options OwnOptions(const Options& options) {
   // A dark or a mask that the user names is part of the sample's geometry already.
   Options own;
@@ -42,15 +44,38 @@ Options OwnOptions(const Options& options) {
   own.mask_only = !options.Applies(kScanMask);
   own.flat = options.flat;
   own.contents = options.contents;
+  own.with_pattern = options.with_pattern;
+  own.spots = options.spots;
+  if (own.spots.peaks) own.spots.sigma_clip = ReductionsOf(options, 1)[0].sigma_clip->threshold;
+  own.spots.peaks = false;
+  own.spots.pixels_above.reset();
   client::StreamOptions& stream = own.stream = options.stream;
-  stream.outputs = {Quantity::kIntensity};
-  if (stream.error_model != client::ErrorModel::kNone) stream.outputs.push_back(Quantity::kSigma);
+  stream.outputs = {Quantity::kSumSignal, Quantity::kSumNormalization};
+  if (stream.error_model != client::ErrorModel::kNone) {
+    stream.outputs.push_back(Quantity::kSumVariance);
+  }
   stream.float_type = client::FloatType::kFloat64;
   stream.empty.reset();
-  stream.merge = std::numeric_limits<uint32_t>::max();
+  stream.merge = 1;
   stream.name = "background";
   stream.shared = false;
   return own;
+}
+
+// The sums behind a quantile are those of a few pixels, whose weight says nothing about the frame.
+// So each frame's are scaled to weigh as much as its monitor.
+void WeighByMonitor(const std::vector<client::Row>& rows, client::Patterns& patterns) {
+  const client::ResultArray normalization = *patterns.Find(Quantity::kSumNormalization);
+  const size_t bins = normalization.size() / rows.size();
+  for (client::ResultArray& array : patterns.arrays) {
+    std::vector<double> sums(array.float64().begin(), array.float64().end());
+    for (size_t at = 0; at < sums.size(); ++at) {
+      if (normalization[at] == 0) continue;
+      const double scale = rows[at / bins].monitor / normalization[at];
+      sums[at] *= array.quantity() == Quantity::kSumVariance ? scale * scale : scale;
+    }
+    array = {array.quantity(), std::move(sums)};
+  }
 }
 
 // With the sample's --channel, unless the frames have only one. `dataset` is for the locations that
@@ -164,17 +189,24 @@ class ScanBackground final : public Background {
  private:
   // Into one row.
   absl::StatusOr<client::Results> Integrate(const client::Client& client, const Job& job) {
-    client::Results mean;
-    const auto keep = [&mean](client::Results results) {
-      mean = std::move(results);
+    const Job own{own_, inputs_->geometry, job.geometries};
+    client::StreamOptions merged = own.StreamOptions();
+    merged.outputs = {Quantity::kIntensity};
+    if (merged.error_model != client::ErrorModel::kNone) merged.outputs.push_back(Quantity::kSigma);
+    merged.merge = std::numeric_limits<uint32_t>::max();
+    client::internal::Merger merger(merged, job.geometries);
+    const auto add = [&](client::Results frames) {
+      for (size_t g = 0; g < merged.reductions.size(); ++g) {
+        if (merged.reductions[g].quantiles) WeighByMonitor(frames.rows, frames.patterns[g]);
+      }
+      merger.Add(frames);
       return absl::OkStatus();
     };
-    Feeder feeder(client, keep, {}, [] {});
-    absl::Status status =
-        source_->Send({own_, inputs_->geometry, job.geometries}, inputs_->rule, picks_, feeder);
+    Feeder feeder(client, add, {}, [] {});
+    absl::Status status = source_->Send(own, inputs_->rule, picks_, feeder);
     if (status.ok()) status = feeder.Finish();
     POWDERD_RETURN_IF_ERROR(OfBackground(status));
-    return mean;
+    return merger.Flush();
   }
 
   // By its files, and not by its pattern, whose last bits may depend on the device.

@@ -13,6 +13,7 @@
 #include "client/job/background.h"
 #include "client/job/grouping.h"
 #include "client/job/node_news.h"
+#include "client/job/reductions.h"
 #include "client/job/regions.h"
 #include "client/job/row_values.h"
 #include "client/job/scan_source.h"
@@ -95,6 +96,7 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
   const auto store = [&](client::Results results) {
     for (const client::Row& row : results.rows) tally.done.good += row.good_frames;
     for (const client::FrameError& error : results.errors) tally.done.Add(error.status);
+    tally.done.cut.Add(results);
     clock();
     if (observer.on_rows) observer.on_rows(results, tally);
     if (!grouper) return finish(std::move(results));
@@ -114,6 +116,7 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
   }
   POWDERD_RETURN_IF_ERROR(sink.Commit());
   clock();
+  for (const std::string& cut : CutWarnings(tally.done.cut)) observer.say("warning: " + cut);
   tally.done.missing += source.lost_frames();
   const size_t nodes = news.most_in_use();
   return Outcome{tally, nodes > 1 ? absl::StrCat(nodes, " nodes") : DescribeDevices(info)};
@@ -147,6 +150,8 @@ absl::StatusOr<Outcome> Integrate(const Options& options, const client::Client& 
                                   const client::ServerInfo& info,
                                   const std::vector<client::Geometry>& geometries,
                                   FrameSource& source, ResultSink& sink, const Observer& observer) {
+  POWDERD_RETURN_IF_ERROR(CheckReductions(options));
+  POWDERD_RETURN_IF_ERROR(CheckReductions(options, geometries));
   POWDERD_ASSIGN_OR_RETURN(const Opened opened, Open(options, geometries, source, sink, observer));
   return Run(client, info, {options, opened.inputs.geometry, geometries}, opened, source, sink,
              observer);

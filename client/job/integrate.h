@@ -41,7 +41,8 @@ absl::StatusOr<Outcome> Integrate(const Options& options,
                                   absl::FunctionRef<absl::StatusOr<client::Client>()> connect,
                                   FrameSource& source, ResultSink& sink, const Observer& observer);
 
-// The same with geometries that are at hand, for which it asks the daemon nothing.
+// The same with geometries that are at hand, for which it asks the daemon nothing. `options` need
+// not be complete.
 absl::StatusOr<Outcome> Integrate(const Options& options, const client::Client& client,
                                   const client::ServerInfo& info,
                                   const std::vector<client::Geometry>& geometries,

@@ -1,12 +1,15 @@
 #include "client/job/job.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/stream/merger.h"
+#include "client/formats/result/stored_outputs.h"
 #include "client/job/option_table.h"
+#include "client/job/reductions.h"
 #include "client/job/scan_values.h"
 #include "kernels/base/status_macros.h"
 
@@ -28,6 +31,7 @@ absl::StatusOr<std::vector<client::Geometry>> FindGeometries(const client::Clien
                                                      shape.ToString()));
     }
   }
+  POWDERD_RETURN_IF_ERROR(CheckReductions(options, geometries));
   return geometries;
 }
 
@@ -35,8 +39,9 @@ absl::StatusOr<std::vector<client::Geometry>> BuildGeometries(const client::Clie
                                                               const Options& options,
                                                               const GeometryInputs& inputs,
                                                               const Say& say) {
-  std::vector<client::PoniSource> sources(options.with_pattern ? 2 : 1, inputs.source);
-  if (options.with_pattern) sources.front().azimuth_bins.reset();
+  const bool both = options.with_pattern && inputs.source.azimuth_bins;
+  std::vector<client::PoniSource> sources(both ? 2 : 1, inputs.source);
+  if (both) sources.front().azimuth_bins.reset();
   std::vector<client::Geometry> geometries;
   std::set<std::string> shown;
   for (const client::PoniSource& source : sources) {
@@ -57,10 +62,24 @@ std::vector<Quantity> StoredOutputs(const Options& options) {
     outputs.insert(outputs.end(),
                    {Quantity::kSumSignal, Quantity::kSumNormalization, Quantity::kCount});
   }
-  if (options.stream.error_model != client::ErrorModel::kNone) {
+  const client::ErrorModel model = options.stream.error_model;
+  if (model != client::ErrorModel::kNone) {
     outputs.insert(outputs.end(), {Quantity::kSigma, Quantity::kSumVariance});
   }
+  if (options.with_std || model == client::ErrorModel::kAzimuthal ||
+      model == client::ErrorModel::kHybrid) {
+    outputs.push_back(Quantity::kStd);
+    if (options.sums) outputs.push_back(Quantity::kSumNormalization2);
+  }
+  if (options.spots.clips()) outputs.push_back(Quantity::kClipped);
   return outputs;
+}
+
+const char* AverageOf(const client::Reduction& reduction) {
+  if (reduction.sigma_clip) return "clipped mean";
+  if (!reduction.quantiles) return "mean";
+  const bool median = reduction.quantiles->low == 0.5 && reduction.quantiles->high == 0.5;
+  return median ? "median" : "trimmed mean";
 }
 
 }  // namespace
@@ -69,8 +88,15 @@ absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client
                                                             const Options& options,
                                                             const GeometryInputs& inputs,
                                                             const Say& say) {
-  return options.poni.empty() ? FindGeometries(client, options, *inputs.source.shape)
-                              : BuildGeometries(client, options, inputs, say);
+  POWDERD_ASSIGN_OR_RETURN(std::vector<client::Geometry> geometries,
+                           options.poni.empty()
+                               ? FindGeometries(client, options, *inputs.source.shape)
+                               : BuildGeometries(client, options, inputs, say));
+  if (options.with_pattern && AverageFlag(options) != nullptr) {
+    const std::vector<client::Geometry> plain = geometries;
+    geometries.insert(geometries.end(), plain.begin(), plain.end());
+  }
+  return geometries;
 }
 
 client::StreamOptions Job::RowOptions() const {
@@ -82,7 +108,8 @@ client::StreamOptions Job::RowOptions() const {
     stream.outputs.push_back(Quantity::kSumNormalization);
   }
   // Sums are stored in float64, whatever the intensity is stored in.
-  if (stream.outputs.size() > 1) stream.float_type = client::FloatType::kFloat64;
+  const auto is_sum = [](Quantity quantity) { return !formats::StorageOf(quantity).plotted(); };
+  if (std::ranges::any_of(stream.outputs, is_sum)) stream.float_type = client::FloatType::kFloat64;
   return stream;
 }
 
@@ -90,6 +117,7 @@ client::StreamOptions Job::StreamOptions() const {
   client::StreamOptions stream = RowOptions();
   stream.geometries.clear();
   for (const client::Geometry& geometry : geometries) stream.geometries.push_back(geometry.name);
+  stream.reductions = ReductionsOf(options, geometries.size());
   if (options.poni.empty()) stream.mask = inputs.maps.mask;
   return options.group_by.empty() ? stream
                                   : client::internal::Merger::SingleFrames(std::move(stream));
@@ -105,6 +133,14 @@ formats::ResultDescription Job::Describe(const PixelRule& rule) const {
                                          .regions = options.regions,
                                          .dummy = options.stream.dummy,
                                          .no_dummy = options.stream.no_dummy};
+  if (AverageFlag(options) != nullptr) {
+    std::vector<client::Reduction> reductions = ReductionsOf(options, geometries.size());
+    reductions.resize(geometries.size());
+    for (const client::Reduction& each : reductions)
+      description.averages.emplace_back(AverageOf(each));
+  }
+  if (options.spots.pixels_above) description.pixels = rule.type();
+  description.peaks = options.spots.peaks;
   Options applied = options;
   if (!inputs.maps.flat) applied.flat.clear();
   auto& settings = description.settings = Record(std::move(applied));

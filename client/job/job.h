@@ -13,7 +13,7 @@
 namespace powderd::job {
 
 // Registers the geometries, saying the daemon's warnings, or else finds those that the options
-// name. They fit the shape in `inputs`.
+// name. They fit the shape in `inputs`, and are as ReductionsOf() takes them.
 absl::StatusOr<std::vector<client::Geometry>> GeometriesFor(const client::Client& client,
                                                             const Options& options,
                                                             const GeometryInputs& inputs,

@@ -23,6 +23,12 @@ absl::StatusOr<double> ParseNumber(const std::string& word) {
   return absl::InvalidArgumentError(absl::StrCat("'", word, "' is not a number"));
 }
 
+absl::StatusOr<double> ParseFactor(const std::string& word) {
+  POWDERD_ASSIGN_OR_RETURN(const double value, ParseNumber(word));
+  if (std::isfinite(value) && value >= 0) return value;
+  return absl::InvalidArgumentError(word + " is not a finite number from 0 up");
+}
+
 absl::StatusOr<bool> ParseSwitch(const std::string& word) {
   if (word == "true" || word == "false") return word == "true";
   return absl::InvalidArgumentError(absl::StrCat("'", word, "' is neither true nor false"));
@@ -83,8 +89,9 @@ Field Switch(bool& on, bool on_by_default) {
   return field;
 }
 
-Field Count(uint32_t& count) {
-  return {"int", "N", Assign(count, [](const std::string& word) { return ParseCount(word); }),
+Field Count(uint32_t& count, uint32_t most) {
+  return {"int", "N",
+          Assign(count, [most](const std::string& word) { return ParseCount(word, most); }),
           [&count] { return int64_t{count}; }};
 }
 
@@ -106,11 +113,35 @@ Field Number(std::optional<double>& number, std::optional<double> most) {
 
 Field Factor(std::optional<double>& factor) {
   Field field = Number(factor);
-  field.set = Assign(factor, [](const std::string& word) -> absl::StatusOr<double> {
-    POWDERD_ASSIGN_OR_RETURN(const double value, ParseNumber(word));
-    if (std::isfinite(value) && value >= 0) return value;
-    return absl::InvalidArgumentError(word + " is not a finite number from 0 up");
+  field.set = Assign(factor, ParseFactor);
+  return field;
+}
+
+Field Factor(double& factor) {
+  return {"float", "VALUE", Assign(factor, ParseFactor), [&factor] { return factor; }};
+}
+
+Field Patch(uint32_t& side) {
+  Field field = Count(side);
+  field.set = Assign(side, [](const std::string& word) -> absl::StatusOr<uint32_t> {
+    constexpr uint32_t kWidest = 15;
+    absl::StatusOr<uint32_t> count = ParseCount(word, kWidest);
+    if (count.ok() && *count > 1 && *count % 2 == 1) return count;
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", word, "' is not an odd number from 3 to ", kWidest));
   });
+  return field;
+}
+
+Field Quantiles(std::optional<client::Range>& range) {
+  Field field = Interval(range);
+  field.set = [&range, set = field.set](Words words) {
+    POWDERD_RETURN_IF_ERROR(set(words));
+    if (range->low >= 0 && range->low <= range->high && range->high <= 1) return absl::OkStatus();
+    return absl::InvalidArgumentError(std::max(range->low, range->high) > 1
+                                          ? "quantiles go from 0 to 1, so 25 % is 0.25"
+                                          : "give two numbers from 0 to 1, the lower one first");
+  };
   return field;
 }
 

@@ -36,11 +36,14 @@ absl::StatusOr<uint32_t> ParseCount(const std::string& word, uint32_t most = UIN
 std::string RefuseLeadingZero(const std::string& number);
 
 Field Switch(bool& on, bool on_by_default = false);
-Field Count(uint32_t& count);
+Field Count(uint32_t& count, uint32_t most = UINT32_MAX);
 Field Count(std::optional<uint32_t>& count, uint32_t most = UINT32_MAX);
 // From -`most` to `most`.
 Field Number(std::optional<double>& number, std::optional<double> most = std::nullopt);
 Field Factor(std::optional<double>& factor);  // Finite, and not negative.
+Field Factor(double& factor);
+Field Patch(uint32_t& side);
+Field Quantiles(std::optional<client::Range>& range);
 Field Seconds(std::chrono::milliseconds& time);
 Field Interval(std::optional<client::Range>& range);
 Field Slice(formats::FrameRange& range);

@@ -17,6 +17,12 @@ Option Unrecorded(Option option) {
   return option;
 }
 
+// For an option with a default, which decides nothing unless another is in use.
+Option RecordedIf(bool in_use, Option option) {
+  option.recorded = in_use;
+  return option;
+}
+
 List ScanOptions(Options& o) {
   return {
       Unrecorded({"scan", Locations(o.scan.locations),
@@ -57,8 +63,6 @@ List GeometryOptions(Options& o) {
       {"radial_range", Interval(source.radial_range), "In the radial unit"},
       {"azimuth_range", Interval(source.azimuth_range), "In degrees, from LO upwards to HI"},
       {"azimuth_bins", Count(source.azimuth_bins), "Make a cake"},
-      Unrecorded({"with_pattern", Switch(o.with_pattern),
-                  "Make the 1-D pattern as well as the cake", "azimuth_bins"}),
       {"solid_angle", Switch(source.solid_angle, /*on_by_default=*/true),
        "Do not correct for solid angle"},
       {"polarization", Number(source.polarization_factor, 1), "Polarization factor, -1 to 1"},
@@ -68,6 +72,9 @@ List GeometryOptions(Options& o) {
       {"absorption", File(o.absorption), "Absorption factors"},
   };
   for (Option& option : list) option.excludes = "geometry";
+  list.push_back(
+      Unrecorded({"with_pattern", Switch(o.with_pattern),
+                  "Make the plain 1-D pattern as well as the cake, or the clipped or median one"}));
   list.push_back({"orientation", Count(source.orientation, 4),
                   "pyFAI's, 1 to 4, in place of the PONI's: 2 for frames that fit it upside down, "
                   "3 as stored"});
@@ -96,14 +103,47 @@ List ResultOptions(Options& o) {
   client::StreamOptions& stream = o.stream;
   return {
       {"merge", Count(stream.merge), "Make one pattern of every N frames"},
-      {"error_model", Choice(stream.error_model, {"none", "poisson", "poisson-counts"}),
+      {"error_model",
+       Choice(stream.error_model, {"none", "poisson", "poisson-counts", "azimuthal", "hybrid"}),
        "Also store error bars"},
+      Unrecorded({"std", Switch(o.with_std),
+                  "Also store the spread of one pixel, as azimuthal and hybrid do unasked"}),
       Unrecorded(
           {"sums", Switch(o.sums), "Also store the sums of signal, normalization and count"}),
       Unrecorded({"float_type", Choice(stream.float_type, {"float32", "float64"}),
                   "Type of the intensity and its errors"}),
       {"empty", Number(stream.empty),
        "Intensity of a bin with no valid pixel. Default: NaN, or 0 if no pixel reaches it"},
+  };
+}
+
+List SpotOptions(Options& o) {
+  Spots& spots = o.spots;
+  client::PeakSearch& search = spots.search;
+  return {
+      {"sigma_clip", Factor(spots.sigma_clip),
+       "Leave out the pixels that are over so many sigmas from their bin's mean"},
+      RecordedIf(spots.clips(), {"clip_rounds", Count(spots.clip_rounds, Spots::kMostRounds),
+                                 "Clip at most so often"}),
+      {"median", Switch(spots.median), "Take each bin's median in place of its mean", nullptr,
+       "quantiles"},
+      {"quantiles", Quantiles(spots.quantiles), "Take the mean between these two, from 0 to 1"},
+      {"pixels_above", Factor(spots.pixels_above), "List each frame's pixels above this value"},
+      RecordedIf(spots.pixels_above.has_value(),
+                 {"max_pixels", Count(spots.max_pixels), "List at most so many for a frame",
+                  "pixels_above"}),
+      {"peaks", Switch(spots.peaks),
+       "List each frame's spots over the clipped pattern. It implies --sigma-clip 5"},
+      RecordedIf(spots.peaks, {"peak_snr", Factor(search.snr),
+                               "A pixel so many sigmas above the background is strong", "peaks"}),
+      RecordedIf(spots.peaks, {"peak_noise", Factor(search.noise),
+                               "Adds to the background's sigma, in quadrature", "peaks"}),
+      RecordedIf(spots.peaks, {"peak_patch", Patch(search.patch),
+                               "A peak is the highest pixel of a square with this side", "peaks"}),
+      RecordedIf(spots.peaks, {"peak_connected", Count(search.connected),
+                               "The strong pixels that its square must have", "peaks"}),
+      RecordedIf(spots.peaks,
+                 {"max_peaks", Count(search.limit), "List at most so many for a frame", "peaks"}),
   };
 }
 
@@ -170,13 +210,14 @@ List AccessOptions(Options& o) {
 }
 
 // In the order of Group.
-constexpr std::array<std::pair<const char*, List (*)(Options&)>, 9> kGroups = {{
+constexpr std::array<std::pair<const char*, List (*)(Options&)>, 10> kGroups = {{
     {"Scan", ScanOptions},
     {"Values: a number, a name that `powder inspect` lists, a dataset, or arithmetic",
      ValueOptions},
     {"Geometry, built from --poni", GeometryOptions},
     {"Invalid pixels", PixelOptions},
     {"Results", ResultOptions},
+    {"Spots on the rings", SpotOptions},
     {"Background and regions", AnalysisOptions},
     {"Output", OutputOptions},
     {"Daemon", DaemonOptions},
@@ -251,6 +292,8 @@ absl::Status CheckCombination(const Options& options) {
 
 std::vector<std::pair<std::string, formats::Value>> Record(Options options) {
   std::vector<std::pair<std::string, formats::Value>> record;
+  if (options.spots.peaks && !options.spots.sigma_clip)
+    options.spots.sigma_clip = client::SigmaClip().threshold;
   for (const Option& option : OptionTable(options)) {
     if (!option.recorded || option.group > Group::kAnalysis) continue;
     if (option.group == Group::kGeometry && options.poni.empty()) continue;

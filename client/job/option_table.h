@@ -20,6 +20,7 @@ enum class Group : uint8_t {
   kGeometry,
   kPixels,
   kResults,
+  kSpots,
   kAnalysis,
   kOutput,
   kDaemon,

@@ -6,6 +6,7 @@
 #include "client/formats/result/job_record.h"
 #include "client/formats/result/result_writer.h"
 #include "client/job/option_table.h"
+#include "client/job/reductions.h"
 #include "client/job/worker_settings.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/units.h"
@@ -30,7 +31,8 @@ absl::Status ChooseTextUnit(bool unit_chosen, Options& options, const Say& say) 
 }
 
 absl::Status AdaptToText(bool unit_chosen, Options& options, const Say& say) {
-  for (const char* flag : {"--azimuth-bins", "--sums", "--map"}) {
+  for (const char* flag : {"--azimuth-bins", "--with-pattern", "--sums", "--std", "--map",
+                           "--pixels-above", "--peaks"}) {
     if (!options.given.contains(flag)) continue;
     return UsageError(absl::StrCat(flag, ": a text file holds one 1-D pattern; name a .h5 output"));
   }
@@ -97,8 +99,13 @@ absl::Status Complete(Options& options, const Say& say) {
       model == client::ErrorModel::kNone && !options.given.contains("--error-model")) {
     model = client::ErrorModel::kPoissonCounts;
   }
-  if (formats::FormatOf(options.output) == formats::OutputFormat::kNexus) return absl::OkStatus();
-  return AdaptToText(unit_in_file || options.given.contains("--unit"), options, say);
+  if (formats::FormatOf(options.output) != formats::OutputFormat::kNexus) {
+    POWDERD_RETURN_IF_ERROR(
+        AdaptToText(unit_in_file || options.given.contains("--unit"), options, say));
+  }
+  POWDERD_RETURN_IF_ERROR(CheckReductions(options));
+  if (options.spots.clips()) options.source.split = client::Split::kNo;
+  return absl::OkStatus();
 }
 
 }  // namespace powderd::job

@@ -40,6 +40,22 @@ struct Content {
       scan{};
 };
 
+// What is made of a frame besides the plain mean. reductions.h gives it to the stream.
+struct Spots {
+  static constexpr uint32_t kMostRounds = 100;
+
+  std::optional<double> sigma_clip{};  // `peaks` clip without it too.
+  uint32_t clip_rounds = client::SigmaClip().rounds;
+  bool median = false;
+  std::optional<client::Range> quantiles{};
+  std::optional<double> pixels_above{};
+  uint32_t max_pixels = client::PixelsAbove().limit;
+  bool peaks = false;
+  client::PeakSearch search{};
+
+  bool clips() const { return sigma_clip || peaks; }
+};
+
 // An empty string is an option that was not given.
 struct Options {
   formats::ScanRequest scan;
@@ -71,9 +87,12 @@ struct Options {
   std::string flat;
   std::string absorption;
 
-  // Without the pixel type. Unless it has outputs, they follow from `sums` and its error model.
+  // Without the pixel type and the reductions. Unless it has outputs, they follow from its error
+  // model and the next three.
   client::StreamOptions stream{.priority = client::Priority::kBulk};
   bool sums = false;
+  bool with_std = false;
+  Spots spots;
 
   std::string output;
   bool force = false;

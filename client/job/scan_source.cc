@@ -266,6 +266,9 @@ void ScanSource::Describe(const Options& options, formats::ResultDescription& de
       description.row_images.push_back(static_cast<uint64_t>(kept[description.PlaceOf(id)]));
     }
   }
+  if (description.pixels && !pixels_->why_decoded().empty()) {
+    description.pixels = client::PixelType::kFloat32;
+  }
   const formats::ScanMetadata& metadata = scan_->metadata();
   description.instrument_name = metadata.instrument_name;
   description.source_name = metadata.source_name;

@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/job/reductions.h"
 #include "client/job/worker_json.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/units.h"
@@ -81,7 +82,7 @@ class Worker {
     }
     const size_t settings = left_.size();
     for (const auto step :
-         {&Worker::CheckGeometry, &Worker::CheckIntegrator, &Worker::ApplyBins,
+         {&Worker::CheckGeometry, &Worker::ApplyIntegrator, &Worker::ApplyBins,
           &Worker::ApplyRadialAxis, &Worker::ApplyAzimuth, &Worker::ApplySplit,
           &Worker::ApplySolidAngle, &Worker::ApplyPolarization, &Worker::ApplyDummy,
           &Worker::ApplyErrorModel, &Worker::ApplyImages, &Worker::ApplyNormalization}) {
@@ -178,19 +179,67 @@ class Worker {
         "W.from_file('OLD.json').save('NEW.json')\"");
   }
 
-  absl::Status CheckIntegrator() {
+  absl::Status ApplyIntegrator() {
     if (const Setting kind = Take({"integrator_class"});
         kind && kind.text() != "AzimuthalIntegrator") {
       return kind.Refuse("but only AzimuthalIntegrator can be applied; use pyFAI for it");
     }
     const Setting method = Take({"integrator_method", "integrator_name"});
-    const Keys plain = {"integrate1d", "integrate2d", "integrate1d_ng", "integrate2d_ng"};
-    if (method && std::ranges::count(plain, method.text()) == 0) {
-      return method.Refuse(
-          "which cannot be applied; remove it and extra_options for the plain mean of each bin");
-    }
     const Setting extra = Take({"extra_options"});
-    return extra ? extra.Refuse("which cannot be applied; remove it") : absl::OkStatus();
+    const auto is = [&method](Keys names) { return std::ranges::count(names, method.text()) > 0; };
+    const bool clips = is({"sigma_clip", "sigma_clip_ng"});
+    if (!clips && !is({"medfilt1d_ng"})) {
+      if (method && !is({"integrate1d", "integrate2d", "integrate1d_ng", "integrate2d_ng"})) {
+        return method.Refuse(
+            "which cannot be applied; name sigma_clip_ng or medfilt1d_ng, or remove it and "
+            "extra_options for the plain mean of each bin");
+      }
+      return extra ? extra.Refuse("which cannot be applied; remove it") : absl::OkStatus();
+    }
+    if (Given("--median") || Given("--quantiles") || (!clips && AverageFlag(options_) != nullptr)) {
+      return absl::OkStatus();
+    }
+    if (extra && !extra.value.is_object()) return extra.Refuse("but must hold names and values");
+    Spots& spots = options_.spots;
+    spots.median = !clips;
+    if (clips && !spots.sigma_clip) spots.sigma_clip = client::SigmaClip().threshold;
+    if (!extra) return absl::OkStatus();
+    for (const auto& item : extra.value.items()) {
+      const Setting setting{.key = item.key() + " in extra_options", .value = item.value()};
+      if (setting) POWDERD_RETURN_IF_ERROR(ApplyExtraOption(item.key(), setting, clips));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ApplyExtraOption(const std::string& name, const Setting& setting, bool clips) {
+    Spots& spots = options_.spots;
+    if (name == "error_model") {
+      // As in pyFAI, the file's own goes first.
+      extra_model_ = setting;
+    } else if (clips && name == "thres") {
+      POWDERD_ASSIGN_OR_RETURN(const double threshold, Number(setting));
+      if (threshold < 0) return setting.Refuse("but must not be negative");
+      if (!Given("--sigma-clip")) spots.sigma_clip = threshold;
+    } else if (clips && name == "max_iter") {
+      POWDERD_ASSIGN_OR_RETURN(const uint32_t rounds, Count(setting));
+      if (Given("--clip-rounds")) return absl::OkStatus();
+      if (rounds > Spots::kMostRounds)
+        return setting.Refuse("which is too many; give --clip-rounds");
+      spots.clip_rounds = rounds;
+    } else if (!clips && name == "percentile") {
+      const bool pair = setting.value.is_array() && setting.value.size() == 2;
+      POWDERD_ASSIGN_OR_RETURN(const double a,
+                               Number(pair ? Setting{setting.key, setting.value[0]} : setting));
+      POWDERD_ASSIGN_OR_RETURN(const double b,
+                               Number(pair ? Setting{setting.key, setting.value[1]} : setting));
+      const auto [low, high] = std::minmax(a, b);
+      if (low < 0 || high > 100) return setting.Refuse("but must be from 0 to 100");
+      spots.median = false;
+      spots.quantiles = {.low = low / 100, .high = high / 100};
+    } else {
+      return setting.Refuse("which cannot be applied; remove it");
+    }
+    return absl::OkStatus();
   }
 
   absl::Status ApplyBins() {
@@ -265,6 +314,11 @@ class Worker {
     } else if (!has("csr") && !has("csc") && !has("lut") && !has("ocl") &&
                std::ranges::count(Keys{"", "*", "any", "all"}, name) == 0) {
       return method.Refuse("which cannot be applied; give --split no, bbox or full");
+    } else {
+      return absl::OkStatus();
+    }
+    if (options_.spots.clips() && split != client::Split::kNo) {
+      return method.Refuse("but clipping keeps or drops whole pixels; give --split no");
     }
     return absl::OkStatus();
   }
@@ -307,18 +361,23 @@ class Worker {
 
   // pyFAI takes a model's number, or the start of its name.
   absl::Status ApplyErrorModel() {
-    const Setting model = Take({"error_model"});
+    Setting model = Take({"error_model"});
     const Setting poisson = Take({"do_poisson"});
     if (Given("--error-model")) return absl::OkStatus();
     const auto is = [&model](const char* name, int number) {
       return model.value == number ||
              (model.value.is_string() && absl::StartsWithIgnoreCase(name, model.text()));
     };
+    if (!model || is("none", 0)) model = extra_model_;
     if ((poisson && !IsOff(poisson.value)) || is("poisson", 2)) {
       options_.stream.error_model = client::ErrorModel::kPoisson;
+    } else if (model && is("azimuthal", 3)) {
+      options_.stream.error_model = client::ErrorModel::kAzimuthal;
+    } else if (model && is("hybrid", 4)) {
+      options_.stream.error_model = client::ErrorModel::kHybrid;
     } else if (model && !is("none", 0)) {
       return model.Refuse(
-          "which cannot be applied; give --error-model poisson-counts, poisson or none");
+          "which cannot be applied; give --error-model poisson-counts, poisson, azimuthal or none");
     }
     return absl::OkStatus();
   }
@@ -383,6 +442,7 @@ class Worker {
   Json left_;
   Options& options_;
   uint32_t version_ = 1;
+  Setting extra_model_;
   bool unit_chosen_ = false;
 };
 

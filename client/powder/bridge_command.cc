@@ -89,7 +89,7 @@ void AddFlags(CLI::App& app, bridge::BridgeOptions& options) {
   integration.stream.name = "bridge";
   integration.connection.outage_timeout = std::chrono::milliseconds::max();
   using enum job::Group;
-  AddOptions(app, integration, {kGeometry, kPixels, kResults, kDaemon, kAccess});
+  AddOptions(app, integration, {kGeometry, kPixels, kResults, kSpots, kDaemon, kAccess});
 
   app.callback([&options, overload] {
     if (options.from == options.forward) {

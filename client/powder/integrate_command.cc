@@ -101,8 +101,9 @@ Command AddIntegrateCommand(CLI::App& app) {
   const auto options = std::make_shared<job::Options>();
   CLI::App& parser =
       *app.add_subcommand("integrate", "Integrate a scan into a NeXus file or text files");
-  AddOptions(parser, *options,
-             {kScan, kValues, kGeometry, kPixels, kResults, kAnalysis, kOutput, kDaemon, kAccess});
+  AddOptions(
+      parser, *options,
+      {kScan, kValues, kGeometry, kPixels, kResults, kSpots, kAnalysis, kOutput, kDaemon, kAccess});
   parser.get_option("scan")->required();
   parser.get_option("--output")->required();
   parser.callback([&parser] { RefuseExpandedPatterns(parser); });

@@ -111,8 +111,9 @@ std::optional<Lists<Entry>> DecodeLists(const v1::Lists& lists, uint32_t limit, 
 template <typename Entry>
 std::optional<Lists<Entry>> EmptyLists(uint32_t limit, size_t rows) {
   if (limit == 0) return std::nullopt;
-  return Lists<Entry>{.starts = std::vector<size_t>(rows + 1),
-                      .found = std::vector<uint32_t>(rows)};
+  Lists<Entry> lists{.found = std::vector<uint32_t>(rows)};
+  lists.starts.insert(lists.starts.end(), rows, 0);
+  return lists;
 }
 
 Row FailedRow(const FrameError& error) {
@@ -219,6 +220,7 @@ Results CheckedResults::Decode(size_t first, size_t count) const {
           values(quantity, *array++, first * layout.bins[g], count * layout.bins[g]));
     }
     const ListLimits limits = layout.ListsOf(g);
+    patterns.pixel_type = layout.pixel_type;
     patterns.pixels =
         DecodeLists<ListedPixel>(batch.patterns(g).pixels(), limits.pixels, first, count);
     patterns.peaks = DecodeLists<Peak>(batch.patterns(g).peaks(), limits.peaks, first, count);
@@ -251,6 +253,7 @@ Results FailedResults(std::vector<FrameError> errors, const ResultLayout& layout
     for (const Quantity quantity : layout.outputs) {
       patterns.arrays.push_back(fill(quantity, errors.size() * layout.bins[g]));
     }
+    patterns.pixel_type = layout.pixel_type;
     patterns.pixels = EmptyLists<ListedPixel>(layout.ListsOf(g).pixels, errors.size());
     patterns.peaks = EmptyLists<Peak>(layout.ListsOf(g).peaks, errors.size());
   }

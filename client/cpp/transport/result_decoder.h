@@ -29,6 +29,7 @@ struct ResultLayout {
   std::vector<Quantity> outputs;
   FloatType float_type = FloatType::kFloat32;
   std::vector<ListLimits> lists{};  // For each geometry. Those past the end have none.
+  PixelType pixel_type = PixelType::kUint32;
 
   ListLimits ListsOf(size_t geometry) const {
     return geometry < lists.size() ? lists[geometry] : ListLimits();

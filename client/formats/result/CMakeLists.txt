@@ -4,6 +4,7 @@ target_sources(
           earlier_files.cc
           job_record.cc
           kept_values.cc
+          list_encoder.cc
           nexus.cc
           nexus_file.cc
           nxazint.cc

@@ -16,7 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "client/formats/digits.h"
-#include "client/formats/result/stored_outputs.h"
+#include "client/formats/result/nxazint.h"
 
 namespace powderd::formats {
 namespace {
@@ -117,6 +117,8 @@ std::string JobRecord(const ResultDescription& description) {
     words.emplace_back(StorageOf(quantity).field);
   }
   add(kStored, absl::StrCat("[", Text(words), "]"));
+  if (description.pixels)
+    add("the type of the pixels", NumberTypeOf(*description.pixels).ToString());
   add("float_type", description.float_type == client::FloatType::kFloat32 ? "float32" : "float64");
   add("the choice of frames",
       absl::StrCat(description.first_frame, ":",

@@ -123,6 +123,13 @@ void NexusBuilder::AddAttribute(const std::string& path, const std::string& name
   Check(H5Awrite(attribute.id(), encoded.type(), encoded.data()));
 }
 
+void NexusBuilder::SetAttribute(const std::string& path, const std::string& name, int64_t value) {
+  if (!status_.ok()) return;
+  const Handle object(Check(H5Oopen(file_, path.c_str(), H5P_DEFAULT)));
+  const Handle attribute(Check(H5Aopen(object.id(), name.c_str(), H5P_DEFAULT)));
+  Check(H5Awrite(attribute.id(), H5T_NATIVE_INT64, &value));
+}
+
 void NexusBuilder::AddLink(const std::string& path, const std::string& target) {
   if (!status_.ok()) return;
   Check(H5Lcreate_hard(file_, target.c_str(), file_, path.c_str(), H5P_DEFAULT, H5P_DEFAULT));
@@ -154,11 +161,10 @@ void NexusBuilder::AddConstantTable(const Table& table, uint64_t rows, const Val
   AddDataset(table.path, table, SimpleSpace(table.Shape(rows)), properties);
 }
 
-void NexusBuilder::AddGrowingTable(const Table& table, double fill) {
+void NexusBuilder::AddGrowingTable(const Table& table, double fill, size_t chunk_rows) {
   constexpr size_t kChunkBytes = 256 << 10;
-  constexpr size_t kMaxChunkRows = 1024;
   const Dimensions chunk =
-      table.Shape(std::clamp<size_t>(kChunkBytes / table.row_bytes(), 1, kMaxChunkRows));
+      table.Shape(std::clamp<size_t>(kChunkBytes / table.row_bytes(), 1, chunk_rows));
   const int rank = static_cast<int>(chunk.size());
   const Handle properties(H5Pcreate(H5P_DATASET_CREATE));
   Check(H5Pset_chunk(properties.id(), rank, chunk.data()));

@@ -40,6 +40,8 @@ class NexusBuilder {
   void AddArray(const std::string& path, const std::vector<double>& values,
                 const Dimensions& shape);
   void AddAttribute(const std::string& path, const std::string& name, const Value& value);
+  // Changes one that was added with a whole number, where it lies.
+  void SetAttribute(const std::string& path, const std::string& name, int64_t value);
   void AddLink(const std::string& path, const std::string& target);
 
   // Reserves the rows in one piece of the file, where they can be written without HDF5. They hold
@@ -47,8 +49,9 @@ class NexusBuilder {
   void AddFixedTable(const Table& table, uint64_t rows, std::optional<double> fill);
   // Takes no room: every row reads as `value`, which is a double or a text of the table's width.
   void AddConstantTable(const Table& table, uint64_t rows, const Value& value);
-  // Starts with no rows. Those that are never written hold `fill`, or an empty text.
-  void AddGrowingTable(const Table& table, double fill);
+  // Starts with no rows, and grows by at most `chunk_rows`. Those that are never written hold
+  // `fill`, or an empty text.
+  void AddGrowingTable(const Table& table, double fill, size_t chunk_rows);
   // Shows a fixed table, with no copy, as `lines` x `columns` of its rows.
   void AddGrid(const std::string& path, const Table& table, uint64_t lines, uint64_t columns);
 

@@ -21,17 +21,35 @@
 namespace powderd::formats {
 namespace {
 
-absl::StatusOr<std::vector<uint8_t>> ReadStatus(const Object& file, const char* path,
-                                                std::optional<uint64_t> rows) {
-  const Handle dataset(H5Dopen2(file.id(), path, H5P_DEFAULT));
+// A table of unsigned numbers, which must have so many `rows` if that is known.
+template <typename T>
+absl::StatusOr<std::vector<T>> ReadTable(const Object& file, const std::string& path,
+                                         std::optional<uint64_t> rows) {
+  const Handle dataset(H5Dopen2(file.id(), path.c_str(), H5P_DEFAULT));
   const uint64_t length = dataset.valid() ? Volume(DimensionsOf(dataset.id())) : UINT64_MAX;
-  absl::Status damaged = absl::DataLossError(absl::StrCat(path, " cannot be read"));
+  absl::Status damaged = absl::DataLossError(path + " cannot be read");
   if (rows ? length != *rows : length > kMaxGrowingFrames) return damaged;
-  std::vector<uint8_t> status(length);
-  if (H5Dread(dataset.id(), H5T_NATIVE_UINT8, H5S_ALL, H5S_ALL, H5P_DEFAULT, status.data()) < 0) {
-    return damaged;
+  std::vector<T> values(length);
+  const hid_t type = Hdf5Type({NumberType::kUnsigned, sizeof(T)});
+  if (H5Dread(dataset.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0) return damaged;
+  return values;
+}
+
+// Among the stream's first `rows`, whose `status` is as it is stored.
+absl::StatusOr<CutLists> CountCut(const Object& file, const ResultDescription& description,
+                                  std::span<const uint8_t> status, uint64_t rows) {
+  CutLists cut;
+  for (const ListKind kind : ListsOf(description)) {
+    POWDERD_ASSIGN_OR_RETURN(const auto found,
+                             ReadTable<uint32_t>(file, GroupOf(kind) + "/found", std::nullopt));
+    POWDERD_ASSIGN_OR_RETURN(const auto listed,
+                             ReadTable<uint32_t>(file, GroupOf(kind) + "/nnz", std::nullopt));
+    for (uint64_t row = 0; row < std::min({status.size(), found.size(), listed.size()}); ++row) {
+      if (description.StoredRow(row) >= rows || status[row] != 0) continue;
+      (kind == ListKind::kPixels ? cut.pixels : cut.peaks).Add(found[row], listed[row]);
+    }
   }
-  return status;
+  return cut;
 }
 
 struct Stored {
@@ -43,10 +61,11 @@ absl::StatusOr<Stored> CountStored(const Object& file, const ResultDescription& 
   const auto known = [&](uint64_t length) {
     return description.growing ? std::nullopt : std::optional(length);
   };
-  POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> status,
-                           ReadStatus(file, "/entry/frames/status", known(description.rows())));
+  POWDERD_ASSIGN_OR_RETURN(
+      std::vector<uint8_t> status,
+      ReadTable<uint8_t>(file, "/entry/frames/status", known(description.rows())));
   uint64_t rows = 0;
-  while (rows < status.size() && status[StoredRow(description, rows)] != kPendingStatus) ++rows;
+  while (rows < status.size() && status[description.StoredRow(rows)] != kPendingStatus) ++rows;
   Stored stored{.finished =
                     rows == status.size() && H5Aexists(file.id(), kUnfinishedAttribute) <= 0};
   // In a growing file, rows are missing until they are written.
@@ -54,14 +73,15 @@ absl::StatusOr<Stored> CountStored(const Object& file, const ResultDescription& 
          status[rows - 1] == static_cast<uint8_t>(client::FrameStatus::kMissing)) {
     --rows;
   }
+  POWDERD_ASSIGN_OR_RETURN(stored.frames.cut, CountCut(file, description, status, rows));
   const bool merged = description.merges();
   if (merged) {
     POWDERD_ASSIGN_OR_RETURN(
-        status, ReadStatus(file, "/entry/input_frames/status", known(description.frames)));
+        status, ReadTable<uint8_t>(file, "/entry/input_frames/status", known(description.frames)));
   }
   for (uint64_t k = 0; k < std::min<uint64_t>(description.Start(rows), status.size()); ++k) {
     stored.frames.Add(
-        static_cast<client::FrameStatus>(status[merged ? k : StoredRow(description, k)]));
+        static_cast<client::FrameStatus>(status[merged ? k : description.StoredRow(k)]));
   }
   return stored;
 }
@@ -137,7 +157,8 @@ class NexusFile final : public ResultFile {
     std::fill_n(written_.begin(), std::min(description_.RowsFor(resumed_.total()), written_.size()),
                 true);
     has_rows_ = resumed_.total() > 0;
-    return Annotate(OpenStore(), "cannot resume " + partial_);
+    return Annotate(ReopenStore(description_.RowsFor(resumed_.total())),
+                    "cannot resume " + partial_);
   }
 
   FrameCounts resumed() const override { return resumed_; }
@@ -153,17 +174,13 @@ class NexusFile final : public ResultFile {
   }
 
   absl::Status Commit(uint64_t frames) override {
-    if (description_.growing) POWDERD_RETURN_IF_ERROR(encoder_->Finish(frames));
     if (const size_t rows = std::ranges::count(written_, true); rows < written_.size()) {
       return absl::InternalError(
           absl::StrCat("it has only ", rows, " of its ", written_.size(), " rows"));
     }
-    POWDERD_RETURN_IF_ERROR(store_->Close());
-    if (!file_.HasName(partial_)) {
-      // Someone has moved or removed it meanwhile, but it is still open.
-      partial_ = PartialPath(path_);
-      POWDERD_ASSIGN_OR_RETURN(file_, file_.CopyAs(partial_));
-    }
+    if (!encoder_->lists_sorted()) POWDERD_RETURN_IF_ERROR(SortLists());
+    if (description_.growing) POWDERD_RETURN_IF_ERROR(encoder_->Finish(frames));
+    POWDERD_RETURN_IF_ERROR(CloseStore());
     return Rename(partial_, path_, overwrite_);
   }
 
@@ -182,6 +199,7 @@ class NexusFile final : public ResultFile {
   absl::Status CheckRoomForRows() const {
     uint64_t bytes = 0;
     for (const Column& column : columns_) {
+      if (column.by_entry()) continue;
       bytes += column.table.row_bytes() *
                (column.by_frame() ? description_.frames : description_.rows());
     }
@@ -202,6 +220,43 @@ class NexusFile final : public ResultFile {
     POWDERD_ASSIGN_OR_RETURN(store_, ResultStore::Open(partial_, file_, columns_, description_));
     encoder_.emplace(description_, columns_, *store_);
     return absl::OkStatus();
+  }
+
+  // After the stream's first `rows`.
+  absl::Status ReopenStore(uint64_t rows) {
+    POWDERD_RETURN_IF_ERROR(OpenStore());
+    return encoder_->Resume(rows, file_);
+  }
+
+  // Leaves the file on disk, under its partial name.
+  absl::Status CloseStore() {
+    POWDERD_RETURN_IF_ERROR(store_->Close());
+    if (file_.HasName(partial_)) return absl::OkStatus();
+    // Someone has moved or removed it meanwhile, but it is still open.
+    partial_ = PartialPath(path_);
+    POWDERD_ASSIGN_OR_RETURN(file_, file_.CopyAs(partial_));
+    return absl::OkStatus();
+  }
+
+  // In a copy that then takes the file's place, so that no kill loses an entry.
+  absl::Status SortLists() {
+    POWDERD_RETURN_IF_ERROR(CloseStore());
+    const std::string draft = DraftPath(partial_);
+    unlink(draft.c_str());
+    POWDERD_ASSIGN_OR_RETURN(LockedFile copy, file_.CopyAs(draft));
+    const auto sort = [&]() -> absl::Status {
+      POWDERD_ASSIGN_OR_RETURN(const auto store,
+                               ResultStore::Open(draft, copy, columns_, description_));
+      POWDERD_RETURN_IF_ERROR(encoder_->SortListsInto(*store));
+      POWDERD_RETURN_IF_ERROR(copy.Sync());
+      return Rename(draft, partial_, /*overwrite=*/true);
+    };
+    if (const absl::Status status = sort(); !status.ok()) {
+      unlink(draft.c_str());
+      return status;
+    }
+    file_ = std::move(copy);
+    return ReopenStore(description_.RowsFor(store_->frames()));
   }
 
   std::string path_;
@@ -239,6 +294,13 @@ absl::StatusOr<std::unique_ptr<ResultFile>> OpenNexusFile(const Output& output,
                                                           const ResultDescription& description) {
   if (const auto& map = description.map; map && map->rows * map->columns != description.rows()) {
     return absl::InvalidArgumentError("the map does not have one point for each row");
+  }
+  if (description.merges() && !ListsOf(description).empty()) {
+    return absl::InvalidArgumentError("merged frames have no lists");
+  }
+  if (const size_t named = description.averages.size();
+      named > 0 && named != description.geometries.size()) {
+    return absl::InvalidArgumentError("the averages do not fit the geometries");
   }
   const std::string partial = PartialPath(output.path);
   if (output.resume && !HasContent(partial) && Exists(output.path)) {

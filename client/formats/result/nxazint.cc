@@ -25,6 +25,8 @@ using Texts = std::vector<std::string>;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr std::string_view kTop = "/entry";
 constexpr int64_t kFormatVersion = 1;
+constexpr size_t kRowsInChunk = 1 << 10;
+constexpr size_t kEntriesInChunk = 1 << 15;
 constexpr double kKevAngstrom = 12.398419843320026;  // hc.
 
 Texts AxesOf(const MapShape& map) {
@@ -57,6 +59,7 @@ class Structure {
       file_.AddGroup("/entry/metadata", "NXcollection", /*ordered=*/true);
     }
     if (!description_.regions.empty()) AddRegions();
+    for (const ListKind kind : ListsOf(description_)) AddList(kind);
 
     // The status comes early in the file. There a limit on the file's size still lets it be
     // written, and it is the last table to get longer.
@@ -81,6 +84,9 @@ class Structure {
     file_.AddField(entry + "/monitor_applied", description_.monitor_applied);
     AddInstrument(entry + "/instrument", geometry.provenance);
     AddReduction(entry + "/reduction", geometry);
+    if (!description_.averages.empty()) {
+      file_.AddField(entry + "/reduction/average", description_.averages[g]);
+    }
     // GSAS-II reads the last NXdata and NXparameters that it finds. So the map comes before the
     // data, and what else we add is an NXcollection.
     if (description_.map) file_.AddGroup(entry + "/map", "NXprocess");
@@ -132,6 +138,18 @@ class Structure {
     }
   }
 
+  // With the attributes that ImageD11 reads.
+  void AddList(ListKind kind) {
+    const std::string group = GroupOf(kind);
+    const client::Shape frames = description_.geometries[0].shape;
+    file_.AddGroup(group, "NXcollection");
+    file_.AddAttribute(group, "shape0", int64_t{frames.rows});
+    file_.AddAttribute(group, "shape1", int64_t{frames.columns});
+    if (kind == ListKind::kPixels) {
+      file_.AddAttribute(group, "itype", PlaceType(description_).ToString());
+    }
+  }
+
   // The definitions give `data` one axis of frames, so the cube is a second view of its values.
   void AddMap(const std::string& entry, const client::Geometry& geometry, const MapShape& map) {
     file_.AddAttribute(entry + "/map", "default", "data");
@@ -155,13 +173,21 @@ class Structure {
     const bool status = column.is_status();
     if (column.constant) {
       file_.AddConstantTable(table, description_.rows(), *column.constant);
+    } else if (column.by_entry()) {
+      file_.AddGrowingTable(table, 0, kEntriesInChunk);
     } else if (description_.growing) {
       const bool real = table.type.kind == NumberType::kFloat;
       const double missing = static_cast<double>(client::FrameStatus::kMissing);
-      file_.AddGrowingTable(table, status ? missing : real ? kNan : 0);
+      file_.AddGrowingTable(table, status ? missing : real ? kNan : 0, kRowsInChunk);
     } else {
+      std::optional<double> fill;
+      if (status || column.list) fill = status ? kPendingStatus : 0;
       file_.AddFixedTable(table, column.by_frame() ? description_.frames : description_.rows(),
-                          status ? std::optional<double>(kPendingStatus) : std::nullopt);
+                          fill);
+    }
+    if (column.length_attribute != nullptr) {
+      file_.AddAttribute(GroupOf(*column.list), column.length_attribute,
+                         static_cast<int64_t>(column.by_entry() ? 0 : description_.rows()));
     }
     const bool plotted = column.output != nullptr && column.output->plotted();
     Texts paths = {table.path};
@@ -181,6 +207,8 @@ class Structure {
   void LinkSubentries(const std::vector<Column>& columns) {
     const std::string top(kTop);
     file_.AddAttribute(top, "default", entries_[0].substr(top.size() + 1));
+    // Such a pattern is in the same place with and without the plain one.
+    if (!description_.averages.empty()) file_.AddLink(top + "/data", entries_[0] + "/data");
     Texts shared;
     if (description_.merges()) shared.emplace_back("/input_frames");
     if (description_.monitor_applied) shared.emplace_back("/monitor");

@@ -31,6 +31,14 @@ inline constexpr std::pair<const char*, double Peak::*> kPeakParts[] = {
     {"centroid", &Peak::centroid},
     {"width", &Peak::width}};
 
+enum class ListKind : uint8_t { kPixels, kPeaks };
+
+// Those that the result has.
+std::vector<ListKind> ListsOf(const ResultDescription& description);
+inline std::string GroupOf(ListKind kind) {
+  return kind == ListKind::kPixels ? "/entry/pixels" : "/entry/peaks";
+}
+
 // A table of a result file, and what goes into it.
 struct Column {
   enum class Content : uint8_t {
@@ -44,7 +52,14 @@ struct Column {
     kPattern,
     kMetadata,
     kPeak,
+    kListStart,
+    kListLength,
+    kListFound,
     kStatus,
+    // These have a row for each entry of the lists.
+    kEntryRow,
+    kEntryColumn,
+    kEntryValue,
     // These have a row for each frame of a merged stream.
     kInputIndex,
     kInputRow,
@@ -56,6 +71,10 @@ struct Column {
   size_t item = 0;                       // Which geometry, metadata field or region.
   const StoredOutput* output = nullptr;  // Of kPattern.
   double Peak::* part = nullptr;         // Of kPeak.
+  std::optional<ListKind> list{};
+  float client::Peak::* peak_part = nullptr;  // Of the entries of peaks.
+  // The attribute of the list's group in which ImageD11 looks for this table's length, if any.
+  const char* length_attribute = nullptr;
   std::string units{};
   // Of a table of texts: what a row holds for each of the field's texts, and last for none.
   std::vector<std::string> texts{};
@@ -64,6 +83,7 @@ struct Column {
   const std::string& Text(double place) const {
     return std::isnan(place) ? texts.back() : texts[static_cast<size_t>(place)];
   }
+  bool by_entry() const { return content >= Content::kEntryRow && !by_frame(); }
   bool by_frame() const { return content >= Content::kInputIndex; }
   bool is_status() const { return content == Content::kStatus || content == Content::kInputStatus; }
 };
@@ -81,6 +101,9 @@ struct AxisWords {
 AxisWords InNexusWords(const std::string& unit);
 // That of one row of its patterns.
 Dimensions ShapeOf(const client::Geometry& geometry);
+NumberType NumberTypeOf(client::PixelType type);
+// That of a listed pixel's row and column: ImageD11's uint16, unless frames are too large for it.
+NumberType PlaceType(const ResultDescription& description);
 // The axis that the description's regions lie on.
 const client::Axis& AxisOfRegions(const ResultDescription& description);
 

@@ -75,8 +75,29 @@ void AddPatterns(const ResultDescription& description, const std::string& entry,
                          single ? kFloat32 : kFloat64, Content::kPattern, item);
     column.output = &output;
     column.table.row_shape = ShapeOf(geometry);
-    if (output.plotted()) column.units = kIntensityUnits;
+    if (output.plotted() && !output.counts_pixels) column.units = kIntensityUnits;
   }
+}
+
+void AddList(const ResultDescription& description, ListKind kind, std::vector<Column>& columns) {
+  const auto add = [&](const char* name, NumberType type, Content content) -> Column& {
+    Column& column = Add(columns, absl::StrCat(GroupOf(kind), "/", name), type, content);
+    column.list = kind;
+    return column;
+  };
+  add("start", kIndexType, Content::kListStart);
+  add("nnz", {NumberType::kUnsigned, 4}, Content::kListLength).length_attribute = "nframes";
+  add("found", {NumberType::kUnsigned, 4}, Content::kListFound);
+  if (kind == ListKind::kPeaks) {
+    add("row", kFloat32, Content::kEntryRow).peak_part = &client::Peak::row;
+    add("col", kFloat32, Content::kEntryColumn).peak_part = &client::Peak::column;
+    add("intensity", kFloat32, Content::kEntryValue).peak_part = &client::Peak::intensity;
+    add("sigma", kFloat32, Content::kEntryValue).peak_part = &client::Peak::sigma;
+    return;
+  }
+  add("row", PlaceType(description), Content::kEntryRow).length_attribute = "npx";
+  add("col", PlaceType(description), Content::kEntryColumn);
+  add("intensity", NumberTypeOf(*description.pixels), Content::kEntryValue);
 }
 
 std::string Translated(const std::string& part) {
@@ -107,6 +128,25 @@ const client::Axis& AxisOfRegions(const ResultDescription& description) {
     if (!geometry.azimuthal) return geometry.radial;
   }
   return description.geometries.front().radial;
+}
+
+NumberType NumberTypeOf(client::PixelType type) {
+  using enum client::PixelType;
+  if (type == kFloat32) return formats::kFloat32;
+  const bool is_signed = type == kInt8 || type == kInt16 || type == kInt32;
+  return {is_signed ? NumberType::kSigned : NumberType::kUnsigned, PixelBytes(type)};
+}
+
+NumberType PlaceType(const ResultDescription& description) {
+  const client::Shape frames = description.geometries[0].shape;
+  return {NumberType::kUnsigned, std::max(frames.rows, frames.columns) > UINT16_MAX ? 4U : 2U};
+}
+
+std::vector<ListKind> ListsOf(const ResultDescription& description) {
+  std::vector<ListKind> kinds;
+  if (description.pixels) kinds.push_back(ListKind::kPixels);
+  if (description.peaks) kinds.push_back(ListKind::kPeaks);
+  return kinds;
 }
 
 std::vector<std::string> EntriesOf(const ResultDescription& description) {
@@ -140,6 +180,7 @@ std::vector<Column> ColumnsOf(const ResultDescription& description) {
   for (size_t i = 0; i < description.regions.size(); ++i) AddRegion(description, i, columns);
   const std::vector<std::string> entries = EntriesOf(description);
   for (size_t i = 0; i < entries.size(); ++i) AddPatterns(description, entries[i], i, columns);
+  for (const ListKind kind : ListsOf(description)) AddList(description, kind, columns);
   Add(columns, "/entry/frames/status", kStatusType, Content::kStatus);
   return columns;
 }

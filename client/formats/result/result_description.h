@@ -53,6 +53,12 @@ struct ResultDescription {
   // The quantities to store. They include the intensity, and the stream returns them all.
   std::vector<client::Quantity> outputs{};
   client::FloatType float_type = client::FloatType::kFloat32;  // Of I and I_errors.
+  // What each geometry's intensity is: "mean", "clipped mean", "median" or "trimmed mean". Empty
+  // if all are the mean.
+  std::vector<std::string> averages{};
+  // The lists that are stored, which are those of the first geometry. Rows are then not merged.
+  std::optional<client::PixelType> pixels{};  // With the type of their values.
+  bool peaks = false;
   // The frames have the ids `first_frame` + k * `frame_step`, for k below `frames`.
   uint64_t frames = 0;
   uint64_t first_frame = 0;
@@ -88,6 +94,14 @@ struct ResultDescription {
   bool merges() const { return merge > 1 || groups != nullptr; }
   // The frame's place among all, by rising id.
   uint64_t PlaceOf(uint64_t id) const { return (id - first_frame) / frame_step; }
+
+  // Where the stream's row `position` is stored, and also the other way round: a map goes line by
+  // line, each from left to right.
+  uint64_t StoredRow(uint64_t position) const {
+    if (!map || !map->snake || position / map->columns % 2 == 0) return position;
+    const uint64_t column = position % map->columns;
+    return position - column + (map->columns - 1 - column);
+  }
 
   // The rest count the frames row by row, which without `groups` is by rising id too.
   uint64_t RowsFor(uint64_t count) const {

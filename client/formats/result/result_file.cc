@@ -30,6 +30,19 @@ bool HasValues(const ResultDescription& description, const RowBatch& batch) {
          std::ranges::all_of(batch.peaks, [rows](const auto& all) { return all.size() == rows; });
 }
 
+template <typename Entry>
+bool HasLists(const std::optional<client::Lists<Entry>>& lists, size_t rows) {
+  return lists && lists->found.size() == rows && lists->starts.size() == rows + 1 &&
+         std::ranges::is_sorted(lists->starts) && lists->starts.back() <= lists->entries.size();
+}
+
+template <typename Entry>
+size_t BytesOf(const std::optional<client::Lists<Entry>>& lists) {
+  if (!lists) return 0;
+  return lists->entries.size() * sizeof(Entry) +
+         lists->found.size() * (sizeof(uint32_t) + sizeof(size_t));
+}
+
 bool HasPatterns(const ResultDescription& description, const client::Results& results) {
   const size_t rows = results.rows.size();
   if (results.patterns.size() != description.geometries.size()) return false;
@@ -42,7 +55,8 @@ bool HasPatterns(const ResultDescription& description, const client::Results& re
       }
     }
   }
-  return true;
+  return (!description.pixels || HasLists(results.patterns[0].pixels, rows)) &&
+         (!description.peaks || HasLists(results.patterns[0].peaks, rows));
 }
 
 absl::Status Check(const ResultDescription& description, const RowBatch& batch) {
@@ -105,6 +119,7 @@ size_t RowBatch::bytes() const {
     for (const client::ResultArray& array : patterns.arrays) {
       bytes += array.float32().size_bytes() + array.float64().size_bytes();
     }
+    bytes += BytesOf(patterns.pixels) + BytesOf(patterns.peaks);
   }
   return bytes;
 }

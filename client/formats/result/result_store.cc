@@ -73,15 +73,17 @@ absl::StatusOr<std::unique_ptr<ResultStore>> ResultStore::Open(
   return store;
 }
 
-uint64_t ResultStore::RowsOf(const Column& column) const {
-  return column.by_frame() ? frames_ : description_.RowsFor(frames_);
+uint64_t ResultStore::Length(size_t column) const {
+  if (columns_[column].by_entry()) return places_[column].entries;
+  return columns_[column].by_frame() ? frames_ : description_.RowsFor(frames_);
 }
 
 absl::Status ResultStore::FindPlaces(const std::string& path) {
   const Hdf5Lock lock;
   POWDERD_ASSIGN_OR_RETURN(const Handle hdf5, OpenHdf5(path));
   frames_ = description_.frames;
-  for (const Column& column : columns_) {
+  for (size_t number = 0; number < columns_.size(); ++number) {
+    const Column& column = columns_[number];
     const Table& table = column.table;
     absl::Status strange = absl::DataLossError(table.path + " is not as it was made");
     Handle dataset(H5Dopen2(hdf5.id(), table.path.c_str(), H5P_DEFAULT));
@@ -94,14 +96,19 @@ absl::Status ResultStore::FindPlaces(const std::string& path) {
       return strange;
     }
     Places& places = places_.emplace_back();
-    if (!description_.growing) {
+    if (!Grows(number)) {
       const haddr_t offset = H5Dget_offset(dataset.id());
-      if (rows != RowsOf(column) || (rows > 0 && offset == HADDR_UNDEF)) return strange;
+      if (rows != Length(number) || (rows > 0 && offset == HADDR_UNDEF)) return strange;
       if (rows > 0) places = {.rows_each = rows, .offsets = {{0, offset}}};
       continue;
     }
     if (H5Pget_chunk(properties.id(), 1, shape.data()) <= 0 || shape[0] == 0) return strange;
-    if (column.by_frame() || !description_.merges()) frames_ = std::max(frames_, rows);
+    if (column.by_entry()) {
+      if (rows > file_.size()) return strange;
+      places.entries = rows;
+    } else if (column.by_frame() || !description_.merges()) {
+      frames_ = std::max(frames_, rows);
+    }
     places.rows_each = shape[0];
     POWDERD_ASSIGN_OR_RETURN(places.offsets,
                              FindChunks(std::move(dataset), table, rows, places.rows_each));
@@ -110,6 +117,7 @@ absl::Status ResultStore::FindPlaces(const std::string& path) {
 }
 
 absl::Status ResultStore::SettleLastBatch() {
+  growth_.clear();
   held_.clear();
   for (const auto& [column, piece] : std::exchange(new_pieces_, {})) {
     places_[column].offsets.erase(piece);
@@ -125,13 +133,27 @@ absl::Status ResultStore::Settle(std::vector<Patch>& patches) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<Handle> ResultStore::Resize(const StructureEdit& edit, size_t column) const {
+  const Column& target = columns_[column];
+  Handle dataset(H5Dopen2(edit.id(), target.table.path.c_str(), H5P_DEFAULT));
+  POWDERD_RETURN_IF_ERROR(
+      Hdf5Status(H5Dset_extent(dataset.id(), target.table.Shape(Length(column)).data())));
+  if (target.length_attribute == nullptr) return dataset;
+  NexusBuilder nexus(edit.id());
+  nexus.SetAttribute(GroupOf(*target.list), target.length_attribute,
+                     static_cast<int64_t>(Length(column)));
+  POWDERD_RETURN_IF_ERROR(nexus.status());
+  return dataset;
+}
+
 absl::Status ResultStore::AddPieces(const StructureEdit& edit, size_t column,
                                     std::span<const Rows> rows) {
   const Table& table = columns_[column].table;
-  const Handle dataset(H5Dopen2(edit.id(), table.path.c_str(), H5P_DEFAULT));
-  POWDERD_RETURN_IF_ERROR(
-      Hdf5Status(H5Dset_extent(dataset.id(), table.Shape(RowsOf(columns_[column])).data())));
-  auto& [rows_each, offsets] = places_[column];
+  auto& [rows_each, offsets, entries] = places_[column];
+  for (const Rows& run : rows) {
+    if (run.column == column) entries = std::max(entries, run.first + run.count);
+  }
+  POWDERD_ASSIGN_OR_RETURN(const Handle dataset, Resize(edit, column));
   std::vector<uint8_t> blank;
   for (const Rows& run : rows) {
     if (run.column != column) continue;
@@ -155,39 +177,90 @@ absl::Status ResultStore::Grow(uint64_t frames, std::span<const Rows> rows, bool
   StructureEdit edit(file_);
   absl::Status status;
   for (size_t column = 0; column < columns_.size() && status.ok(); ++column) {
-    status = AddPieces(edit, column, rows);
+    if (Grows(column)) status = AddPieces(edit, column, rows);
   }
   if (last && status.ok() && H5Aexists(edit.id(), kUnfinishedAttribute) > 0) {
     status = Hdf5Status(H5Adelete(edit.id(), kUnfinishedAttribute));
   }
-  POWDERD_ASSIGN_OR_RETURN(held_, edit.Finish());
+  POWDERD_ASSIGN_OR_RETURN(growth_, edit.Finish());
   return status;
 }
 
-absl::Status ResultStore::Write(size_t column, uint64_t first_row, std::span<const uint8_t> bytes) {
+std::vector<ResultStore::Part> ResultStore::PartsOf(size_t column, uint64_t first_row,
+                                                    size_t bytes) const {
   const size_t row_bytes = columns_[column].table.row_bytes();
-  const auto& [rows_each, offsets] = places_[column];
-  for (uint64_t row = first_row; !bytes.empty(); row += rows_each - row % rows_each) {
-    const uint64_t offset = offsets.at(row / rows_each) + row % rows_each * row_bytes;
-    const std::span<const uint8_t> part =
-        bytes.first(std::min<uint64_t>(bytes.size(), (rows_each - row % rows_each) * row_bytes));
-    bytes = bytes.subspan(part.size());
+  const uint64_t rows_each = places_[column].rows_each;
+  const std::map<uint64_t, uint64_t>& offsets = places_[column].offsets;
+  std::vector<Part> parts;
+  for (uint64_t row = first_row, done = 0; done < bytes; row += rows_each - row % rows_each) {
+    Part& part = parts.emplace_back(
+        Part{.first_byte = done,
+             .bytes = std::min(bytes - done, (rows_each - row % rows_each) * row_bytes)});
+    done += part.bytes;
+    if (const auto piece = offsets.find(row / rows_each); piece != offsets.end()) {
+      part.offset = piece->second + row % rows_each * row_bytes;
+    }
+  }
+  return parts;
+}
+
+absl::Status ResultStore::Write(size_t column, uint64_t first_row, std::span<const uint8_t> bytes) {
+  for (const auto& [offset, first_byte, size] : PartsOf(column, first_row, bytes.size())) {
+    if (!offset) return absl::InternalError(columns_[column].table.path + " has no room");
+    const std::span<const uint8_t> part = bytes.subspan(first_byte, size);
     if (columns_[column].is_status()) {
-      held_.push_back({.offset = offset, .bytes = {part.begin(), part.end()}});
+      held_.push_back({.offset = *offset, .bytes = {part.begin(), part.end()}});
     } else {
-      POWDERD_RETURN_IF_ERROR(file_.Write(offset, part));
+      POWDERD_RETURN_IF_ERROR(file_.Write(*offset, part));
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status ResultStore::Read(size_t column, uint64_t first_row, std::span<uint8_t> bytes) const {
+  for (const auto& [offset, first_byte, size] : PartsOf(column, first_row, bytes.size())) {
+    const std::span<uint8_t> part = bytes.subspan(first_byte, size);
+    if (offset) {
+      POWDERD_RETURN_IF_ERROR(file_.Read(*offset, part));
+    } else {
+      std::ranges::fill(part, 0);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResultStore::Overwrite(size_t column, uint64_t first_row,
+                                    std::span<const uint8_t> bytes) const {
+  for (const auto& [offset, first_byte, size] : PartsOf(column, first_row, bytes.size())) {
+    if (offset) POWDERD_RETURN_IF_ERROR(file_.Write(*offset, bytes.subspan(first_byte, size)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResultStore::Shorten(size_t column, uint64_t entries) {
+  auto& [rows_each, offsets, length] = places_[column];
+  length = entries;
+  offsets.erase(offsets.lower_bound((entries + rows_each - 1) / rows_each), offsets.end());
+  StructureEdit edit(file_);
+  const absl::Status status = Resize(edit, column).status();
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<Patch> patches, edit.Finish());
+  return status.ok() ? WriteAll(patches) : status;
 }
 
 absl::Status ResultStore::Flush() {
   if (description_.growing) {
     POWDERD_RETURN_IF_ERROR(file_.Sync());
     new_pieces_.clear();
-    unsettled_ = std::move(held_);
+    unsettled_ = std::move(growth_);
+    std::ranges::move(held_, std::back_inserter(unsettled_));
     return SettleLastBatch();
   }
+  // The next edit must find this one in the file.
+  if (!growth_.empty()) {
+    POWDERD_RETURN_IF_ERROR(file_.Sync());
+    POWDERD_RETURN_IF_ERROR(WriteAll(std::exchange(growth_, {})));
+  }
+  new_pieces_.clear();
   const Lock lock(mutex_);
   std::ranges::move(std::exchange(held_, {}), std::back_inserter(due_));
   return status_;

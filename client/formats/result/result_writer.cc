@@ -124,6 +124,18 @@ class QueuedWriter final : public ResultWriter {
 
 }  // namespace
 
+void CutLists::Add(const client::Results& results) {
+  const auto add = [](const auto& lists, Kind& cut) {
+    for (size_t row = 0; lists && row < lists->found.size(); ++row) {
+      cut.Add(lists->found[row], (*lists)[row].size());
+    }
+  };
+  for (const client::Patterns& patterns : results.patterns) {
+    add(patterns.pixels, pixels);
+    add(patterns.peaks, peaks);
+  }
+}
+
 absl::Status CheckOutput(const Output& output) {
   return FormatOf(output.path) == OutputFormat::kNexus ? CheckNexusOutput(output)
                                                        : CheckTextOutput(output);

@@ -7,6 +7,7 @@
 // stored_result.h reads the first kind back, to make the second of it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -38,10 +39,30 @@ struct Output {
 // AlreadyExists means that the name is taken, by a finished or an unfinished result.
 absl::Status CheckOutput(const Output& output);
 
+// The frames whose lists were cut at their limit.
+struct CutLists {
+  struct Kind {
+    uint64_t frames = 0;
+    uint32_t most_found = 0;  // In one of them.
+
+    void Add(uint32_t found, size_t listed) {
+      if (found <= listed) return;
+      ++frames;
+      most_found = std::max(most_found, found);
+    }
+  };
+
+  Kind pixels{};
+  Kind peaks{};
+
+  void Add(const client::Results& results);
+};
+
 struct FrameCounts {
   uint64_t good = 0;
   uint64_t missing = 0;
   uint64_t failed = 0;  // For any other reason.
+  CutLists cut{};       // Among the good ones.
 
   uint64_t total() const { return good + missing + failed; }
   void Add(client::FrameStatus status) {

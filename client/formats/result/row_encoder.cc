@@ -78,11 +78,39 @@ void PutMetadata(const Column& column, double value, uint8_t* bytes) {
 
 }  // namespace
 
-uint64_t StoredRow(const ResultDescription& description, uint64_t position) {
-  const std::optional<MapShape>& map = description.map;
-  if (!map || !map->snake || position / map->columns % 2 == 0) return position;
-  const uint64_t column = position % map->columns;
-  return position - column + (map->columns - 1 - column);
+RowEncoder::RowEncoder(const ResultDescription& description, const std::vector<Column>& columns,
+                       ResultStore& store)
+    : description_(description), columns_(columns), store_(store) {
+  for (const ListKind kind : ListsOf(description)) {
+    lists_.try_emplace(kind, description, columns, kind, store);
+  }
+}
+
+absl::Status RowEncoder::Resume(uint64_t rows, const LockedFile& file) {
+  if (lists_.empty()) return absl::OkStatus();
+  // Later rows that are done will lose their entries. In a growing file there is none.
+  if (!description_.growing) {
+    std::vector<uint8_t> status(description_.rows());
+    POWDERD_RETURN_IF_ERROR(store_.Read(columns_.size() - 1, 0, status));
+    for (uint64_t row = rows; row < status.size(); ++row) {
+      status[description_.StoredRow(row)] = kPendingStatus;
+    }
+    POWDERD_RETURN_IF_ERROR(store_.Overwrite(columns_.size() - 1, 0, status));
+    POWDERD_RETURN_IF_ERROR(file.Sync());
+  }
+  for (auto& [kind, list] : lists_) POWDERD_RETURN_IF_ERROR(list.Resume(rows));
+  return absl::OkStatus();
+}
+
+bool RowEncoder::lists_sorted() const {
+  return std::ranges::all_of(lists_, [](const auto& list) { return list.second.sorted(); });
+}
+
+absl::Status RowEncoder::SortListsInto(ResultStore& copy) const {
+  for (const auto& [kind, list] : lists_) {
+    if (!list.sorted()) POWDERD_RETURN_IF_ERROR(list.SortInto(copy));
+  }
+  return absl::OkStatus();
 }
 
 uint64_t RowEncoder::FramesOf(const RowView& row) const {
@@ -97,7 +125,7 @@ uint64_t RowEncoder::FramesOf(const RowView& row) const {
 
 uint64_t RowEncoder::IndexAt(const Column& column, uint64_t k) const {
   if (column.content == Content::kInputRow) {
-    return StoredRow(description_, description_.RowsFor(k + 1) - 1);
+    return description_.StoredRow(description_.RowsFor(k + 1) - 1);
   }
   return description_.FrameId(column.by_frame() ? k : description_.Start(k));
 }
@@ -145,6 +173,16 @@ void RowEncoder::Encode(const Column& column, const RowView& row, uint8_t* bytes
       return PutMetadata(column, row.kept(description_, column.item), bytes);
     case Content::kPeak:
       return Put(bytes, row.peak(column.item).*column.part);
+    case Content::kListStart:
+      return Put(bytes, lists_.at(*column.list).Start(row));
+    case Content::kListLength:
+      return Put(bytes, lists_.at(*column.list).Length(row));
+    case Content::kListFound:
+      return Put(bytes, lists_.at(*column.list).Found(row));
+    case Content::kEntryRow:
+    case Content::kEntryColumn:
+    case Content::kEntryValue:
+      return;  // They have no runs.
     case Content::kInputIndex:
     case Content::kInputRow:
     case Content::kInputStatus:
@@ -157,7 +195,7 @@ std::vector<RowEncoder::Run> RowEncoder::FindRuns(std::span<const RowView> rows,
   std::vector<Run> runs;
   for (const RowView& row : rows) {
     const uint64_t first =
-        by_frame ? description_.Start(row.position) : StoredRow(description_, row.position);
+        by_frame ? description_.Start(row.position) : description_.StoredRow(row.position);
     if (runs.empty() || runs.back().first + runs.back().count != first) {
       runs.push_back({.first = first, .rows = {&row, size_t{0}}});
     }
@@ -201,27 +239,32 @@ absl::Status RowEncoder::WriteRun(size_t column, const Run& run) {
 
 absl::Status RowEncoder::Write(std::span<RowView> rows) {
   const auto place = [this](const RowView& row) {
-    return std::pair(StoredRow(description_, row.position), row.arrival);
+    return std::pair(description_.StoredRow(row.position), row.arrival);
   };
   if (!std::ranges::is_sorted(rows, {}, place)) std::ranges::sort(rows, {}, place);
   const std::vector<Run> of_rows = FindRuns(rows, /*by_frame=*/false);
   const std::vector<Run> of_frames = FindRuns(rows, /*by_frame=*/true);
   const auto runs = [&](size_t column) -> std::span<const Run> {
+    if (columns_[column].by_entry()) return {};
     return columns_[column].by_frame() ? of_frames : of_rows;
   };
-  if (description_.growing) {
-    std::vector<ResultStore::Rows> needed;
-    for (size_t column = 0; column < columns_.size(); ++column) {
-      for (const Run& run : runs(column)) needed.push_back({column, run.first, run.count});
-    }
+  std::vector<ResultStore::Rows> needed;
+  for (auto& [kind, list] : lists_) list.Plan(rows, needed);
+  for (size_t column = 0; description_.growing && column < columns_.size(); ++column) {
+    for (const Run& run : runs(column)) needed.push_back({column, run.first, run.count});
+  }
+  if (!needed.empty()) {
     uint64_t frames = 0;
     for (const Run& run : of_frames) frames = std::max(frames, run.first + run.count);
     POWDERD_RETURN_IF_ERROR(store_.Grow(frames, needed, /*last=*/false));
   }
+  for (auto& [kind, list] : lists_) POWDERD_RETURN_IF_ERROR(list.Write(rows));
   for (size_t column = 0; column < columns_.size(); ++column) {
     for (const Run& run : runs(column)) POWDERD_RETURN_IF_ERROR(WriteRun(column, run));
   }
-  return store_.Flush();
+  POWDERD_RETURN_IF_ERROR(store_.Flush());
+  for (auto& [kind, list] : lists_) list.Accept();
+  return absl::OkStatus();
 }
 
 absl::Status RowEncoder::Finish(uint64_t frames) {

@@ -2,30 +2,34 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "client/formats/result/list_encoder.h"
 #include "client/formats/result/result_file.h"
 #include "client/formats/result/result_store.h"
 
 namespace powderd::formats {
 
-// Where the stream's row `position` is stored: a map goes line by line, each from left to right.
-uint64_t StoredRow(const ResultDescription& description, uint64_t position);
-
 // Not thread-safe. The arguments must outlive it.
 class RowEncoder {
  public:
   RowEncoder(const ResultDescription& description, const std::vector<Column>& columns,
-             ResultStore& store)
-      : description_(description), columns_(columns), store_(store) {}
+             ResultStore& store);
 
+  // Goes on after the stream's first `rows`, in the store's `file`.
+  absl::Status Resume(uint64_t rows, const LockedFile& file);
   // Sorts `rows`, and writes them column by column, with neighbours in one piece.
   absl::Status Write(std::span<RowView> rows);
   // Makes a growing file at least `frames` long, numbers the rows that never came, and marks it as
   // finished.
   absl::Status Finish(uint64_t frames);
+
+  // As in ListEncoder.
+  bool lists_sorted() const;
+  absl::Status SortListsInto(ResultStore& copy) const;
 
  private:
   // Rows that lie side by side in a column, from its row `first` on.
@@ -47,6 +51,7 @@ class RowEncoder {
   const ResultDescription& description_;
   const std::vector<Column>& columns_;
   ResultStore& store_;
+  std::map<ListKind, ListEncoder> lists_;
   std::vector<uint8_t> buffer_;
 };
 

@@ -15,6 +15,7 @@ struct StoredOutput {
   // A plotted output has this attribute and the result's float type, and is shown in a map. Any
   // other is float64.
   const char* long_name = nullptr;
+  bool counts_pixels = false;  // It is plotted, but not in the unit of the intensity.
 
   bool plotted() const { return long_name != nullptr; }
 };
@@ -26,6 +27,9 @@ inline constexpr StoredOutput kStoredOutputs[] = {
     {"sum_normalization", "sums", "normalization"},
     {"count", "sums", "count"},
     {"sum_variance", "sums", "variance"},
+    {"std", "data", "std", "spread of one pixel"},
+    {"sum_normalization2", "sums", "normalization2"},
+    {"clipped", "data", "clipped", "clipped pixels", true},
 };
 static_assert(std::ranges::equal(kStoredOutputs, client::kOutputNames, {}, &StoredOutput::name));
 

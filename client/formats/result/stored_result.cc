@@ -190,6 +190,9 @@ absl::Status FileResult::Describe(const Object& top, const Object& entry) {
   for (const std::string name : {"error_model", "intensity_unit"}) {
     description_.settings.emplace_back(name, ReadText(entry, "reduction/input/" + name));
   }
+  if (std::string average = ReadText(entry, "reduction/average"); !average.empty()) {
+    description_.averages.push_back(std::move(average));
+  }
   if (const auto empty = ReadNumber(entry, "reduction/input/empty")) {
     description_.settings.emplace_back("empty", *empty);
   }

@@ -96,9 +96,11 @@ void StructureEdit::Read(uint64_t offset, std::span<uint8_t> bytes) {
 
 void StructureEdit::Write(H5FD_mem_t kind, uint64_t offset, std::span<const uint8_t> bytes) {
   if (kind == H5FD_MEM_DRAW) last_values_ = offset;
-  if (offset >= old_end_ && status_.ok()) status_ = file_.Write(offset, bytes);
+  // A kill may have left a chunk past its table's end. Its blank rows must precede the true ones.
+  const bool at_once = offset >= old_end_ || kind == H5FD_MEM_DRAW;
+  if (at_once && status_.ok()) status_ = file_.Write(offset, bytes);
   // After a failure, HDF5 must still find its metadata.
-  if (offset >= old_end_ && (status_.ok() || kind == H5FD_MEM_DRAW)) return;
+  if (at_once && (status_.ok() || kind == H5FD_MEM_DRAW)) return;
   std::erase_if(held_, [offset](const Held& held) { return held.patch.offset == offset; });
   held_.push_back({RankOf(kind, bytes), {offset, {bytes.begin(), bytes.end()}}});
 }

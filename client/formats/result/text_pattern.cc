@@ -54,6 +54,9 @@ absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
         output.path,
         " takes one 1-D pattern a frame; name a .h5 file for cakes or several geometries"));
   }
+  if (description.pixels || description.peaks) {
+    return absl::InvalidArgumentError(output.path + " holds no pixels or peaks; name a .h5 file");
+  }
   const TextFormat& format = *FindTextFormat(output.path);
   if (format.errors == Errors::kRequired && !HasSigma(description)) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -149,6 +152,9 @@ std::vector<std::string> TextPattern::Notes(const client::Row& row) const {
   std::vector<std::string> notes = {absl::StrCat("Program: powderd ", Version()),
                                     "Geometry: " + Printable(description_.geometries[0].name),
                                     absl::StrCat("Frame: ", row.frame_id)};
+  if (!description_.averages.empty()) {
+    notes.push_back("Average: " + Printable(description_.averages[0]));
+  }
   if (description_.merges()) notes.push_back(absl::StrCat("Frames merged: ", row.good_frames));
   if (!description_.background.empty()) {
     notes.push_back("Background: subtracted, times " + Digits(description_.background_scale));

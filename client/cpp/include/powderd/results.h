@@ -132,6 +132,7 @@ struct Patterns {
   // Set if the geometry's Reduction asks for them.
   std::optional<Lists<ListedPixel>> pixels{};
   std::optional<Lists<Peak>> peaks{};
+  PixelType pixel_type = PixelType::kUint32;  // The stream's, for ListedPixel::value().
 
   // Null if the stream did not ask for it.
   const ResultArray* Find(std::string_view name) const {
