@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "client/formats/image/image_formats.h"
 #include "client/job/option_table.h"
+#include "client/job/reductions.h"
 #include "client/python/native/array_scan.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
@@ -24,8 +25,8 @@ using Pair = std::optional<std::pair<double, double>>;
 void BindTable(nb::module_& module) {
   using job::Option;
   // In the order of job::Group.
-  static constexpr std::array kGroups = {"scan",     "values", "geometry", "pixels", "results",
-                                         "analysis", "output", "daemon",   "access"};
+  static constexpr std::array kGroups = {"scan",  "values",   "geometry", "pixels", "results",
+                                         "spots", "analysis", "output",   "daemon", "access"};
   nb::class_<Option>(module, "Option")
       .def_ro("name", &Option::name)
       .def_prop_ro("flag", &Option::Flag)
@@ -179,6 +180,7 @@ void BindOptions(nb::module_& module) {
                options.stream.outputs.push_back(QuantityOf(name));
              }
            })
+      .def("check_reductions", [](const Options& options) { Check(job::CheckReductions(options)); })
       .def("completed", Completed);
 }
 

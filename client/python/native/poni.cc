@@ -1,12 +1,16 @@
-// What powderd.Integrator asks of the core: a PONI's values, and which pixels count.
+// What powderd.Integrator asks of the core: a PONI's values, where pixels lie, and which count.
 #include "kernels/geometry/poni.h"
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "client/job/negative_values.h"
 #include "client/python/native/bindings.h"
+#include "client/python/native/runtime.h"
+#include "kernels/geometry/corrections.h"
+#include "kernels/geometry/positions.h"
 
 namespace powderd::python {
 namespace {
@@ -62,6 +66,34 @@ std::optional<ArrayOut<uint8_t>> DetectorMask(const nb::bytes& text) {
   return ToArray(detector.Mask(), {detector.rows.length, detector.columns.length});
 }
 
+// The centre of each pixel in `unit`, and its solid angle times its polarization.
+std::pair<ArrayOut<double>, ArrayOut<float>> PlacePixels(const nb::bytes& text, client::Shape shape,
+                                                         const std::string& unit_name,
+                                                         std::optional<double> polarization) {
+  std::vector<std::string> warnings;
+  const Poni poni = Checked(ParsePoni({text.c_str(), text.size()}, warnings));
+  const RadialUnit unit = Checked(FindRadialUnit(unit_name));
+  if (unit.needs_wavelength() && !poni.wavelength) {
+    Check(absl::InvalidArgumentError("the unit " + unit_name + " needs a wavelength"));
+  }
+  const Detector detector =
+      Checked(ResolveDetector(poni.detector, FrameShape{shape.rows, shape.columns}, std::nullopt));
+  using Maps = std::pair<std::vector<double>, std::vector<float>>;
+  auto [radii, normalization] = Run([=](const std::stop_token& /*stop*/) -> absl::StatusOr<Maps> {
+    std::vector<double> centers =
+        ComputePositions(poni, detector, unit.space, {.centers = true}).radial.centers;
+    for (double& center : centers) center *= unit.scale;
+    std::vector<float> factors = SolidAngle(poni, detector);
+    if (polarization) {
+      const std::vector<float> shares = Polarization(poni, detector, *polarization);
+      for (size_t i = 0; i < factors.size(); ++i) factors[i] *= shares[i];
+    }
+    return Maps(std::move(centers), std::move(factors));
+  });
+  return {ToArray(std::move(radii), {shape.rows, shape.columns}),
+          ToArray(std::move(normalization), {shape.rows, shape.columns})};
+}
+
 bool NegativesAreMarkers(const ImageIn<float>& frame) {
   const job::Pixels pixels = ToVector(frame);
   return job::JudgeNegativeValues({&pixels, 1}, ShapeOf(frame), {}).kind ==
@@ -74,6 +106,8 @@ void BindPoni(nb::module_& module) {
   module.def("read_poni", ReadPoni,
              nb::sig("def read_poni(text: bytes, /) -> dict[str, typing.Any]"));
   module.def("detector_mask", DetectorMask);
+  module.def("place_pixels", PlacePixels, nb::arg("text"), nb::arg("shape"), nb::arg("unit"),
+             nb::arg("polarization").none());
   module.def("negatives_are_markers", NegativesAreMarkers);
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <tuple>
@@ -56,7 +57,7 @@ std::vector<std::tuple<int64_t, int, std::string>> Errors(const Rows& rows) {
 }
 
 // Rows x (area, its error, centroid, width).
-ArrayOut<double> Peaks(const Rows& rows, size_t region) {
+ArrayOut<double> Regions(const Rows& rows, size_t region) {
   std::vector<double> values;
   for (const RowBatch& batch : rows.batches) {
     for (const formats::Peak& peak : batch.peaks.at(region)) {
@@ -65,6 +66,55 @@ ArrayOut<double> Peaks(const Rows& rows, size_t region) {
   }
   const size_t count = values.size() / 4;
   return ToArray(std::move(values), {count, 4});
+}
+
+// The length of each row's list, and how many were found.
+using Counts = std::pair<ArrayOut<int64_t>, ArrayOut<int64_t>>;
+
+// These three are for rows that have such lists. The first geometry makes them.
+template <typename Entry>
+Counts CountsOf(const Rows& rows, std::optional<client::Lists<Entry>> client::Patterns::* kind) {
+  std::vector<int64_t> counts;
+  std::vector<int64_t> found;
+  for (const RowBatch& batch : rows.batches) {
+    const client::Lists<Entry>& lists = (batch.results.patterns.at(0).*kind).value();
+    for (size_t row = 0; row < lists.found.size(); ++row) counts.push_back(std::ssize(lists[row]));
+    found.insert(found.end(), lists.found.begin(), lists.found.end());
+  }
+  return {ToArray(std::move(counts)), ToArray(std::move(found))};
+}
+
+// With a part for each run of batches of one pixel type: that type, the indices and the bits.
+using PixelPart = std::tuple<client::PixelType, ArrayOut<uint32_t>, ArrayOut<uint32_t>>;
+std::pair<Counts, std::vector<PixelPart>> Pixels(const Rows& rows) {
+  std::vector<PixelPart> parts;
+  std::vector<uint32_t> indices;
+  std::vector<uint32_t> bits;
+  for (size_t i = 0; i < rows.batches.size(); ++i) {
+    const client::Patterns& patterns = rows.batches[i].results.patterns.at(0);
+    for (const client::ListedPixel& pixel : patterns.pixels.value().entries) {
+      indices.push_back(pixel.index);
+      bits.push_back(pixel.bits);
+    }
+    if (i + 1 == rows.batches.size() ||
+        rows.batches[i + 1].results.patterns.at(0).pixel_type != patterns.pixel_type) {
+      parts.emplace_back(patterns.pixel_type, ToArray(std::exchange(indices, {})),
+                         ToArray(std::exchange(bits, {})));
+    }
+  }
+  return {CountsOf(rows, &client::Patterns::pixels), std::move(parts)};
+}
+
+// With entries x (row, column, intensity, sigma).
+std::pair<Counts, ArrayOut<float>> Peaks(const Rows& rows) {
+  std::vector<float> values;
+  for (const RowBatch& batch : rows.batches) {
+    for (const client::Peak& peak : batch.results.patterns.at(0).peaks.value().entries) {
+      values.insert(values.end(), {peak.row, peak.column, peak.intensity, peak.sigma});
+    }
+  }
+  const size_t count = values.size() / 4;
+  return {CountsOf(rows, &client::Patterns::peaks), ToArray(std::move(values), {count, 4})};
 }
 
 // NumPy's name for the type of each output.
@@ -175,6 +225,8 @@ void BindRows(nb::module_& module) {
                return batch.metadata.at(field);
              }));
            })
+      .def("regions", Regions)
+      .def("pixels", Pixels)
       .def("peaks", Peaks)
       .def("types", Types)
       .def("move_into", MoveInto, nb::arg("targets").noconvert(),

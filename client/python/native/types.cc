@@ -61,7 +61,7 @@ void BindGeometry(nb::module_& module) {
   nb::class_<Geometry>(module, "Geometry")
       .def(nb::init<>())
       .def_rw("name", &Geometry::name)
-      .def_ro("shape", &Geometry::shape)
+      .def_rw("shape", &Geometry::shape)
       .def_rw("radial", &Geometry::radial)
       .def_rw("azimuthal", &Geometry::azimuthal)
       .def_rw("dummy", &Geometry::dummy)
@@ -131,6 +131,9 @@ void BindDescription(nb::module_& module) {
                      return names;
                    })
       .def_rw("float_type", &ResultDescription::float_type)
+      .def_rw("averages", &ResultDescription::averages)
+      .def_rw("pixels", &ResultDescription::pixels)
+      .def_rw("peaks", &ResultDescription::peaks)
       .def_rw("frames", &ResultDescription::frames)
       .def_rw("first_frame", &ResultDescription::first_frame)
       .def_rw("frame_step", &ResultDescription::frame_step)

@@ -4,8 +4,10 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -24,6 +26,28 @@ using Row = std::tuple<uint64_t, uint8_t, uint32_t, double>;
 using Error = std::tuple<size_t, uint64_t, uint8_t>;
 // The invalid pixels of each row, and the outputs.
 using Patterns = std::pair<std::vector<uint64_t>, std::map<std::string, ArrayIn<double>>>;
+// The length of each row's list, how many were found, and the entries, each as a line of numbers.
+template <typename T>
+using ListsIn = std::optional<std::tuple<std::vector<uint32_t>, std::vector<uint32_t>, ImageIn<T>>>;
+
+// `make` gets the `width` numbers of an entry.
+template <typename T, typename Make>
+auto ToLists(const ListsIn<T>& given, size_t rows, size_t width, Make make) {
+  std::optional<client::Lists<std::invoke_result_t<Make, const T*>>> lists;
+  if (!given) return lists;
+  const auto& [counts, found, numbers] = *given;
+  lists.emplace().found = found;
+  for (const uint32_t count : counts) lists->starts.push_back(lists->starts.back() + count);
+  if (counts.size() != rows || found.size() != rows || numbers.shape(0) != lists->starts.back() ||
+      numbers.shape(1) != width) {
+    throw nb::value_error("the lists do not fit the rows");
+  }
+  lists->entries.reserve(numbers.shape(0));
+  for (size_t i = 0; i < numbers.size(); i += width) {
+    lists->entries.push_back(make(numbers.data() + i));
+  }
+  return lists;
+}
 
 std::shared_ptr<ResultWriter> Open(formats::Output output, formats::ResultDescription description,
                                    const std::vector<std::string>& outputs) {
@@ -54,10 +78,12 @@ class Writer {
             {.path = path, .overwrite = force, .inputs = inputs, .unit = unit, .resumable = false},
             description, outputs)) {}
 
-  // `peaks` has, for each region, rows x (area, its error, centroid, width).
+  // `regions` has, for each, rows x (area, its error, centroid, width). A pixel is its index and
+  // its bits, and a peak its row, column, intensity and sigma.
   void Append(const std::vector<Row>& rows, const std::vector<Error>& errors,
               const std::vector<Patterns>& patterns, std::vector<std::vector<double>> metadata,
-              const std::vector<std::vector<std::array<double, 4>>>& peaks) {
+              const std::vector<std::vector<std::array<double, 4>>>& regions,
+              const ListsIn<uint32_t>& pixels, const ListsIn<float>& peaks) {
     using client::FrameStatus;
     formats::RowBatch batch{.metadata = std::move(metadata)};
     client::Results& results = batch.results;
@@ -74,7 +100,14 @@ class Writer {
         added.arrays.emplace_back(QuantityOf(name), ToVector(values));
       }
     }
-    for (const auto& region : peaks) {
+    results.patterns.at(0).pixels = ToLists(pixels, rows.size(), 2, [](const uint32_t* parts) {
+      return client::ListedPixel{.index = parts[0], .bits = parts[1]};
+    });
+    results.patterns.at(0).peaks = ToLists(peaks, rows.size(), 4, [](const float* parts) {
+      return client::Peak{
+          .row = parts[0], .column = parts[1], .intensity = parts[2], .sigma = parts[3]};
+    });
+    for (const auto& region : regions) {
       std::vector<formats::Peak>& added = batch.peaks.emplace_back();
       for (const auto& [area, error, centroid, width] : region) {
         added.push_back({area, error, centroid, width});
@@ -105,6 +138,7 @@ class Writer {
 }  // namespace
 
 void BindWriter(nb::module_& module) {
+  using nb::arg;
   module.def("is_text", [](const std::string& path) {
     return formats::FormatOf(path) != formats::OutputFormat::kNexus;
   });
@@ -113,7 +147,8 @@ void BindWriter(nb::module_& module) {
   nb::class_<Writer>(module, "Writer")
       .def(nb::init<const std::string&, bool, const std::string&, const std::vector<std::string>&,
                     const formats::ResultDescription&, const std::vector<std::string>&>())
-      .def("append", &Writer::Append)
+      .def("append", &Writer::Append, arg("rows"), arg("errors"), arg("patterns"), arg("metadata"),
+           arg("regions"), arg("pixels").none(), arg("peaks").none())
       .def("commit", &Writer::Commit)
       .def("suspend", &Writer::Suspend);
 }

@@ -30,6 +30,7 @@ from ._info import DeviceInfo, Limits, NodeInfo, ServerInfo, StreamInfo
 from ._inspect import Inspection, OfferedValue, inspect
 from ._integrate import integrate
 from ._integrator import Integrator
+from ._lists import Lists
 from ._load import StoredResult, load
 from ._options import StreamOptions
 from ._order import natural_order
@@ -56,6 +57,7 @@ __all__ = [
     "InvalidInputError",
     "LimitError",
     "Limits",
+    "Lists",
     "MapAxis",
     "NodeInfo",
     "NotFoundError",

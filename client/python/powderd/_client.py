@@ -143,7 +143,7 @@ class Client:
         `shape` is that of the frames; by default the detector's, or else the arrays'. The options:
 
         - `bins` (1000) and `unit` ("q_nm^-1"), by pyFAI's name, give the radial axis.
-        - `split` is "no", "bbox" (the default) or "full".
+        - `split` is "no", "bbox" (the default) or "full". To clip or find peaks, give "no".
         - `radial_range` is (low, high) in `unit`, and `azimuth_range` in degrees.
         - `azimuth_bins` makes a cake.
         - `solid_angle` (True) corrects for it, and `polarization` is pyFAI's polarization_factor.
@@ -235,7 +235,10 @@ class Client:
     def integrate(
         self, geometries: Sequence[Geometry], frames: Frames, **options: Unpack[StreamOptions]
     ) -> list[Result]:
-        """As `Geometry.integrate`, for several geometries from one upload of the frames."""
+        """As `Geometry.integrate`, for several geometries from one upload of the frames.
+
+        Clipping and quantiles apply to all of them, and the first result has the lists.
+        """
         return Stream(self._native, geometries, frames, options).whole()
 
     def stream(

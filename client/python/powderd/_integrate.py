@@ -18,7 +18,7 @@ from ._addresses import Addresses, split_addresses
 from ._client import Client
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError, warn, with_keywords
 from ._geometry import Geometry
-from ._load import StoredResult, import_h5py, load
+from ._load import StoredResult, import_h5py, read_file
 from ._poni import calibration, is_text
 from ._result import MapAxis, Result
 from ._rows import Gatherer, log_line
@@ -70,6 +70,10 @@ def integrate(
     AzimuthalIntegrator. Each `mask`, `dark`, `flat` and `absorption` may be an array, and `dark`
     and `flat` a stack. `geometry` may be a Geometry. With several geometries the result is the
     first one's, and has the rest as `others`. `roi` is {name: (low, high)}.
+
+    `sigma_clip=5`, `median=True` and `quantiles=(0.25, 0.75)` leave spots out of the pattern.
+    `pixels_above=10` and `peaks=True` give the result's `pixels` and `peaks`, with a warning if a
+    list is cut.
 
     `monitor`, `keep`, `group_by` and the two motors of `map` take values: a number, a name that
     `powderd.inspect` lists, a dataset, arithmetic on those, or an array with one value a frame. A
@@ -125,7 +129,7 @@ def integrate(
         results = _follow(job, progress)
     if output is None:
         return replace(results[0], others=tuple(results[1:]))
-    return None if _core.is_text(os.fsdecode(output)) else load(output)
+    return None if _core.is_text(os.fsdecode(output)) else read_file(output)
 
 
 def _calibrate(
@@ -149,8 +153,10 @@ def _calibrate(
             warn(text, GeometryWarning)
         return upload.words
     building = {name: words[name] for name in words.keys() & _keywords.GEOMETRY}
-    recipes = [building]
-    if words.get("with_pattern") == ["true"]:
+    if _keywords.clips(words):
+        building.setdefault("split", ["no"])
+    recipes, done = [building], _keywords.names("geometry") | {"devices"}
+    if words.get("with_pattern") == ["true"] and "azimuth_bins" in words:
         recipes.insert(0, {name: building[name] for name in building.keys() - {"azimuth_bins"}})
     if any(isinstance(each, str) and each == "scan" for each in words.get("mask", ())):
         raise UnsupportedError("mask='scan' needs a PONI; without mask_only, that mask applies")
@@ -159,7 +165,9 @@ def _calibrate(
     geometries = [connect()._register_integrator(ai, each, shape, unit or None) for each in recipes]
     for text in dict.fromkeys(text for each in geometries for text in each.warnings):
         warn(text, GeometryWarning)
-    rest = {name: words[name] for name in words.keys() - _keywords.names("geometry") - {"devices"}}
+    if len(recipes) == 1:
+        done -= {"with_pattern"}
+    rest = {name: words[name] for name in words.keys() - done}
     return rest | {"geometry": [each.name for each in geometries], "orientation": ["3"]}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import math
@@ -17,10 +18,18 @@ from numpy.typing import ArrayLike, NDArray
 from . import _core, _private
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError
 from ._geometry import Geometry
-from ._integrator_arguments import as_image, error_model_of, first_and_stack, split_of, valid_range
+from ._integrator_arguments import (
+    as_image,
+    error_model_of,
+    first_and_stack,
+    outputs_for,
+    quantiles_of,
+    split_of,
+    valid_range,
+)
 from ._integrator_cache import GeometryCache
 from ._integrator_detector import Detector, describe, detector_factory, import_pyfai, to_json
-from ._integrator_result import IntegrateResult, as_pyfai, save
+from ._integrator_result import IntegrateResult, as_pyfai, save, separated
 from ._poni import read_poni
 
 if TYPE_CHECKING:
@@ -143,7 +152,7 @@ class Integrator:
         `mask` adds to `self.mask`. Markers and infinities are always left out, and a bin without a
         valid pixel is `self.empty`. Changed arrays are noticed whatever `safe` says.
         """
-        return self._integrate(locals(), npt, None, absorption)
+        return self._integrate(locals(), npt)
 
     def integrate2d(
         self,
@@ -175,10 +184,122 @@ class Integrator:
                 raise UnsupportedError(f"a cake's second unit is chi_deg, not {azimuthal}")
         if npt_azim is None:
             raise InvalidInputError("npt_azim must be a whole number, not None")
-        return self._integrate(locals(), npt_rad, npt_azim, None)
+        return self._integrate(locals(), npt_rad, npt_azim)
+
+    def sigma_clip(
+        self,
+        data: Any,
+        npt: int = 1024,
+        *,
+        correctSolidAngle: bool = True,
+        polarization_factor: float | None = None,
+        variance: None = None,
+        error_model: Any = None,
+        radial_range: Sequence[float] | None = None,
+        azimuth_range: Sequence[float] | None = None,
+        dark: ArrayLike | None = None,
+        flat: ArrayLike | None = None,
+        absorption: ArrayLike | None = None,
+        method: Any = ("no", "csr", "cython"),
+        unit: Any = "q_nm^-1",
+        thres: float = 5.0,
+        max_iter: int = 5,
+        dummy: float | None = None,
+        delta_dummy: float | None = None,
+        mask: ArrayLike | None = None,
+        normalization_factor: Any = 1.0,
+        metadata: Any = None,
+        safe: bool = True,
+    ) -> IntegrateResult:
+        """Returns (radial, intensity, sigma) without outliers, and otherwise is as `integrate1d`.
+
+        Up to `max_iter` times, it drops the pixels that are over `thres` times `std` from their
+        bin's mean. `clipped` counts them. With no `error_model`, the larger of the azimuthal and
+        the Poisson `std` decides, and the errors are those of "poisson-counts".
+        """
+        if (split := split_of(method)) != "no":
+            raise InvalidInputError(
+                f"sigma_clip cannot split pixels, but the method {method!r} splits by {split}; "
+                "leave `method` out"
+            )
+        error_model = error_model_of(error_model, variance) or "poisson-counts"
+        clip = {"sigma_clip": thres if max_iter else None, "clip_rounds": max_iter or None}
+        made = self._integrate(locals(), npt, None, **clip)
+        vars(made).update(method_called="sigma_clip_ng", percentile=thres)
+        return made
+
+    def medfilt1d_ng(
+        self,
+        data: Any,
+        npt: int = 1024,
+        *,
+        correctSolidAngle: bool = True,
+        polarization_factor: float | None = None,
+        variance: None = None,
+        error_model: Any = None,
+        radial_range: Sequence[float] | None = None,
+        azimuth_range: Sequence[float] | None = None,
+        dark: ArrayLike | None = None,
+        flat: ArrayLike | None = None,
+        absorption: ArrayLike | None = None,
+        method: Any = ("full", "csr", "cython"),
+        unit: Any = "q_nm^-1",
+        percentile: float | Sequence[float] = 50,
+        dummy: float | None = None,
+        delta_dummy: float | None = None,
+        mask: ArrayLike | None = None,
+        normalization_factor: Any = 1.0,
+        metadata: Any = None,
+        safe: bool = True,
+    ) -> IntegrateResult:
+        """As `integrate1d`, with each bin's median in place of its mean.
+
+        `percentile` is another one, from 0 to 100, or a pair, between which the mean is taken.
+        """
+        made = self._integrate(locals(), npt, quantiles=quantiles_of(percentile))
+        vars(made).update(method_called="medfilt1d_ng", percentile=percentile)
+        return made
+
+    def separate(
+        self,
+        data: Any,
+        npt: int = 1024,
+        *,
+        unit: Any = "2th_deg",
+        method: Any = ("full", "csr", "cython"),
+        polarization_factor: float | None = None,
+        percentile: float | Sequence[float] = 50,
+        mask: ArrayLike | None = None,
+        restore_mask: bool = True,
+    ) -> IntegrateResult:
+        """Returns (bragg, amorphous): one frame less the image of its median, and that image.
+
+        With `restore_mask`, both have the frame's values where it is masked. The result also has
+        the attributes of `medfilt1d_ng`'s.
+        """
+        frame, stack = first_and_stack(data)
+        if stack is not None:
+            raise InvalidInputError("separate takes one frame")
+        median = self.medfilt1d_ng(
+            frame,
+            npt,
+            unit=unit,
+            method=method,
+            polarization_factor=polarization_factor,
+            percentile=percentile,
+            mask=mask,
+        )
+        amorphous = self._image_of(median, frame.shape, unit, polarization_factor)
+        bragg = frame - amorphous
+        for each in (mask, _shallow_copy(self.detector).mask) if restore_mask else ():
+            if (image := as_image("mask", each, frame.shape)) is not None:
+                masked = image != 0
+                bragg[masked] = amorphous[masked] = frame[masked]
+        return separated(bragg, amorphous, median)
 
     integrate1d_ng = integrate1d
     integrate2d_ng = integrate2d
+    sigma_clip_ng = sigma_clip
 
     @classmethod
     def sload(cls, filename: Any, *, server: Any = None, devices: str = "auto") -> Self:
@@ -323,12 +444,13 @@ class Integrator:
         return "".join(f"{keys.get(key, key.capitalize())}: {config[key]}\n" for key in config)
 
     def _integrate(
-        self, given: dict[str, Any], bins: int, azimuth_bins: int | None, absorption: Any
+        self, given: dict[str, Any], bins: int, azimuth_bins: int | None = None, **reduction: Any
     ) -> IntegrateResult:
-        """`given` are the arguments that patterns and cakes share."""
+        """`given` are the arguments that the calls share, and `reduction` options of a stream."""
         detector, solid_angle = self.detector, given["correctSolidAngle"]
+        filename = given.get("filename")
         frame, stack = first_and_stack(given["data"])
-        if stack is not None and given["filename"] is not None:
+        if stack is not None and filename is not None:
             raise InvalidInputError("filename= takes one frame; powderd.integrate saves a stack")
         if not isinstance(solid_angle, bool | np.bool_) and solid_angle not in (None, 0, 3):
             raise UnsupportedError(  # pyFAI takes a number for the order.
@@ -340,7 +462,7 @@ class Integrator:
             "the detector's mask": None if detector._mask is False else detector._mask,
             "dark": detector.darkcurrent if given["dark"] is None else given["dark"],
             "flat": detector.flatfield if given["flat"] is None else given["flat"],
-            "absorption": absorption,
+            "absorption": given.get("absorption"),
         }
         arrays = {name: as_image(name, image, frame.shape) for name, image in images.items()}
         options = {
@@ -360,11 +482,13 @@ class Integrator:
             result = geometry.integrate(
                 frame if stack is None else stack,
                 error_model=error_model,
+                outputs=outputs_for(error_model, reduction),
                 dummy=None if given["dummy"] is None else float(given["dummy"]),
                 delta_dummy=given["delta_dummy"] or None,
                 empty=float(self.empty or 0),
                 monitor=given["normalization_factor"],
                 **valid_range(frame, arrays["mask"], geometry.negative_markers),
+                **reduction,
             )
         if result.errors:
             first = result.errors[0]
@@ -385,9 +509,37 @@ class Integrator:
             has_flat_correction=arrays["flat"] is not None,
             has_solidangle_correction=bool(solid_angle),
         )
-        if given["filename"] is not None:
-            save(made, given["filename"])
+        if filename is not None:
+            save(made, filename)
         return made
+
+    def _image_of(
+        self, pattern: IntegrateResult, shape: tuple[int, ...], unit: Any, polarization: Any
+    ) -> NDArray[np.float64]:
+        """The frame that has this pattern, and no texture."""
+        found = None
+        if isinstance(self.detector, Detector) and not self._pyfai_settings:
+            with contextlib.suppress(UnsupportedError):
+                found = _core.place_pixels(
+                    self._poni().encode(), (shape[0], shape[1]), str(pattern.unit), polarization
+                )
+        if found is None:
+            ai = self.to_pyfai()
+            if (
+                ai.detector.shape is None
+            ):  # pyFAI would have nothing to mirror an orientation about.
+                ai.detector.shape = ai.detector.max_shape = shape
+            share = 1 if polarization is None else ai.polarization(shape, polarization)
+            found = ai.center_array(shape, unit), ai.solidAngleArray(shape) * share
+        (radii, normalization), filled = found, pattern.sum_normalization > 0
+        if not filled.any():
+            raise InvalidInputError("the frame has no valid pixel")
+        image = np.interp(radii, pattern.radial[filled], pattern.intensity[filled]) * normalization
+        if self.flatfield is not None:
+            image *= self.flatfield
+        if self.darkcurrent is not None:
+            image += self.darkcurrent
+        return np.asarray(image)
 
     def _geometry(
         self, options: dict[str, Any], arrays: dict[str, NDArray[Any] | None]

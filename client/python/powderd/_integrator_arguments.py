@@ -1,7 +1,7 @@
 """What pyFAI's arguments mean to the daemon."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from . import _core
 from ._errors import InvalidInputError, UnsupportedError
 
 _METHOD_WORDS = "no|split|pixel|bbox|full|histogram|lut|csr|csc|numpy|python|cython|ocl|opencl"
+_ERROR_MODELS = ("no", "poisson", "poisson-counts", "azimuthal", "hybrid")
 
 
 def split_of(method: Any) -> Any:
@@ -39,10 +40,30 @@ def split_of(method: Any) -> Any:
 
 def error_model_of(model: Any, variance: Any) -> Any:
     name = str(getattr(model, "name", model) or "no").lower()
-    if variance is not None or name not in ("no", "poisson", "poisson-counts"):
+    if variance is not None or name not in _ERROR_MODELS:
         asked = f"error_model {name!r}" if variance is None else "variance array"
-        raise UnsupportedError(f"powderd has no {asked}; use error_model='poisson'")
+        raise UnsupportedError(f"powderd has no {asked}; use error_model='poisson' or 'azimuthal'")
     return None if name == "no" else name
+
+
+def outputs_for(error_model: str | None, reduction: Collection[str]) -> list[str]:
+    """Those that a result of pyFAI's has."""
+    outputs = ["intensity", "sum_signal", "sum_normalization", "count"]
+    if error_model is not None:
+        outputs += ["sigma", "sum_variance", "std"]
+    if error_model is not None or reduction:
+        outputs.append("sum_normalization2")
+    return outputs + ["clipped"] * ("sigma_clip" in reduction)
+
+
+def quantiles_of(percentile: Any) -> tuple[float, float]:
+    ends = np.ravel(percentile)
+    is_usable = ends.dtype.kind in "iuf" and len(ends) in (1, 2)
+    if not (is_usable and ends.min() >= 0 and ends.max() <= 100):
+        raise InvalidInputError(
+            f"percentile must be a number from 0 to 100, or a pair of them, not {percentile!r}"
+        )
+    return float(ends.min()) / 100, float(ends.max()) / 100
 
 
 def _as_frame(frame: Any) -> NDArray[Any]:

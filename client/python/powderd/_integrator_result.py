@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import UnsupportedError
 from ._integrator_detector import import_pyfai, to_json
@@ -32,7 +33,7 @@ class IntegrateResult(tuple[Any, ...]):
 
 def as_pyfai(result: Result, is_stack: bool, **facts: object) -> IntegrateResult:
     unit, chi = Unit(result.unit), Unit("chi_deg")
-    found: dict[str, Any] = {"sigma": None, "sum_variance": None}
+    found: dict[str, Any] = dict.fromkeys(("sigma", "sum_variance", "std", "sum_normalization2"))
     found |= {name: rows if is_stack else rows[0] for name, rows in result.outputs.items()}
     # Scripts scale the axes in place, and these are the geometry's.
     found |= {"radial": result.radial.copy(), "unit": unit, "sem": found["sigma"]}
@@ -43,6 +44,14 @@ def as_pyfai(result: Result, is_stack: bool, **facts: object) -> IntegrateResult
         found |= {"radial_unit": unit, "azimuthal_unit": chi}
     made = IntegrateResult(found[name] for name in (*order, "sigma") if found[name] is not None)
     vars(made).update(found, **facts)
+    return made
+
+
+def separated(
+    bragg: NDArray[Any], amorphous: NDArray[Any], median: IntegrateResult
+) -> IntegrateResult:
+    made = IntegrateResult((bragg, amorphous))
+    vars(made).update(vars(median), bragg=bragg, amorphous=amorphous)
     return made
 
 

@@ -42,6 +42,11 @@ def names(*groups: str) -> frozenset[str]:
 GEOMETRY = (names("geometry") | {"mask_only"}) - {"poni", "with_pattern"}
 
 
+def clips(given: Words) -> bool:
+    """Such a job splits no pixel."""
+    return "sigma_clip" in given or given.get("peaks") == ["true"]
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 

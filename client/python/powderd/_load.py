@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidInputError, UnsupportedError
+from ._lists import FIELDS, Lists, warn_if_cut
 from ._result import (
     QUANTITIES,
     Background,
@@ -29,6 +30,9 @@ _OUTPUTS = {
     "sum_normalization": "sums/normalization",
     "count": "sums/count",
     "sum_variance": "sums/variance",
+    "std": "data/std",
+    "sum_normalization2": "sums/normalization2",
+    "clipped": "data/clipped",
 }
 _NOTES = {
     "detector": "instrument/detector/description",
@@ -47,7 +51,8 @@ class StoredResult(Result):
     """A result from a file. Here `index` has the frames' numbers in the scan or series.
 
     An output above 64 MiB stays in the file and is read as it is used: it is a read-only
-    numpy.memmap or, where the file is chunked as the bridge's are, an h5py.Dataset.
+    numpy.memmap or, where the file is chunked as the bridge's are, an h5py.Dataset. Long lists
+    stay there too.
     """
 
     path: str
@@ -78,8 +83,18 @@ def load(
 
     `entry` picks one of several results, such as "azint2d". The default is the first, with the rest
     as its `others`. A file that is not finished is refused unless `partial` is true, which gives
-    the rows that are done.
+    the rows that are done. A list that was cut gives a warning.
     """
+    result = read_file(path, entry, partial=partial)
+    for name, lists in result.lists.items():
+        warn_if_cut(name, lists, result.index)
+    return result
+
+
+def read_file(
+    path: str | os.PathLike[str], entry: str | None = None, *, partial: bool = False
+) -> StoredResult:
+    """As `load`, with no warning."""
     h5py = import_h5py()
     path = os.fspath(path)
     if not os.path.exists(path):
@@ -167,6 +182,12 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         invalid_pixels=column("frames/invalid_pixels").astype(np.int64),
         errors=_errors(frames, verdicts),
         outputs={name: _array(group[at], rows) for name, at in _OUTPUTS.items() if at in group},
+        average=_value(group["reduction/average"]) if "reduction/average" in group else "mean",
+        lists={
+            name: _lists(top[name], FIELDS[name], status)
+            for name in FIELDS
+            if name in top and (entry is None or entry == top.attrs["default"])
+        },
         path=path,
         entry=entry,
         entries=entries,
@@ -218,6 +239,14 @@ def _region(group: Any, rows: int) -> Region:
     low, high = float(group.attrs["low"]), float(group.attrs["high"])
     columns = {name: group[name][:rows] for name in QUANTITIES}
     return Region(**columns, low=low, high=high, unit=group.attrs["pyfai_unit"])
+
+
+def _lists(group: Any, fields: tuple[str, ...], status: NDArray[np.uint8]) -> Lists:
+    counts, found, starts = (
+        np.where(status == 0, group[name][: len(status)], 0) for name in ("nnz", "found", "start")
+    )
+    columns = {name: _array(group[name], len(group[name])) for name in fields}
+    return Lists._of(columns, counts, found, (group.attrs["shape0"], group.attrs["shape1"]), starts)
 
 
 def _background(group: Any) -> Background:

@@ -14,8 +14,9 @@ from ._stand_ins import PIXEL_TYPES
 
 _PLAIN_OUTPUTS = ("intensity", "sum_signal", "sum_normalization", "count")
 _ERROR_OUTPUTS = ("sigma", "sum_variance")
-_FROM_TABLE = (_keywords.names("pixels", "results") - {"sums"}) | {
-    *("as_stored", "wavelength", "orientation", "name", "priority", "shared")
+_SPREAD_OUTPUTS = ("std", "sum_normalization2")
+_FROM_TABLE = (_keywords.names("pixels", "results", "spots") - {"sums"}) | {
+    *("with_pattern", "as_stored", "wavelength", "orientation", "name", "priority", "shared")
 }
 
 
@@ -26,11 +27,42 @@ class StreamOptions(TypedDict, total=False):
     """The pixel type: 8, 16 or 32-bit integers, or float32. Required for chunks in memory."""
     outputs: Sequence[str] | None
     """The arrays of the Result. Default: intensity, sum_signal, sum_normalization and count, and
-    with an error model also sigma and sum_variance."""
+    with an error model also sigma and sum_variance. `std` adds std and sum_normalization2, and
+    clipping adds clipped."""
     float_type: DTypeLike | None
     """Their type: float64, the default, or float32."""
-    error_model: Literal["none", "poisson", "poisson-counts"] | None
-    """A pixel's variance: max(pixel, 1) as in pyFAI, or max(pixel, 0). Default: none."""
+    error_model: Literal["none", "poisson", "poisson-counts", "azimuthal", "hybrid"] | None
+    """A pixel's variance: max(pixel, 1) as in pyFAI, max(pixel, 0), or from the scatter along the
+    ring. "hybrid" is "poisson", but clips by the scatter. Default: none."""
+    std: bool | None
+    """Also gives the spread of one pixel, as "azimuthal" and "hybrid" do unasked."""
+    sigma_clip: float | None
+    """Leaves out the pixels that are over so many sigmas from their bin's mean. The geometry must
+    be registered with split="no"."""
+    clip_rounds: int | None
+    """Clips at most so often. Default: 5."""
+    median: bool | None
+    """Takes each bin's median in place of its mean."""
+    quantiles: Sequence[float] | None
+    """Takes the mean between these two, each from 0 to 1."""
+    with_pattern: bool | None
+    """Beside a clipped or median pattern, makes the plain one, as the result's `others[0]`."""
+    pixels_above: float | None
+    """Lists each frame's pixels above this value, as the result's `pixels`."""
+    max_pixels: int | None
+    """At most so many for a frame. Default: 100,000."""
+    peaks: bool | None
+    """Lists each frame's spots, as the result's `peaks`. It implies sigma_clip=5."""
+    peak_snr: float | None
+    """A pixel so many sigmas above the background is strong. Default: 3."""
+    peak_noise: float | None
+    """Adds to the background's sigma, in quadrature. Default: 1."""
+    peak_patch: int | None
+    """A peak is the highest pixel of a square with this side. Default: 3."""
+    peak_connected: int | None
+    """The strong pixels that its square must have. Default: 2."""
+    max_peaks: int | None
+    """At most so many for a frame. Default: 10,000."""
     dummy: float | Literal[False] | None
     """A value of invalid pixels, beside the markers of the pixel type and the detector. False turns
     those markers off."""
@@ -74,6 +106,9 @@ class Settings:
     merge: int
     outputs: tuple[str, ...]
     float_type: np.dtype[Any]
+    clips: bool
+    with_pattern: bool
+    lists: tuple[str, ...]
 
 
 def _pixel_type(value: DTypeLike | None) -> np.dtype[Any] | None:
@@ -86,17 +121,24 @@ def _pixel_type(value: DTypeLike | None) -> np.dtype[Any] | None:
     return dtype
 
 
-def _outputs(asked: Sequence[str] | None, has_errors: bool) -> tuple[str, ...]:
+def _outputs(asked: Sequence[str] | None, words: _keywords.Words) -> tuple[str, ...]:
+    (model,) = words.get("error_model", ["none"])
+    has_errors, wants_std = model != "none", words.get("std") == ["true"]
     if asked is None:
-        return _PLAIN_OUTPUTS + (_ERROR_OUTPUTS if has_errors else ())
+        return (
+            _PLAIN_OUTPUTS
+            + _ERROR_OUTPUTS * has_errors
+            + _SPREAD_OUTPUTS * (wants_std or model in ("azimuthal", "hybrid"))
+            + ("clipped",) * _keywords.clips(words)
+        )
     outputs = (asked,) if isinstance(asked, str) else tuple(dict.fromkeys(asked))
     if not outputs:
         raise InvalidInputError("outputs is empty")
     for name in outputs:
         one_of("an output", name, _core.output_names())
-        if name in _ERROR_OUTPUTS and not has_errors:
+        if name in (*_ERROR_OUTPUTS, "std") and not has_errors:
             raise InvalidInputError(f"the output {name} needs an error_model")
-    return outputs
+    return outputs + ("std",) * (wants_std and "std" not in outputs)
 
 
 def settings(options: StreamOptions) -> Settings:
@@ -115,8 +157,18 @@ def settings(options: StreamOptions) -> Settings:
             "a stream cannot turn its geometry; give `register` the orientation"
         )
     native = _keywords.options(words, connected=True)
-    outputs = _outputs(asked, rest.get("error_model") not in (None, "none"))
+    native.check_reductions()
+    outputs = _outputs(asked, words)
     native.set_outputs(outputs)
-    markers = words.get("no_dummy") != ["true"]
-    merge = int(rest.get("merge") or 1)
-    return Settings(native, _pixel_type(dtype), monitor, markers, merge, outputs, float_type)
+    return Settings(
+        native,
+        _pixel_type(dtype),
+        monitor,
+        markers=words.get("no_dummy") != ["true"],
+        merge=int(rest.get("merge") or 1),
+        outputs=outputs,
+        float_type=float_type,
+        clips=_keywords.clips(words),
+        with_pattern=bool(rest.get("with_pattern")),
+        lists=("pixels",) * ("pixels_above" in words) + ("peaks",) * bool(rest.get("peaks")),
+    )

@@ -9,18 +9,20 @@ from numpy.typing import NDArray
 
 from ._checks import one_of
 from ._errors import InvalidInputError
+from ._lists import FIELDS
 from ._result import Result
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
         "plotting needs matplotlib; run `pip install matplotlib`", name=missing.name
     ) from None
 
-from . import _drawing
+from . import _drawing, _plot_lists
 from ._drawing import RowAxis, axis_label, edges, image, mark_lone, plain
 
 FIGURE_SIZE = (8.0, 4.8)
@@ -42,27 +44,39 @@ class Request:
 
 
 def plot(result: Result, request: Request, on: Axes | Figure | None = None) -> Axes:
-    """A figure gets a panel for each region that is shown. Returns the first."""
+    """A figure gets a panel for each region or list that is shown. Returns the first."""
     kind, regions = _choose_kind(result, request)
     if not len(result):
         raise InvalidInputError("the result has no rows to draw")
-    row = _choose_row(result, request.row) if kind in ("pattern", "cake") else None
+    row = _choose_row(result, request.row) if kind in ("pattern", "cake", *FIELDS) else None
     bins, log = _choose_bins(result, request.radial_range), request.log
     kept = _drawing.kept(result, request.axis)
-    panels = [on] if isinstance(on, Axes) else _panels(on, len(regions) or 1)
+    beside = [] if request.kind or regions else list(result.lists)
+    panels = [on] if isinstance(on, Axes) else _panels(on, len(regions) or 1 + len(beside))
     ax = panels[0]
     for panel, name in zip(panels, regions, strict=False):
         _region(panel, result, name, replace(request, kind=kind))
     if row is not None:
-        (_pattern if kind == "pattern" else _cake)(ax, result, row, bins, log)
         merged, first = result.good_frames[row], result.index[row]
         title = f"Frame {first}" if merged == 1 else f"{merged} frames merged, from frame {first}"
         values = (f"{label} = {_drawing.texts_of(each, [row])[0]}" for label, each in kept)
         ax.set_title("; ".join([title, *values]))
+        if kind in FIELDS:
+            _places(ax, result, kind, row, log, ax.get_title())
+        else:
+            (_pattern if kind == "pattern" else _cake)(ax, result, row, bins, log)
+        for panel, name in zip(panels[1:], beside, strict=False):
+            _places(panel, result, name, row, log, title)
     elif kind == "waterfall":
-        _waterfall(ax, result, RowAxis.of(result, request.axis, as_cells=True), bins, log)
+        along = RowAxis.of(result, request.axis, as_cells=True)
+        _waterfall(ax, result, along, bins, log)
+        for panel, name in zip(panels[1:], beside, strict=False):
+            _plot_lists.counts(panel, _found(result, name), along, f"{name.capitalize()} found")
+            panel.set_ylim(ax.get_ylim())
     elif not regions:
         _mean_map(ax, result, bins, log)
+        for panel, name in zip(panels[1:], beside, strict=False):
+            _map(panel, result, _found(result, name), False, f"{name.capitalize()} found")
     return ax
 
 
@@ -93,6 +107,11 @@ def _choose_kind(result: Result, request: Request) -> tuple[str, list[str]]:
         possible = ["waterfall", "pattern"] if len(result) > 1 else ["pattern", "waterfall"]
     if row is None and request.axis is None and result.map_shape:
         possible.insert(0, "map")
+    if kind in FIELDS and kind not in result.lists:
+        flag = "--peaks" if kind == "peaks" else "--pixels-above"
+        raise InvalidInputError(f"the result has no {kind}; `powder integrate {flag}` lists them")
+    if not of_region and request.radial_range is None:
+        possible += result.lists
     if kind is not None and kind not in possible:
         what = "a region of " if of_region else "" if row is None else "one row of "
         what += "this result" + " against an axis" * (request.axis is not None)
@@ -153,11 +172,38 @@ def _intensity(result: Result, name: str = "Intensity") -> str:
     return _drawing.with_units(name, result.settings.get("intensity_unit", ""))
 
 
-def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
+def _found(result: Result, name: str) -> NDArray[np.float64]:
+    return np.where(result.status == 0, result.lists[name].found, np.nan)
+
+
+def _places(ax: Axes, result: Result, name: str, row: int, log: bool, title: str) -> None:
+    label = _intensity(result) if name == "peaks" else "Pixel value"
+    ax.set_title(f"{title}: {_plot_lists.places(ax, name, result.lists[name], row, log, label)}")
+
+
+def _average(result: Result) -> str:
+    """The name of what is not the plain mean."""
+    if result.average == "trimmed mean" and "quantiles" in result.settings:
+        low, high = result.settings["quantiles"]
+        return f"Quantile {low:g}" if low == high else f"Quantiles {low:g} to {high:g}"
+    return "" if result.average == "mean" else plain(result.average.capitalize())
+
+
+def _line(ax: Axes, result: Result, row: int, bins: slice, log: bool, **style: Any) -> Line2D:
     radial, values = result.radial[bins], _values(result, row, bins)
     if log:
         values[values <= 0] = np.nan
-    (line,) = ax.plot(radial, values, linewidth=0.9, marker="o" if len(radial) == 1 else None)
+    return ax.plot(radial, values, linewidth=0.9, marker="o" * (len(radial) == 1), **style)[0]
+
+
+def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
+    name = _average(result)
+    for other in result.others if name else ():
+        is_twin = other.settings.get("geometry") == result.settings.get("geometry")
+        if is_twin and other.average == "mean":
+            _line(ax, other, row, bins, log, color="tab:orange", label="Plain mean")
+    line = _line(ax, result, row, bins, log, label=name or None)
+    radial, values = result.radial[bins], np.asarray(line.get_ydata())
     if log and np.isfinite(values).any():
         ax.set_yscale("log")
     if "sigma" in result.outputs:
@@ -169,6 +215,7 @@ def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None
         high = values + sigma
         across = _bin_edges(result, "radial", bins) if len(radial) == 1 else radial
         ax.fill_between(across, low, high, label=r"$\pm 1\,\sigma$", **band)
+    if name or "sigma" in result.outputs:
         ax.legend(frameon=False, loc="upper right")
     ax.margins(x=0)
     if len(radial) == 1:

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import _lists
 from ._errors import InvalidInputError
+from ._lists import Lists
 
 if TYPE_CHECKING:
     import xarray
     from matplotlib.axes import Axes
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
+PlotKind: TypeAlias = Literal["pattern", "waterfall", "cake", "map", "region", "peaks", "pixels"]
 
 
 class FrameStatus(enum.IntEnum):
@@ -86,7 +89,7 @@ class Result:
     """The patterns of some frames: one row a frame, or a group of merged frames.
 
     Each output is [rows, bins], or [rows, azimuth_bins, bins] for a cake. A failed row is NaN.
-    Reading an output that was not asked for raises AttributeError.
+    Reading an output or a list that was not asked for raises AttributeError.
     """
 
     radial: NDArray[np.float64]
@@ -106,6 +109,11 @@ class Result:
     """Every failed frame, those in good groups too."""
     outputs: dict[str, Floats]
     """The arrays that were asked for, by name."""
+    average: str = field(default="mean", kw_only=True)
+    """Of a bin's pixels: "mean", "clipped mean", "median" or "trimmed mean". A Watch, which cannot
+    tell, always has the first."""
+    lists: dict[str, Lists] = field(default_factory=dict, kw_only=True)
+    """Those of `pixels` and `peaks` that were asked for. Of several results, the first has them."""
     unreached: NDArray[np.bool_] | None = field(default=None, kw_only=True)
     """True for each bin of a pattern that no unmasked pixel reaches. None if there is none."""
     settings: dict[str, Any] = field(default_factory=dict, kw_only=True)
@@ -128,7 +136,9 @@ class Result:
     background: Background | None = field(default=None, kw_only=True)
     """It is off `intensity` and in `sigma` already, while the sums are those of the sample."""
     others: tuple["Result", ...] = field(default=(), kw_only=True)
-    """From `powderd.integrate`: those of further geometries, such as `with_pattern`'s cake."""
+    """From `powderd.integrate`: those of further geometries, such as `with_pattern`'s cake.
+
+    With clipping or quantiles, `with_pattern` puts the plain pattern here."""
     _groups: Groups | None = field(default=None, kw_only=True)
     _notes: dict[str, Any] = field(default_factory=dict, kw_only=True)  # What else a file records.
 
@@ -154,13 +164,38 @@ class Result:
 
     @property
     def count(self) -> Floats:
-        """The sum of the weights."""
+        """The sum of the weights. With quantiles, the number of pixels."""
         return self._output("count")
 
     @property
     def sum_variance(self) -> Floats:
         """The sum of weight**2 * variance."""
         return self._output("sum_variance")
+
+    @property
+    def std(self) -> Floats:
+        """sqrt(sum_variance / sum_normalization2): the spread of one pixel."""
+        return self._output("std")
+
+    @property
+    def sum_normalization2(self) -> Floats:
+        """The sum of (weight * normalization * monitor)**2."""
+        return self._output("sum_normalization2")
+
+    @property
+    def clipped(self) -> Floats:
+        """How many pixels `sigma_clip` has dropped."""
+        return self._output("clipped")
+
+    @property
+    def pixels(self) -> Lists:
+        """Each frame's unmasked, valid pixels above the cut `pixels_above`."""
+        return self._list("pixels", "pixels_above")
+
+    @property
+    def peaks(self) -> Lists:
+        """Each frame's spots over the clipped background. `peaks.found` tells hits from misses."""
+        return self._list("peaks", "peaks")
 
     def as_map(self, values: ArrayLike | None = None) -> NDArray[Any]:
         """The intensity, or any `values` with one entry a row, as [map rows, map columns, ...]."""
@@ -205,7 +240,7 @@ class Result:
         The endings are those of the option `output`. The axis is converted to the unit that an
         ending stands for, and in .dat and .csv to `unit`. Most formats need an error model. Only
         `force` replaces a result, and nothing replaces an input. The times in a bridge's result are
-        not written.
+        not written, and only NeXus holds the lists.
         """
         from ._save import save
 
@@ -215,7 +250,8 @@ class Result:
         """The outputs by frame, azimuthal and radial, with the rows' status. Needs xarray.
 
         Kept values are coordinates, with "kept_" before a name that is taken. A region "peak" gives
-        "peak_area" and so on.
+        "peak_area" and so on. The lists are joined along the dimensions "pixel" and "peak", as
+        "peaks_row" and so on, with the coordinate "peaks_frame".
         """
         from ._xarray import to_xarray
 
@@ -223,7 +259,7 @@ class Result:
 
     def plot(
         self,
-        kind: Literal["pattern", "waterfall", "cake", "map", "region"] | None = None,
+        kind: PlotKind | None = None,
         *,
         row: int | None = None,
         radial_range: tuple[float, float] | None = None,
@@ -239,6 +275,10 @@ class Result:
         A waterfall shows all rows, and a map each point's mean intensity within `radial_range`.
         The default `kind` is the one that suits the result. `log` scales the intensity.
 
+        A clipped or median pattern is drawn over the plain one, if `with_pattern` has made that.
+        "peaks" and "pixels" show where those of one `row` lie in the frame. With no `kind`, a new
+        figure has them beside a pattern or a cake, and their numbers beside a waterfall or a map.
+
         `axis` names a kept value, which takes the place of the frame's number: by default the one
         that the result is grouped by. `roi` draws the `quantity` of a region, as a map or against
         that axis. A map shows its regions by default: all in a new figure, or the first on `ax`.
@@ -251,7 +291,7 @@ class Result:
         return len(self.index)
 
     def __repr__(self) -> str:
-        outputs = ", ".join(self.outputs)
+        outputs = ", ".join([*self.outputs, *self.lists])
         return f"<powderd.Result: {len(self)} rows of {outputs}; {len(self.errors)} frames failed>"
 
     def _columns(self) -> list[NDArray[Any]]:
@@ -259,15 +299,23 @@ class Result:
         peaks = [getattr(each, name) for each in self.regions.values() for name in QUANTITIES]
         own: list[Any] = [self.index, self.status, self.good_frames, self.invalid_pixels]
         own += [] if self.monitor is None else [self.monitor]
+        for each in self.lists.values():
+            own += [each.counts, each.found, each._starts]
         return [*own, *self.outputs.values(), *self.metadata.values(), *peaks]
 
     def _output(self, name: str) -> Floats:
         if name not in self.outputs:
+            option = {"std": "std", "clipped": "sigma_clip"}.get(name, "error_model")
             raise AttributeError(
                 f"the result has no {name}, only {', '.join(self.outputs)}; "
-                "see the options `outputs` and `error_model`"
+                f"see the options `outputs` and `{option}`"
             )
         return self.outputs[name]
+
+    def _list(self, name: str, option: str) -> Lists:
+        if name not in self.lists:
+            raise AttributeError(f"the result has no {name}; see the option `{option}`")
+        return self.lists[name]
 
 
 def concatenate(parts: Sequence[Result]) -> Result:
@@ -285,6 +333,9 @@ def concatenate(parts: Sequence[Result]) -> Result:
         first,
         errors=tuple(error for part in parts for error in part.errors),
         outputs=joined(first.outputs, [part.outputs for part in parts], dict.get),
+        lists={
+            name: _lists.concatenate([part.lists[name] for part in parts]) for name in first.lists
+        },
         metadata=joined(first.metadata, [part.metadata for part in parts], dict.get),
         regions={
             name: replace(region, **joined(QUANTITIES, [part.regions[name] for part in parts]))

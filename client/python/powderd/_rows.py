@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._errors import with_keywords
+from ._lists import FIELDS, Lists, joined_columns, pixel_columns
 from ._result import (
     Background,
     Floats,
@@ -76,7 +77,7 @@ def _dummy(dummy: _core.Dummy | None) -> dict[str, float]:
     return {} if dummy is None else {"dummy": dummy.value, "delta_dummy": dummy.delta}
 
 
-def _shared(description: _core.Description, axes: Axes) -> dict[str, Any]:
+def _shared(description: _core.Description, geometry: int, axes: Axes) -> dict[str, Any]:
     """The fields of a Result that do not depend on its rows."""
     settings = axes.settings | _dummy(description.dummy) | dict(description.settings)
     if description.no_dummy:
@@ -87,6 +88,7 @@ def _shared(description: _core.Description, axes: Axes) -> dict[str, Any]:
         "radial": axes.radial,
         "unit": axes.unit,
         "azimuthal": axes.azimuthal,
+        "average": description.averages[geometry] if description.averages else "mean",
         "unreached": axes.unreached,
         "wavelength": axes.wavelength,
         "settings": settings,
@@ -122,7 +124,7 @@ class Extras:
         }
         regions = {}
         for place, region in enumerate(self._regions if geometry == self._with_regions else ()):
-            area, errors, centroid, width = rows.peaks(place).T.copy()
+            area, errors, centroid, width = rows.regions(place).T.copy()
             regions[region.name] = Region(
                 area, errors, centroid, width, region.low, region.high, self._unit
             )
@@ -141,6 +143,30 @@ class Extras:
     def _decoded(self, place: int, values: NDArray[np.float64]) -> NDArray[Any]:
         texts: NDArray[Any] = self._texts[place]
         return texts[np.nan_to_num(values, nan=-1).astype(int)] if len(texts) > 1 else values
+
+
+class ListReader:
+    """Reads the pixels and the peaks, which the first geometry has."""
+
+    def __init__(self, description: _core.Description) -> None:
+        self._pixel_type, self._has_peaks = description.pixels, description.peaks
+        has_any = self._pixel_type is not None or self._has_peaks
+        self._shape = description.geometries[0].shape if has_any else (0, 0)
+
+    def of(self, rows: _core.Rows | None) -> dict[str, Lists]:
+        """None stands for no rows."""
+        lists = {}
+        none: Any = np.zeros(0, np.uint32)
+        if self._pixel_type is not None:
+            no_rows = (none, none), [(self._pixel_type, none, none)]
+            (counts, found), parts = rows.pixels() if rows else no_rows
+            columns = [pixel_columns(at, bits, of.name, self._shape) for of, at, bits in parts]
+            lists["pixels"] = Lists._of(joined_columns(columns), counts, found, self._shape)
+        if self._has_peaks:
+            (counts, found), peaks = rows.peaks() if rows else ((none, none), np.zeros((0, 4), "f"))
+            named = dict(zip(FIELDS["peaks"], peaks.T, strict=True))
+            lists["peaks"] = Lists._of(named, counts, found, self._shape)
+        return lists
 
 
 def log_line(line: str) -> None:
@@ -182,7 +208,8 @@ class Reader:
                 self.description, self._names = event, event.outputs
                 self._has_monitor |= event.monitor_applied
                 self._axes = self._known or [Axes.of(each) for each in event.geometries]
-                self._fields = [_shared(event, axes) for axes in self._axes]
+                self._fields = [_shared(event, *each) for each in enumerate(self._axes)]
+                self._lists = ListReader(event)
                 self.extras = Extras(event, self._axes)
         return batches
 
@@ -213,6 +240,7 @@ class Reader:
                         name: self._room(number, name, (len(status), *axes.shape), types[name])
                         for name in self._names or types
                     },
+                    lists={} if number else self._lists.of(rows),
                     monitor=monitor,
                     **self.extras.of(rows, number),
                     **fields,
@@ -261,7 +289,12 @@ class Gatherer(Reader):
     def _room(self, geometry: int, name: str, shape: tuple[int, ...], dtype: str) -> Floats:
         outputs, end = self._outputs.setdefault(geometry, {}), self._rows + shape[0]
         if name not in outputs:
-            if name in ("intensity", "sigma"):  # With the sums, all outputs come in float64.
+            if name in (
+                "intensity",
+                "sigma",
+                "std",
+                "clipped",
+            ):  # With the sums, all outputs come in float64.
                 dtype = self.description.float_type.name
             rows = max(self._expected, self.description.rows(), end)
             outputs[name] = np.empty((rows, *shape[1:]), dtype)
@@ -280,9 +313,10 @@ class Gatherer(Reader):
                 invalid_pixels=counts,
                 errors=(),
                 outputs={name: np.zeros((0, *axes.shape), dtype) for name in self._names},
+                lists={} if number else self._lists.of(None),
                 **fields,
             )
-            for axes, fields in zip(self._axes, self._fields, strict=True)
+            for number, (axes, fields) in enumerate(zip(self._axes, self._fields, strict=True))
         ]
 
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from . import _core
 from ._checks import check_name
 from ._errors import InvalidInputError, warn
+from ._lists import FIELDS, Lists
 from ._result import QUANTITIES, Region, Result
-from ._stand_ins import Values
+from ._stand_ins import PIXEL_TYPES, Values
 
 _PIECE_VALUES = 1 << 20
 # The writer makes these settings of the geometry and the map.
@@ -32,6 +33,8 @@ def _geometry(result: Result) -> _core.Geometry:
         geometry.azimuthal = _core.Axis("chi_deg", len(degrees), degrees.tolist())
     if "dummy" in settings:
         geometry.dummy = _core.Dummy(settings["dummy"], settings["delta_dummy"])
+    for lists in result.lists.values():
+        geometry.shape = lists.frame_shape
     if result.unreached is not None:
         geometry.unreached = result.unreached.ravel().tolist()
     return geometry
@@ -110,9 +113,34 @@ def _describe_extras(
         ]
 
 
+def _pixel_type(pixels: Lists) -> str:
+    """Frames of several types have given values of 64 bits."""
+    dtype = pixels[:0].joined()["intensity"].dtype
+    if dtype.name in PIXEL_TYPES:
+        return str(dtype.name)
+    return "float32" if dtype.kind == "f" else "uint32"
+
+
+def _describe_reduction(result: Result, description: _core.Description) -> None:
+    averages = [each.average for each in (result, *result.others)]
+    # Those of the plain pattern are the settings of the whole job.
+    has_other = result.settings.keys() & {"sigma_clip", "quantiles"} or result.settings.get(
+        "median"
+    )
+    if has_other or set(averages) != {"mean"}:
+        description.averages = averages
+    for name, lists in result.lists.items():
+        if len(lists) != len(result):
+            raise InvalidInputError(f"{name} has {len(lists)} lists for {len(result)} rows")
+    description.peaks = "peaks" in result.lists
+    if "pixels" in result.lists:
+        description.pixels = _core.PixelType[_pixel_type(result.pixels)]
+
+
 def _describe(result: Result, is_text: bool) -> _core.Description:
     settings, description = result.settings, _core.Description()
     _number_frames(result, description)
+    _describe_reduction(result, description)
     description.geometries = [_geometry(each) for each in (result, *result.others)]
     description.float_type = _core.FloatType[result.intensity.dtype.name]
     description.monitor_applied = result.monitor is not None
@@ -145,6 +173,21 @@ def _patterns(result: Result, rows: NDArray[np.intp]) -> dict[str, NDArray[np.fl
     }
 
 
+def _lists(result: Result, name: str, rows: NDArray[np.intp]) -> Any:
+    """As the writer takes them."""
+    if name not in result.lists:
+        return None
+    lists = result.lists[name][rows]
+    entries = lists.joined()
+    columns = [entries[each] for each in FIELDS[name]]
+    if name == "pixels":
+        row, col, values = columns
+        is_float = values.dtype.kind == "f"
+        bits = values.astype(np.float32).view(np.uint32) if is_float else values.astype(np.uint32)
+        columns = [row.astype(np.uint32) * lists.frame_shape[1] + col, bits]
+    return lists.counts.tolist(), lists.found.tolist(), np.stack(columns, 1)
+
+
 def _places(result: Result, order: NDArray[np.intp], frames: NDArray[np.int64]) -> NDArray[np.intp]:
     """The place in `order` of the row that has each of the frames."""
     if (groups := result._groups) is None:
@@ -160,11 +203,12 @@ def _append(
     frames = np.array([error.index for error in result.errors], np.int64)
     places = _places(result, order, frames)
     monitor = np.ones(len(result)) if result.monitor is None else result.monitor
-    peaks = [
+    regions = [
         np.stack([getattr(each, name) for name in QUANTITIES], 1)
         for each in _regions(result).values()
     ]
-    piece = max(1, _PIECE_VALUES // math.prod(result.intensity.shape[1:]))
+    longest = sum(int(each.counts.max()) for each in result.lists.values())
+    piece = max(1, _PIECE_VALUES // (math.prod(result.intensity.shape[1:]) + longest))
     for start in range(0, len(order), piece):
         rows = order[start : start + piece]
         columns = (result.index, result.status, result.good_frames, monitor)
@@ -179,7 +223,9 @@ def _append(
                 for each in (result, *result.others)
             ],
             [each.numbers[rows].tolist() if len(each.numbers) > 1 else [] for each in kept],
-            [each[rows].tolist() for each in peaks],
+            [each[rows].tolist() for each in regions],
+            _lists(result, "pixels", rows),
+            _lists(result, "peaks", rows),
         )
 
 
@@ -188,6 +234,8 @@ def save(result: Result, path: str, force: bool, unit: str) -> None:
         raise InvalidInputError("a file needs at least one row, and the output intensity")
     if unit and not _core.is_text(path):
         raise InvalidInputError("a NeXus result keeps its own unit")
+    if _core.is_text(path):
+        result = replace(result, lists={})
     order, kept = _order(result), _kept(result)
     description = _describe(result, _core.is_text(path))
     _describe_extras(result, kept, order, description)

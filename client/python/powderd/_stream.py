@@ -6,12 +6,14 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from . import _core
 from ._checks import shape_text
 from ._errors import InvalidInputError
 from ._frames import Frames, Sender
+from ._lists import warn_if_cut
 from ._options import StreamOptions, settings
 from ._result import Result
 from ._rows import Gatherer, Reader
@@ -55,14 +57,20 @@ class Stream:
             feeder = threading.Thread(
                 target=run, args=(sender.send_all,), name="powderd feeder", daemon=True
             )
-        natives = [geometry._native for geometry in self._geometries]
+        geometries = [*self._geometries] * (2 if self._chosen.with_pattern else 1)
+        natives = [geometry._native for geometry in geometries]
         job = _core.Job.stream(self._client, self._chosen.native, natives, sender.feed)
         try:
-            axes = [geometry._axes for geometry in self._geometries]
+            axes = [geometry._axes for geometry in geometries]
             self._reader = reader(job, axes, self._chosen.monitor is not None)
             if feeder is not None:
                 feeder.start()
-            yield from self._reader
+            uncut = self._chosen.lists
+            for batch in self._reader:
+                # At once, since a live stream may never end. The log gets the totals.
+                lists, index = batch[0].lists, batch[0].index
+                uncut = tuple(name for name in uncut if not warn_if_cut(name, lists[name], index))
+                yield self._paired(batch)
         finally:
             job.close()
             if (
@@ -82,4 +90,11 @@ class Stream:
             for _ in batches:
                 pass
         assert isinstance(self._reader, Gatherer)
-        return self._reader.whole()
+        return self._paired(self._reader.whole())
+
+    def _paired(self, results: list[Result]) -> list[Result]:
+        """With `with_pattern`, the second half are the plain patterns of the first."""
+        if not self._chosen.with_pattern:
+            return results
+        plain = results[len(self._geometries) :]
+        return [replace(own, others=(other,)) for own, other in zip(results, plain, strict=False)]

@@ -22,6 +22,7 @@ from ._options import StreamOptions
 from ._rows import Axes, log
 
 T = TypeVar("T")
+PLAIN = "plain_"
 
 # How long a worker leaves its own daemon alone after a failure, at least, if it has others.
 _SHUN_SECONDS = 10.0
@@ -172,14 +173,20 @@ def integrate(
     options: StreamOptions,
     plan: Plan,
 ) -> dict[str, NDArray[Any]]:
-    """The rows of some frames, by the name of each array."""
+    """The rows of some frames, by the name of each array; with PLAIN before it for `others`."""
     chosen: StreamOptions = {**options, "monitor": monitor}
     result = _on_a_daemon(daemons, lambda on: on.geometry(plan).integrate(frames, **chosen))
     if errors := result.errors:  # The arrays have no room for the causes.
         first, cause = frames.index[errors[0].index], errors[0].message.partition(": ")[2]
         log.warning("%s: %d frames failed; frame %d: %s", frames.name, len(errors), first, cause)
+    lists: dict[str, NDArray[Any]] = {}
+    for name, each in result.lists.items():
+        lists |= {f"{name}_found": each.found, f"{name}_counts": each.counts}
+        lists[name] = np.fromiter(each, object, len(each))
     return {
         **result.outputs,
+        **{PLAIN + name: rows for each in result.others for name, rows in each.outputs.items()},
+        **lists,
         "status": result.status,
         "good_frames": result.good_frames,
         "invalid_pixels": result.invalid_pixels,

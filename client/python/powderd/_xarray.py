@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ._lists import FIELDS
 from ._result import QUANTITIES, Result
 
 try:
@@ -42,9 +43,17 @@ def to_xarray(result: Result) -> xarray.Dataset:
                 axis.positions[places],
                 {"long_name": axis.name} | _units(axis.units),
             )
+    dimensions = {name: name.removesuffix("s") for name in result.lists}
+    for name, lists in result.lists.items():
+        entries = lists.joined()
+        axes[f"{name}_frame"] = dimensions[name], np.repeat(result.index, lists.counts)
+        arrays |= {f"{name}_{each}": (dimensions[name], entries[each]) for each in FIELDS[name]}
+        arrays[f"{name}_counts"] = "frame", lists.counts
+        arrays[f"{name}_found"] = "frame", lists.found
 
     def free(name: str) -> str:
-        return free(f"kept_{name}") if name in axes or name in arrays else name
+        is_taken = name in axes or name in arrays or name in dimensions.values()
+        return free(f"kept_{name}") if is_taken else name
 
     for name, region in result.regions.items():
         for quantity in QUANTITIES:

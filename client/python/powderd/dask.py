@@ -39,13 +39,34 @@ from ._geometry import Geometry
 from ._options import Settings, StreamOptions, settings
 from ._poni import read_poni
 
-__all__ = ["Patterns", "integrate"]
+__all__ = ["Lists", "Patterns", "integrate"]
 
 _TASK_FRAMES = 1000
 _TASK_BYTES = 32 << 20
 _RING_BYTES = 64 << 20  # The workers of a node share its daemon's ring memory.
 _GEOMETRY_OPTIONS = _keywords.GEOMETRY | {"add_detector_mask"}
 _COUNTS = {"status": np.uint8, "good_frames": np.int64, "invalid_pixels": np.int64}
+
+
+@dataclass(frozen=True, eq=False)
+class Lists:
+    """A `powderd.Lists` that is lazy: `patterns.peaks[7].compute()` is a record array."""
+
+    rows: da.Array
+    """Of objects: a record array for each row."""
+    counts: da.Array
+    found: da.Array
+
+    @property
+    def overflowed(self) -> da.Array:
+        """True for each list that was cut. The warning of that is in the worker's log."""
+        return cast(da.Array, self.found > self.counts)
+
+    def __getitem__(self, rows: Any) -> da.Array:
+        return cast(da.Array, self.rows[rows])
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +91,10 @@ class Patterns:
     invalid_pixels: da.Array
     outputs: dict[str, da.Array]
     """The arrays that were asked for, by name."""
+    lists: dict[str, Lists]
+    """Those of `pixels` and `peaks` that were asked for, by name."""
+    others: tuple[Patterns, ...]
+    """With `with_pattern`, the plain patterns."""
 
     @property
     def intensity(self) -> da.Array:
@@ -78,6 +103,22 @@ class Patterns:
     @property
     def sigma(self) -> da.Array:
         return self._output("sigma")
+
+    @property
+    def std(self) -> da.Array:
+        return self._output("std")
+
+    @property
+    def clipped(self) -> da.Array:
+        return self._output("clipped")
+
+    @property
+    def pixels(self) -> Lists:
+        return self._list("pixels")
+
+    @property
+    def peaks(self) -> Lists:
+        return self._list("peaks")
 
     def __len__(self) -> int:
         return int(self.offsets[-1])
@@ -89,6 +130,11 @@ class Patterns:
         if name not in self.outputs:
             raise AttributeError(f"the patterns have no {name}, only {', '.join(self.outputs)}")
         return self.outputs[name]
+
+    def _list(self, name: str) -> Lists:
+        if name not in self.lists:
+            raise AttributeError(f"the patterns have no {name}, which were not asked for")
+        return self.lists[name]
 
 
 def integrate(
@@ -114,7 +160,8 @@ def integrate(
     `Client.register` and `Geometry.stream`, but for `shape` and `dtype`, which the files give.
     `monitor` and `table` are as for `powderd.integrate`: names, datasets and arithmetic are looked
     up in each file, while an array has a value for each frame of all files.
-    Groups of `merge` frames start afresh in each file. The default `priority` is bulk.
+    Groups of `merge` frames start afresh in each file. The default `priority` is bulk, and with
+    clipping the default `split` is "no".
 
     A worker uses the daemon at `server`: by default the `powderd.server` of that worker's Dask
     configuration, or else 127.0.0.1:50051. If that fails, it uses those at `fallback`. Without
@@ -151,6 +198,8 @@ def integrate(
     )
     if isinstance(geometry, Geometry) and building:
         raise InvalidInputError(f"a Geometry is already built, and takes no {min(building)}")
+    if chosen.clips and building.get("split") is None:
+        building["split"] = "no"
     if isinstance(geometry, str | bytes | os.PathLike):
         geometry = read_poni(geometry)
 
@@ -244,6 +293,7 @@ def _plan(daemons: _tasks.Daemons, geometry: Any, options: dict[str, Any]) -> _t
 def _frames_per_task(asked: int | None, plan: _tasks.Plan, chosen: Settings) -> int:
     """Whole groups of merged frames, and one at least."""
     row_bytes = math.prod(plan.axes.shape) * len(chosen.outputs) * chosen.float_type.itemsize
+    row_bytes *= 2 if chosen.with_pattern else 1
     rows = (asked or _TASK_FRAMES) // chosen.merge
     return max(rows if asked else min(rows, _TASK_BYTES // row_bytes), 1) * chosen.merge
 
@@ -267,12 +317,28 @@ def _patterns(
         chunks = (tuple(rows), *((length,) for length in shape))
         return da.Array(layers, own, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
-    return Patterns(
+    def outputs(prefix: str) -> dict[str, da.Array]:
+        return {
+            key: array(prefix + key, chosen.float_type, plan.axes.shape) for key in chosen.outputs
+        }
+
+    patterns = Patterns(
         radial=plan.axes.radial,
         unit=plan.axes.unit,
         azimuthal=plan.axes.azimuthal,
         offsets=np.array(offsets, np.int64),
         absent_files=absent_files,
-        outputs={key: array(key, chosen.float_type, plan.axes.shape) for key in chosen.outputs},
+        outputs=outputs(""),
+        others=(),
+        lists={
+            key: Lists(
+                array(key, object, ()),
+                *(array(f"{key}_{each}", np.int64, ()) for each in ("counts", "found")),
+            )
+            for key in chosen.lists
+        },
         **{key: array(key, dtype, ()) for key, dtype in _COUNTS.items()},
     )
+    if not chosen.with_pattern:
+        return patterns
+    return replace(patterns, others=(replace(patterns, outputs=outputs(_tasks.PLAIN), lists={}),))

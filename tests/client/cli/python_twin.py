@@ -41,13 +41,23 @@ def assert_same_bits(found, expected, columns=COLUMNS):
 
 
 def extras(result):
-    """The metadata, regions, background and axes of a map, as plain values and arrays."""
+    """The metadata, regions, lists, background and axes of a map, as plain values and arrays."""
     axes = result.map_axes and list(map(vars, result.map_axes))
     return {
         "metadata": result.metadata,
         "order": list(result.metadata),
         "units": result.metadata_units,
         "regions": {name: vars(region) for name, region in result.regions.items()},
+        "lists": {
+            name: (
+                each.counts,
+                each.found,
+                each.frame_shape,
+                each.joined().dtype,
+                each.joined().tobytes(),
+            )
+            for name, each in result.lists.items()
+        },
         "background": result.background and vars(result.background),
         "map": (result.map_shape, axes),
         "failed": [(error.index, error.status) for error in result.errors],
@@ -66,18 +76,20 @@ def _quietly_in(folder):
         os.chdir(before)
 
 
+def _key(result):
+    return result.settings["geometry"], result.average
+
+
 def check_integrate(job, words):
     """`powderd.integrate` gives what the command has just written."""
     scans, keywords = keywords_of(words)
     with _quietly_in(job.folder):
         first = powderd.integrate(scans, server=job.address, **keywords)
-    entries = powderd.load(job.out).entries or [None]
-    stored = {
-        each.settings["geometry"]: each for each in (powderd.load(job.out, e) for e in entries)
-    }
-    assert {each.settings["geometry"] for each in (first, *first.others)} == stored.keys()
+        entries = powderd.load(job.out).entries or [None]
+        stored = {_key(each): each for each in (powderd.load(job.out, e) for e in entries)}
+    assert set(map(_key, (first, *first.others))) == stored.keys()
     for result in (first, *first.others):
-        expected = stored[result.settings["geometry"]]
+        expected = stored[_key(result)]
         assert_same_bits(result, expected)
         np.testing.assert_equal(extras(result), extras(expected))
         assert result.settings.items() <= expected.settings.items() or "empty" in keywords

@@ -158,7 +158,7 @@ FRAME = SCAN.frames[0]
         (FRAME, {"outputs": ["sigma"]}, InvalidInputError, "error_model"),
         (FRAME, {"outputs": ["I"]}, InvalidInputError, "intensity"),
         (FRAME, {"outputs": []}, InvalidInputError, "empty"),
-        (FRAME, {"error_model": "azimuthal"}, InvalidInputError, "poisson-counts"),
+        (FRAME, {"error_model": "gaussian"}, InvalidInputError, "poisson-counts"),
         (FRAME, {"float_type": "float16"}, InvalidInputError, "float_type"),
         (FRAME, {"priority": "high"}, InvalidInputError, r"live\|bulk"),
         (FRAME, {"merge": 0}, InvalidInputError, "merge"),

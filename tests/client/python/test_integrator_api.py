@@ -139,8 +139,7 @@ def test_each_method_splits_as_in_pyfai(pair):
     ("options", "message"),
     [
         ({"variance": FRAME}, "no variance array"),
-        ({"error_model": "azimuthal"}, "no error_model 'azimuthal'"),
-        ({"error_model": ErrorModel.HYBRID}, "no error_model 'hybrid'"),
+        ({"error_model": ErrorModel.VARIANCE}, "no error_model 'variance'"),
         ({"method": "fastest"}, "no method 'fastest'"),
         ({"method": ("pseudo", "histogram", "cython")}, "no method"),
         ({"method": IntegrationMethod.select_method(1)[0].unweighted}, "unweighted"),
@@ -196,8 +195,8 @@ def test_results_are_the_callers_own(pair):
     for part in first:
         part[:] = 0
     assert_same(ours.integrate2d(FRAME, 10, 4), expected, ("intensity", "azimuthal"))
-    with pytest.raises(AttributeError, match=r"has no std, only .*intensity"):
-        _ = first.std
+    with pytest.raises(AttributeError, match=r"has no shadow, only .*intensity"):
+        _ = first.shadow
 
 
 def test_arrays_changed_in_place_are_noticed(pair, monkeypatch):

@@ -16,6 +16,7 @@ from .say import say
 _GEOMETRY = _keywords.GEOMETRY | {"poni"}
 _JOB = _GEOMETRY | _keywords.names("scan", "pixels")
 _JOB |= {"monitor", "table", "error_model", "empty", "devices"}
+_SPOT_FLAGS = {_keywords.TABLE[name].flag for name in _keywords.names("spots")}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,9 +40,9 @@ def _add_plot_flags(parser: argparse.ArgumentParser) -> None:
     add("result", metavar="RESULT", help="a NeXus file of `powder integrate` or `powder bridge`")
     add("-o", "--output", metavar="FILE", help="a .png, .pdf or .svg (default: open a window)")
     add("--force", action="store_true", help="replace the picture if it exists")
-    kinds = ("pattern", "waterfall", "cake", "map", "region")
+    kinds = ("pattern", "waterfall", "cake", "map", "region", "peaks", "pixels")
     add("--kind", choices=kinds, help="(default: the one that suits the result)")
-    add("--row", type=int, metavar="N", help="of a pattern or cake (default: the first good one)")
+    add("--row", type=int, metavar="N", help="the one to draw (default: the first good one)")
     add("--entry", metavar="NAME", help="one of several results, such as azint2d")
     add("--radial-range", type=float, nargs=2, metavar=("LO", "HI"), help="only these bins")
     add("--axis", metavar="NAME", help="a kept value, in place of the frame's number")
@@ -96,7 +97,15 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    flags = parser.parse_args(arguments)
+    flags, rest = parser.parse_known_args(arguments)
+    for flag in (word.partition("=")[0] for word in rest if flags.command == "verify"):
+        if flag in _SPOT_FLAGS:
+            parser.error(
+                f"{flag}: verify compares only plain means and their errors; leave it out to check "
+                "the geometry and the corrections, which are the same"
+            )
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         _keywords.options(_keywords.words(given := keywords(flags)))
         split_addresses(given.get("server", DEFAULT_ADDRESS))

@@ -6,14 +6,14 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._errors import InvalidInputError
-from .._load import load
+from .._load import read_file
 from .._plot import FIGURE_SIZE, Request, plot
 
 
 def run(flags: argparse.Namespace) -> int:
     from matplotlib.figure import Figure
 
-    result = load(flags.result, flags.entry, partial=flags.partial)
+    result = read_file(flags.result, flags.entry, partial=flags.partial)
     request = Request(**{each.name: getattr(flags, each.name) for each in fields(Request)})
     if flags.output is None:
         from matplotlib import pyplot

@@ -29,10 +29,13 @@ class Reference:
 
     As these count pixels from outside a range, and split some wrongly in d, they are then those of
     its matrix with more bins, cut off again. Frames have NaN, which pyFAI drops, where invalid.
+    pyFAI only approximates azimuthal errors, so those too come from its matrix, by their formula.
     """
 
-    def __init__(self, ai: Any, inputs: _core.GeometryInputs, shape: tuple[int, int]) -> None:
-        self._ai, self._inputs = ai, inputs
+    def __init__(
+        self, ai: Any, inputs: _core.GeometryInputs, shape: tuple[int, int], error_model: str
+    ) -> None:
+        self._ai, self._inputs, self._model = ai, inputs, error_model
         if ai.detector.shape is None:  # pyFAI would have nothing to mirror an orientation about.
             ai.detector.shape = ai.detector.max_shape = shape
         if inputs.wavelength is not None:
@@ -49,7 +52,11 @@ class Reference:
         self._matrix: Matrix | None = None
         unit, split = pyFAI.units.to_unit(inputs.unit), inputs.split.name
         ranges = {"radial_range": inputs.radial_range, "azimuth_range": inputs.azimuth_range}
-        if any(ranges.values()) or (split, unit.space) == ("full", "d"):
+        if (
+            any(ranges.values())
+            or (split, unit.space) == ("full", "d")
+            or error_model == "azimuthal"
+        ):
             bins = {"bins": inputs.bins, "azimuth_bins": inputs.azimuth_bins}
             binning = SimpleNamespace(split=split, **bins, **ranges)
             self._matrix = build_matrix(ai, binning, unit, self._mask)
@@ -59,9 +66,9 @@ class Reference:
 
     def differences(self, values: NDArray[Any], monitor: float, ours: Result) -> Any:
         """The relative difference in each bin of the first row, by output."""
-        model, empty = ours.settings["error_model"], ours.settings["empty"]
+        model, empty = self._model, ours.settings["empty"]
         extra: dict[str, Any] = {"dark": self._dark}
-        if model == "poisson":
+        if model in ("poisson", "hybrid"):
             extra["error_model"] = ErrorModel.POISSON
         elif model == "poisson-counts":
             extra |= {"error_model": ErrorModel.VARIANCE, "variance": np.maximum(values, 0)}
@@ -77,7 +84,10 @@ class Reference:
             "radial axis": _relative(ours.radial, theirs.radial, np.abs(theirs.radial).max()),
             "intensity": _relative(ours.intensity[0], intensity, scale),
         }
-        if model != "none":
+        if model == "azimuthal":  # Its terms cancel too.
+            sigma = np.where(filled, theirs.scatter, empty)
+            found["sigma"] = _relative(ours.sigma[0], sigma, theirs.scatter_about_0)
+        elif model != "none":
             sigma = np.where(filled, theirs.sigma, empty)
             found["sigma"] = _relative(ours.sigma[0], sigma, sigma)
         if self._inputs.azimuth_bins and self._inputs.split.name == "full" and self._matrix is None:
@@ -122,10 +132,18 @@ def _multiply(matrix: Matrix, pixels: NDArray[Any]) -> Any:
     weights, terms = as_sparse(matrix).astype(np.float64), pixels.reshape(-1, 4)
     shape = (matrix.azimuth_bins, -1) if matrix.azimuth_bins else (-1,)
     signal, _, normalization, count = (sums.reshape(shape) for sums in (weights @ terms).T)
-    variance = (weights.power(2) @ terms[:, 1]).reshape(shape)
+    squares, (s, v, n, _) = weights.power(2), terms.astype(np.float64).T
+    variance, ss, sn, nn = ((squares @ each).reshape(shape) for each in (v, s * s, s * n, n * n))
     with np.errstate(all="ignore"):
-        intensity, sigma = signal / normalization, np.sqrt(variance) / normalization
-    return SimpleNamespace(radial=matrix.axis, intensity=intensity, sigma=sigma, count=count)
+        mean = signal / normalization
+        return SimpleNamespace(
+            radial=matrix.axis,
+            intensity=mean,
+            count=count,
+            sigma=np.sqrt(variance) / normalization,
+            scatter=np.sqrt(np.maximum(ss - 2 * mean * sn + mean**2 * nn, 0)) / normalization,
+            scatter_about_0=np.sqrt(ss) / normalization,
+        )
 
 
 def _relative(ours: NDArray[Any], theirs: NDArray[Any], scale: Any) -> NDArray[np.float64]:

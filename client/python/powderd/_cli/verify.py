@@ -60,8 +60,13 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
     failure: Error = InvalidInputError("the scan has no stored frame")
     for number, values in _samples(scan, range(start, start + step * count, step), flags.samples):
         ours = _ours(options, number, ai)
+        if ours.average != "mean":  # A worker JSON can ask for another.
+            raise UnsupportedError(
+                f"{flags.poni} asks for the {ours.average}, and verify compares only plain means; "
+                "give the PONI file, and the other settings as flags"
+            )
         if reference is None:  # Only now that the daemon has accepted the job.
-            reference = Reference(ai, inputs, survey.shape)
+            reference = Reference(ai, inputs, survey.shape, ours.settings["error_model"])
             say(f"powderd {info.version} on {names} against pyFAI {pyFAI.version}", sys.stdout)
         if ours.errors:
             failure = Error(ours.errors[0].message)
