@@ -88,6 +88,12 @@ class LoneTeam {
   std::array<uint64_t, kBuckets> buckets_ = {};
 };
 
+struct PlainFrame {
+  const uint32_t* pixels;
+
+  uint32_t Bits(uint32_t pixel) const { return pixels[pixel]; }
+};
+
 size_t PaddedPixels(const Plan& plan) {
   return (size_t{plan.geometry.pixels} / kStandardBlockBytes + 1) * kStandardBlockBytes;
 }
@@ -158,7 +164,7 @@ uint32_t BinReducer::Finish(size_t frame, double monitor, PatternRows rows) {
 
 uint32_t BinReducer::FindPeaks(size_t frame, double monitor, std::span<Peak> peaks) const {
   const ReductionPlan reduction = *reduction_;
-  const Frame& pixels = frames_[frame];
+  const PlainFrame pixels{frames_[frame].pixels.data()};
   const PeakFinder finder(reduction, pixels, backgrounds_.data());
   uint32_t found = 0;
   for (uint32_t pixel = 0; pixel < reduction.plan.geometry.pixels; ++pixel) {

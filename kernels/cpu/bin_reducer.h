@@ -41,8 +41,6 @@ class BinReducer {
   struct Frame {
     Table<uint32_t> pixels;  // Masked ones may hold anything.
     uint32_t invalid_pixels = 0;
-
-    uint32_t Bits(uint32_t pixel) const { return pixels[pixel]; }
   };
 
   void CountInvalid(uint32_t begin, uint32_t end, Frame& frame) const;

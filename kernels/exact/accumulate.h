@@ -12,34 +12,36 @@ namespace powderd {
 // The weight of a pixel's variance. Rounding it to a float costs 6e-8 of it at most.
 POWDERD_HOST_DEVICE float SquaredWeight(float weight) { return weight * weight; }
 
-// What a matrix of this kind holds for one of the geometry's entries.
-POWDERD_HOST_DEVICE float WeightOf(Weights kind, const GeometryView& geometry, uint32_t pixel,
-                                   float weight) {
+POWDERD_HOST_DEVICE double NormalizationAt(const GeometryView& geometry, uint32_t pixel) {
+  return geometry.normalization != nullptr ? geometry.normalization[pixel] : 1;
+}
+
+POWDERD_HOST_DEVICE double DarkAt(const GeometryView& geometry, uint32_t pixel) {
+  return geometry.dark != nullptr ? geometry.dark[pixel] : 0;
+}
+
+// What a matrix of this kind holds for one of the geometry's entries. The azimuthal variance is a
+// small difference of large sums, so the products must be exact, as those of two floats are.
+POWDERD_HOST_DEVICE double WeightOf(Weights kind, const GeometryView& geometry, uint32_t pixel,
+                                    float weight) {
   if (kind == kPlainWeights) return weight;
-  const float squared = SquaredWeight(weight);
-  if (kind == kDarkWeights) return geometry.dark != nullptr ? squared * geometry.dark[pixel] : 0;
-  if (kind == kSquaredWeights || geometry.normalization == nullptr) return squared;
-  return squared * geometry.normalization[pixel];
+  const double squared = SquaredWeight(weight);
+  if (kind == kSquaredWeights) return squared;
+  return squared *
+         (kind == kDarkWeights ? DarkAt(geometry, pixel) : NormalizationAt(geometry, pixel));
 }
 
 // One matrix entry's share of each static sum of a set. The products of the first set are exact.
-//
-// The azimuthal variance is a small difference of large sums. So the moments take the
-// normalization and the dark as the rounded matrices imply them: the difference is then a true sum
-// of squares, of corrections that are off by one rounding.
 POWDERD_HOST_DEVICE StaticValues StaticTerms(StaticSet set, const GeometryView& geometry,
                                              uint32_t pixel, float weight) {
   const double squared = SquaredWeight(weight);
+  const double normalization = NormalizationAt(geometry, pixel);
+  const double dark = DarkAt(geometry, pixel);
   if (set == StaticSet::kMoments) {
-    if (squared == 0) return {};
-    const double normalized = WeightOf(kNormalizedWeights, geometry, pixel, weight);
-    const double dark = WeightOf(kDarkWeights, geometry, pixel, weight);
-    return {
-        {normalized * normalized / squared, normalized * dark / squared, dark * dark / squared}};
+    return {{squared * normalization * normalization, squared * normalization * dark,
+             squared * dark * dark}};
   }
-  const double wide = weight;
-  return {{wide, geometry.normalization != nullptr ? wide * geometry.normalization[pixel] : wide,
-           geometry.dark != nullptr ? wide * geometry.dark[pixel] : 0, squared}};
+  return {{weight, weight * normalization, weight * dark, squared}};
 }
 
 // Adds an entry's static terms, in fixed point, to `limbs`.
@@ -151,8 +153,7 @@ POWDERD_HOST_DEVICE bool AddPixel(const Plan& plan, uint32_t pixel, float value,
     }
     for (uint32_t i = 0; plan.azimuthal && i < plan.moments->matrix_count; ++i) {
       const Weights kind = i == 0 ? kNormalizedWeights : kDarkWeights;
-      add(sum + plan.moments->matrix_words[i],
-          double{WeightOf(kind, geometry, pixel, weight)} * value);
+      add(sum + plan.moments->matrix_words[i], WeightOf(kind, geometry, pixel, weight) * value);
     }
   }
   return false;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/base/huge_pages.h"
+#include "kernels/exact/accumulate.h"
 #include "kernels/geometry/bulk.h"
 
 namespace powderd {
@@ -18,17 +19,13 @@ Table<T> NewTable(size_t size) {
   return table;
 }
 
-float Normalization(const GeometryView& geometry, uint32_t pixel) {
-  return geometry.normalization != nullptr ? geometry.normalization[pixel] : 1;
-}
-
 // Calls `visit(pixel, entry, kept)` for each entry of one part of the pixels, in order.
 template <typename Visit>
 void ForEachEntry(const GeometryView& geometry, size_t parts, size_t part, Visit visit) {
   const uint32_t end = PartStart(geometry.pixels, parts, part + 1);
   for (uint32_t pixel = PartStart(geometry.pixels, parts, part); pixel < end; ++pixel) {
     for (uint32_t i = geometry.column_starts[pixel]; i < geometry.column_starts[pixel + 1]; ++i) {
-      visit(pixel, i, geometry.weights[i] > 0 && Normalization(geometry, pixel) > 0);
+      visit(pixel, i, geometry.weights[i] > 0 && NormalizationAt(geometry, pixel) > 0);
     }
   }
 }
@@ -73,7 +70,7 @@ BinTable::BinTable(const GeometryView& geometry) : extents(geometry.bins) {
       if (!kept) return;
       const uint32_t place = places[entry] = next[part][geometry.bin_indices[entry]]++;
       pixels[place] = pixel;
-      normalization[place] = Normalization(geometry, pixel);
+      normalization[place] = static_cast<float>(NormalizationAt(geometry, pixel));
       if (weights.size() != 0) weights[place] = geometry.weights[entry];
       if (dark.size() != 0) dark[place] = geometry.dark[pixel];
     });

@@ -1,11 +1,9 @@
 #include "kernels/exact/exact_geometry.h"
 
-#include <cmath>
 #include <utility>
 
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/format.h"
-#include "kernels/exact/accumulate.h"
 #include "kernels/geometry/bulk.h"
 
 namespace powderd {
@@ -22,22 +20,6 @@ std::vector<uint32_t> KeepPlane(const std::vector<uint8_t>& mask) {
     }
   });
   return keep;
-}
-
-absl::Status CheckMomentsFit(const GeometryView& geometry) {
-  const uint64_t too_large = ParallelSum(geometry.pixels, [&](size_t pixel) {
-    bool fits = true;
-    for (uint32_t i = geometry.column_starts[pixel]; i < geometry.column_starts[pixel + 1]; ++i) {
-      for (const Weights kind : {kNormalizedWeights, kDarkWeights}) {
-        fits = fits && std::isfinite(WeightOf(kind, geometry, pixel, geometry.weights[i]));
-      }
-    }
-    return fits ? 0 : 1;
-  });
-  if (too_large == 0) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "for std and the azimuthal error model, each squared weight times its normalization and its "
-      "dark must fit a float; scale the matrix down");
 }
 
 }  // namespace
@@ -61,11 +43,10 @@ absl::StatusOr<const IntegerMatrix*> ExactGeometry::matrix(Weights kind) const {
   return &lazy.matrix.emplace(std::move(matrix));
 }
 
-absl::StatusOr<const StaticSums*> ExactGeometry::moments() const {
+const StaticSums& ExactGeometry::moments() const {
   const Lock lock(mutex_);
-  if (moments_) return &*moments_;
-  POWDERD_RETURN_IF_ERROR(CheckMomentsFit(View(kInPlace)));
-  return &moments_.emplace(SumStaticTerms(StaticSet::kMoments, View(kInPlace)));
+  if (moments_) return *moments_;
+  return moments_.emplace(SumStaticTerms(StaticSet::kMoments, View(kInPlace)));
 }
 
 const BinTable& ExactGeometry::bin_table() const {

@@ -27,10 +27,9 @@ class ExactGeometry {
   // Whether any unmasked pixel has a share in the bin.
   bool Reaches(uint32_t bin) const { return statics_.values[bin].at[kNormalizationSum] != 0; }
 
-  // The first call that needs one of these builds it. The last two kinds of matrix may be asked for
-  // only once moments() has succeeded.
+  // The first call that needs one of these builds it.
   absl::StatusOr<const IntegerMatrix*> matrix(Weights kind) const;
-  absl::StatusOr<const StaticSums*> moments() const;
+  const StaticSums& moments() const;
   const BinTable& bin_table() const;
 
   // `place(table)` returns the address at which the back end will find the table, or null if it is

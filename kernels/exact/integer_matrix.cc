@@ -26,10 +26,10 @@ struct Extent {
   int top = INT_MIN;
   int bottom = INT_MAX;
 
-  void Add(float weight) {
+  void Add(double weight) {
     if (weight == 0) return;
-    // As a double no float is subnormal, so the leading 1 is always there.
-    const auto bits = std::bit_cast<uint64_t>(double{weight});
+    // No product of two floats is subnormal as a double, so the leading 1 is always there.
+    const auto bits = std::bit_cast<uint64_t>(weight);
     const int leading = static_cast<int>(bits >> 52 & 0x7FF) - 1023;
     Merge({1, leading + 1, leading - 52 + std::countr_zero(bits | uint64_t{1} << 52)});
   }

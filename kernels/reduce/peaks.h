@@ -14,7 +14,7 @@ namespace powderd {
 template <typename Frame>
 class PeakFinder {
  public:
-  // The arguments must outlive this. There is a Background for each bin.
+  // The plan must outlive this. There is a Background for each bin.
   POWDERD_HOST_DEVICE PeakFinder(const ReductionPlan& reduction, const Frame& frame,
                                  const Background* backgrounds)
       : reduction_(reduction), frame_(frame), backgrounds_(backgrounds) {}
@@ -107,7 +107,7 @@ class PeakFinder {
   }
 
   const ReductionPlan& reduction_;
-  const Frame& frame_;
+  const Frame frame_;
   const Background* backgrounds_;
 };
 

@@ -92,9 +92,7 @@ absl::Status Planner::ChooseMatrices(const ExactGeometry& exact,
   };
   const bool azimuthal = reduction_.plan.azimuthal;
   const bool moments = azimuthal || asks(Quantity::kStd) || asks(Quantity::kSumNormalization2);
-  if (moments) {
-    POWDERD_ASSIGN_OR_RETURN(static_moments_, exact.moments());
-  }
+  if (moments) static_moments_ = &exact.moments();
   const std::array<bool, kWeightKinds> needed = {true, options.error_model != ErrorModel::kNone,
                                                  azimuthal,
                                                  azimuthal && !exact.geometry().dark.empty()};

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "kernels/exact/exact_geometry.h"
 #include "tests/kernels/device/harness.h"
 #include "tests/kernels/device/reference.h"
 
@@ -120,10 +119,9 @@ struct Trial {
 void ExpectScatter(const Answer& answer, const std::vector<std::pair<double, double>>& expected) {
   const std::vector<double> variances = Output(answer, Quantity::kSumVariance);
   for (size_t bin = 0; bin < variances.size(); ++bin) {
-    // Each correction is off by a float's rounding, and the sums of squares by a double's.
+    // Each squared weight is off by a float's rounding, and the sums of squares by a double's.
     const auto [variance, squares] = expected[bin];
-    ASSERT_NEAR(variances[bin], variance, 3e-7 * std::sqrt(variance * squares) + 1e-13 * squares)
-        << "bin " << bin;
+    ASSERT_NEAR(variances[bin], variance, 6e-8 * variance + 1e-13 * squares) << "bin " << bin;
   }
 }
 
@@ -265,18 +263,6 @@ TEST_P(DeviceTest, ReductionsShareABatch) {
       ASSERT_EQ(answers[i], alone[i % alone.size()]) << "plan " << plan << ", frame " << i;
     }
   }
-}
-
-TEST_P(DeviceTest, MomentsThatOverflowAFloatAreRefused) {
-  Geometry geometry = PlainGeometry(8, 1);
-  geometry.matrix.weights[2] = kMaxWeight;
-  geometry.normalization.assign(8, 1e6F);
-  IntegrationOptions options;
-  options.error_model = ErrorModel::kAzimuthal;
-  const auto resident = device_->MakeResident(ExactGeometry::Create(geometry).value()).value();
-  EXPECT_TRUE(absl::IsInvalidArgument(resident->Prepare(options).status()));
-  options.error_model = ErrorModel::kPoisson;
-  EXPECT_TRUE(resident->Prepare(options).ok());
 }
 
 }  // namespace
