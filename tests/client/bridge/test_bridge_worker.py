@@ -49,7 +49,7 @@ def test_settings_that_change_under_a_running_bridge_are_a_doubt(start_bridge, d
 
 @pytest.mark.parametrize(
     ("key", "value"),
-    [("integrator_method", "sigma_clip_ng"), ("normalization_factor", 2), ("monitor_name", "i0")],
+    [("integrator_method", "medfilt1d"), ("normalization_factor", 2), ("monitor_name", "i0")],
 )
 def test_a_setting_that_cannot_be_applied_stops_it(powder, detector, poni, tmp_path, key, value):
     save(poni, **{key: value})

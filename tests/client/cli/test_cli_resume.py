@@ -26,6 +26,8 @@ PENDING = 255
 PLAIN = ["--bins", 50, "--sums", "--monitor", "i0.h5", "--mask", "mask.h5"]
 SNAKE = [*PLAIN, "--merge", 2, "--frames", "2:", "--map", 7, 17, "--snake"]
 CAKE = [*PLAIN, "--azimuth-bins", 3, "--with-pattern", "--error-model", "poisson"]
+LISTS = [*PLAIN, "--pixels-above", 55000, "--peaks", "--peak-snr", 1.2]
+SNAKE_LISTS = [*LISTS, "--map", 8, 30, "--snake"]
 TEXT = ["--bins", 50, "--monitor", "i0.h5"]
 
 
@@ -108,6 +110,8 @@ class Run(Job):
             for path, values in expected.items():
                 if re.search(r"/(frames/.*|sums/.*|monitor/data|(?<!map/)data/I.*)$", path):
                     assert found[path][done].tobytes() == values[done].tobytes(), path
+            for row in np.flatnonzero(done) if "entry/pixels/nnz" in expected else ():
+                assert lists_of(found, row) == lists_of(expected, row)
 
     def assert_finished(self, expected):
         found = content(self.out)
@@ -115,6 +119,15 @@ class Run(Job):
         for path, values in expected.items():
             assert found[path].tobytes() == values.tobytes(), path
         assert self.files() == ["calib.poni", "i0.h5", "mask.h5", "out.h5", "scan.h5"]
+
+
+def lists_of(fields, row):
+    lists = []
+    for group in ("entry/pixels", "entry/peaks"):
+        start, count = (int(fields[f"{group}/{name}"][row]) for name in ("start", "nnz"))
+        for name in ("row", "col", "intensity"):
+            lists.append(fields[f"{group}/{name}"][start : start + count].tobytes())
+    return lists
 
 
 def content(path):
@@ -138,7 +151,10 @@ def run(powder, cpu_daemon, tmp_path, inputs, bin_dir):
 
 @pytest.mark.parametrize(
     ("end", "flags"),
-    [("SIGKILL", PLAIN), ("SIGKILL", SNAKE), ("SIGINT", CAKE), ("SIGTERM", SNAKE), ("lost", PLAIN)],
+    [
+        *[("SIGKILL", flags) for flags in (PLAIN, SNAKE, LISTS)],
+        *[("SIGINT", CAKE), ("SIGTERM", SNAKE), ("SIGTERM", SNAKE_LISTS), ("lost", PLAIN)],
+    ],
 )
 def test_a_resumed_run_gives_the_bits_of_an_undisturbed_one(run, end, flags):
     expected = run.undisturbed(flags)
@@ -167,7 +183,7 @@ def test_resuming_leaves_the_rows_that_are_done_alone(run):
     assert (run["data/I"][0] == -1).all()
 
 
-@pytest.mark.parametrize(("seed", "flags"), [(0, PLAIN), (1, SNAKE), (2, CAKE)])
+@pytest.mark.parametrize(("seed", "flags"), [(0, PLAIN), (1, SNAKE), (2, CAKE), (3, SNAKE_LISTS)])
 def test_kills_at_any_moment(run, seed, flags):
     start = time.monotonic()
     expected = run.undisturbed(flags)

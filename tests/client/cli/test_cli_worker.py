@@ -71,6 +71,18 @@ def assert_as_in_pyfai(job, **changes):
         {"method": ["pseudo", "histogram", "cython"], "polarization_description": [0, 0]},
         {"val_dummy": 8, "delta_dummy": 1.5, "error_model": "poisson"},
         {"mask_file": "mask.npy", "dark_current": ["dark.npy"], "flat_field": "flat.npy"},
+        {"error_model": "azimuthal", "method": ["no", "csr", "python"]},
+        {"error_model": "hybrid", "method": ["no", "csr", "cython"]},
+        {
+            "integrator_method": "sigma_clip_ng",
+            "method": ["no", "csr", "cython"],
+            "extra_options": {"thres": 0, "max_iter": 1, "error_model": "poisson"},
+        },
+        {
+            "integrator_method": "medfilt1d_ng",
+            "method": ["full", "csr", "cython"],
+            "extra_options": {"percentile": [10, 80]},
+        },
     ],
     ids="+".join,
 )
@@ -171,7 +183,7 @@ def test_the_range_keeps_its_meaning_under_another_unit(job):
 @pytest.mark.parametrize(
     ("settings", "flags"),
     [
-        ({"error_model": "azimuthal"}, "--error-model poisson"),
+        ({"error_model": "variance"}, "--error-model poisson"),
         ({"unit": "log(q.nm)_None"}, "--unit 2th_deg"),
         ({"method": ["pseudo", "histogram", "cython"], "nbpt_azim": 4}, "--split full"),
         ({"polarization_description": [0.9, 0.3]}, "--polarization 0.9"),
@@ -179,8 +191,10 @@ def test_the_range_keeps_its_meaning_under_another_unit(job):
         ({"mask_file": ["dark.npy", "flat.npy"]}, ""),
         ({"radial_range": [1, None]}, "--radial-range 1 9"),
         ({"monitor_name": 5}, "--monitor i0.h5"),
-        ({"integrator_method": "sigma_clip_ng"}, ""),
-        ({"integrator_name": "medfilt1d_ng", "version": 4}, ""),
+        ({"method": BBOX, "integrator_method": "sigma_clip_ng"}, "--split no"),
+        ({"integrator_name": "medfilt1d", "version": 4}, ""),
+        ({"extra_options": {"thres": 3}, "integrator_method": "medfilt1d_ng"}, ""),
+        ({"extra_options": {"percentile": 101}, "integrator_method": "medfilt1d_ng"}, ""),
         ({"integrator_class": "FiberIntegrator"}, ""),
         ({"extra_options": {"absorption": 2}}, ""),
         ({"normalization_factor": -2}, ""),

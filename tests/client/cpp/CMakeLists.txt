@@ -12,7 +12,7 @@ set_target_properties(client_example PROPERTIES INCLUDE_DIRECTORIES ""
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 powderd_add_test(client_test SOURCES balancer_test.cc chunk_memory_test.cc daemon_test.cc
-                 failover_test.cc mock_daemon.cc nodes_test.cc reorder_buffer_test.cc ring_test.cc
-                 start_test.cc stop_test.cc stream_test.cc
+                 failover_test.cc lists_test.cc mock_daemon.cc nodes_test.cc reorder_buffer_test.cc
+                 ring_test.cc start_test.cc stop_test.cc stream_test.cc
                  LIBRARIES powderd::client powderd_job powderd_fake_device powderd_proto powderd_rpc)
 add_dependencies(client_test client_example powderd)

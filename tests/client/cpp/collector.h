@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -33,9 +34,20 @@ struct Collector {
           for (size_t i = 0; i < array.size(); ++i) all.push_back(array[i]);
         }
       }
+      Append(results.patterns[0].pixels, pixels);
+      Append(results.patterns[0].peaks, peaks);
       changed.notify_all();
       return absl::OkStatus();
     };
+  }
+
+  template <typename Entry>
+  static void Append(const std::optional<Lists<Entry>>& lists, Lists<Entry>& all) {
+    for (size_t row = 0; lists && row < lists->found.size(); ++row) {
+      for (const Entry& entry : (*lists)[row]) all.entries.push_back(entry);
+      all.starts.push_back(all.entries.size());
+      all.found.push_back(lists->found[row]);
+    }
   }
 
   bool AwaitRows(size_t count) {
@@ -53,6 +65,8 @@ struct Collector {
   std::vector<FrameError> errors;
   std::map<std::pair<size_t, Quantity>, std::vector<double>> values;
   std::map<size_t, std::vector<uint64_t>> invalid;
+  Lists<ListedPixel> pixels;  // These two are of the first geometry.
+  Lists<Peak> peaks;
   FloatType float_type = FloatType::kFloat32;
 };
 

@@ -20,6 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::FieldsAre;
 using ::testing::HasSubstr;
 using ::testing::IsNan;
 using Pixels = std::array<int16_t, 4>;
@@ -163,6 +164,46 @@ TEST_F(DaemonTest, AChunkOfFilter32004NeedsItsEncodingNamed) {
   EXPECT_THAT(got_.errors[0].message,
               HasSubstr("frame 5: the chunk's blocks are not the usual 8192 bytes"));
   EXPECT_THAT(got_.Of(Quantity::kSumSignal), ElementsAre(IsNan(), IsNan(), IsNan(), 4, 8, 8));
+}
+
+TEST_F(DaemonTest, ListsTheValidPixelsAboveTheCut) {
+  Stream stream = Open({.reductions = {{.pixels = PixelsAbove{.cut = 4, .limit = 2}}}}, got_);
+  Send(stream, 0, {4, INT16_MAX, 0, 9});
+  Send(stream, 1, {9, 9, 9, 9}, 0);  // A bad monitor.
+  Send(stream, 2, {5, 6, 7, 8});
+  ASSERT_TRUE(stream.Finish().ok());
+  EXPECT_THAT(got_.pixels.found, ElementsAre(1, 0, 4));
+  EXPECT_THAT(got_.pixels.entries, ElementsAre(FieldsAre(3, 9), FieldsAre(0, 5), FieldsAre(1, 6)));
+}
+
+TEST_F(DaemonTest, MergedFramesPoolTheirScatterAndAddWhatWasClipped) {
+  constexpr uint32_t kPixels = 100;
+  MatrixSource ring{.shape = {1, kPixels},
+                    .bins = 1,
+                    .column_starts = {0},
+                    .bin_indices = std::vector<uint32_t>(kPixels, 0),
+                    .weights = std::vector<float>(kPixels, 1)};
+  for (uint32_t pixel = 1; pixel <= kPixels; ++pixel) ring.column_starts.push_back(pixel);
+  const std::string name = client_->RegisterMatrix(ring).value().geometry.name;
+  const StreamOptions options{.geometries = {name, name},
+                              .pixel_type = PixelType::kUint8,
+                              .outputs = {Quantity::kIntensity, Quantity::kStd, Quantity::kClipped},
+                              .error_model = ErrorModel::kAzimuthal,
+                              .merge = 2,
+                              .reductions = {{.sigma_clip = SigmaClip{.threshold = 3}}}};
+  Stream stream = client_->OpenStream(options, got_.Handler()).value();
+  // Half of the pixels are `spread` above 10, and half below, but for a spot on one of each.
+  for (const int spread : {1, 7}) {
+    std::vector<uint8_t> pixels(kPixels, 210);
+    for (size_t i = 2; i < kPixels; ++i) pixels[i] = i % 2 == 0 ? 10 - spread : 10 + spread;
+    ASSERT_TRUE(stream.Send({.encoding = Encoding::kRaw}, pixels).ok());
+  }
+  ASSERT_TRUE(stream.Finish().ok());
+  EXPECT_THAT(got_.Of(Quantity::kIntensity), ElementsAre(10));
+  EXPECT_THAT(got_.Of(Quantity::kStd), ElementsAre(5));
+  EXPECT_THAT(got_.Of(Quantity::kClipped), ElementsAre(4));
+  EXPECT_THAT(got_.Of(Quantity::kIntensity, 1), ElementsAre(14));
+  EXPECT_THAT(got_.Of(Quantity::kClipped, 1), ElementsAre(0));
 }
 
 TEST_F(DaemonTest, MergingLeavesOutFailedFramesAndKeepsAShortGroup) {

@@ -13,6 +13,8 @@ namespace powderd::client {
 namespace {
 
 void Describe(v1::Geometry& geometry) {
+  geometry.mutable_shape()->set_rows(100);
+  geometry.mutable_shape()->set_columns(100);
   geometry.mutable_radial()->set_bins(2);
   geometry.mutable_radial()->mutable_centers()->resize(2 * sizeof(double));
 }

@@ -14,8 +14,8 @@
 
 namespace powderd::client {
 
-// Its one geometry has two bins. A frame's float32 intensities are Digest() of its chunk, and its
-// monitor (or 0). Set the members before opening a stream.
+// Its one geometry has two bins, for frames of 100 x 100. A frame's float32 intensities are
+// Digest() of its chunk, and its monitor (or 0). Set the members before opening a stream.
 class MockDaemon final : public v1::PowderService::Service {
  public:
   struct Call {
