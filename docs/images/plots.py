@@ -1,4 +1,4 @@
-"""Makes plots.png from a simulated phase transition. Its argument is the path of `powder`."""
+"""Makes plots.png and spots.png from simulated iron. Its argument is the path of `powder`."""
 
 import subprocess
 import sys
@@ -49,10 +49,41 @@ def simulate(folder):
             scan[frame] = rng.poisson(counts * geometry.solidAngleArray())
 
 
+def draw_spots(folder):
+    """A fine powder, with a few coarse grains of the other phase."""
+    geometry = pyFAI.load(str(folder / "a.poni"))
+    q, rng = geometry.center_array(unit="q_A^-1"), np.random.default_rng(1)
+    counts, (rows, columns) = 12 * np.exp(-q / 5), np.indices(q.shape)
+    for square, height in BCC.items():
+        counts += 25 * height * np.exp(-(((q - 2 * np.pi * np.sqrt(square) / 2.87) / 0.05) ** 2))
+    for square, height in FCC.items():
+        ring = np.argwhere(np.abs(q - 2 * np.pi * np.sqrt(square) / 3.62) < 0.02)
+        for row, column in rng.choice(ring, 14):
+            spot = np.exp(-((rows - row) ** 2 + (columns - column) ** 2) / 0.8)
+            counts += 2000 * np.sqrt(height) * rng.exponential() * spot
+    frame = rng.poisson(counts * geometry.solidAngleArray()).astype(np.int32)
+    options = {"unit": "q_A^-1", "radial_range": (2, 7.5), "bins": 250, "with_pattern": True}
+    result = powderd.integrate(frame, poni=folder / "a.poni", peaks=True, peak_snr=5, **options)
+    figure = Figure(figsize=(10, 3.8), dpi=100, layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=[2, 1])
+    result.plot(ax=left)
+    result.plot("peaks", log=True, ax=right)
+    save(figure, "spots.png")
+
+
+def save(figure, name):
+    picture = Path(__file__).with_name(name)
+    figure.savefig(picture)
+    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
+        picture, optimize=True
+    )
+
+
 def main(powder):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "a.poni").write_text(PONI)
+        draw_spots(folder)
         simulate(folder)
         words = "integrate scan.h5 --poni a.poni --unit q_A^-1 --radial-range 2 7.5 --bins 350"
         words += " --error-model poisson --azimuth-bins 72 --with-pattern --sums -o out.h5"
@@ -63,11 +94,7 @@ def main(powder):
     patterns.plot(row=60, log=True, ax=left)
     patterns.plot(log=True, ax=middle).set_title("All frames")
     cakes.plot(row=110, ax=right)
-    picture = Path(__file__).with_suffix(".png")
-    figure.savefig(picture)
-    Image.open(picture).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
-        picture, optimize=True
-    )
+    save(figure, "plots.png")
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def plot(result: Result, request: Request, on: Axes | Figure | None = None) -> A
     bins, log = _choose_bins(result, request.radial_range), request.log
     kept = _drawing.kept(result, request.axis)
     beside = [] if request.kind or regions else list(result.lists)
-    panels = [on] if isinstance(on, Axes) else _panels(on, len(regions) or 1 + len(beside))
+    panels = [on] if isinstance(on, Axes) else _panels(on, len(regions) or 1, len(beside))
     ax = panels[0]
     for panel, name in zip(panels, regions, strict=False):
         _region(panel, result, name, replace(request, kind=kind))
@@ -80,11 +80,16 @@ def plot(result: Result, request: Request, on: Axes | Figure | None = None) -> A
     return ax
 
 
-def _panels(figure: Figure | None, count: int) -> list[Axes]:
+def _panels(figure: Figure | None, count: int, beside: int) -> list[Axes]:
+    """`count` in a grid, or one with narrower ones `beside` it."""
     if figure is None:
         from matplotlib import pyplot
 
         figure = pyplot.figure(figsize=FIGURE_SIZE, layout="compressed")
+    if beside:
+        figure.set_layout_engine("constrained")  # Or a square frame would narrow the others too.
+        figure.set_size_inches(7 + 5 * beside, 4.4)
+        return list(figure.subplots(1, 1 + beside, width_ratios=[1.6] + [1] * beside))
     columns = math.ceil(math.sqrt(count))
     lines = math.ceil(count / columns)
     if count > 1:
@@ -216,7 +221,7 @@ def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None
         across = _bin_edges(result, "radial", bins) if len(radial) == 1 else radial
         ax.fill_between(across, low, high, label=r"$\pm 1\,\sigma$", **band)
     if name or "sigma" in result.outputs:
-        ax.legend(frameon=False, loc="upper right")
+        ax.legend(frameon=False, loc="best" if name else "upper right")
     ax.margins(x=0)
     if len(radial) == 1:
         ax.set_xlim(*_bin_edges(result, "radial", bins))

@@ -240,7 +240,7 @@ class Result:
         The endings are those of the option `output`. The axis is converted to the unit that an
         ending stands for, and in .dat and .csv to `unit`. Most formats need an error model. Only
         `force` replaces a result, and nothing replaces an input. The times in a bridge's result are
-        not written, and only NeXus holds the lists.
+        not written, and only NeXus holds the lists, or a plain pattern beside a clipped one.
         """
         from ._save import save
 

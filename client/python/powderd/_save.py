@@ -235,7 +235,8 @@ def save(result: Result, path: str, force: bool, unit: str) -> None:
     if unit and not _core.is_text(path):
         raise InvalidInputError("a NeXus result keeps its own unit")
     if _core.is_text(path):
-        result = replace(result, lists={})
+        alike = tuple(each for each in result.others if each.average == result.average)
+        result = replace(result, lists={}, others=alike)
     order, kept = _order(result), _kept(result)
     description = _describe(result, _core.is_text(path))
     _describe_extras(result, kept, order, description)

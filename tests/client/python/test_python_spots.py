@@ -206,6 +206,12 @@ def test_a_saved_result_is_the_commands_file_and_loads_whole(integrate, options,
         assert content(f"{number}.h5") == content("job.h5")
 
 
+def test_text_takes_the_clipped_pattern_alone(integrate):
+    result = integrate(FRAMES[2], **LISTS, with_pattern=True)
+    result.save("out.dat")
+    np.testing.assert_allclose(np.loadtxt("out.dat")[:, 1], result.intensity[0], 1e-6)
+
+
 def test_the_lists_of_an_unfinished_file_end_with_its_rows(integrate):
     integrate(**LISTS, output="out.h5")
     with h5py.File("out.h5", "a") as file:
