@@ -8,6 +8,8 @@ add_library(
   latency.cc
   poisson.cc
   reference.cc
+  reference_bin.cc
+  reference_peaks.cc
   report.cc
   run_bench.cc
   run_simulate.cc

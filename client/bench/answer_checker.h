@@ -32,23 +32,33 @@ class AnswerChecker {
   absl::Status Check(const client::Results& results);
 
   uint64_t answers_checked() const { return answers_checked_; }
+  // How many the references have found in the mean frame, limit or no limit.
+  double pixels_per_frame() const { return pixels_per_frame_; }
+  double peaks_per_frame() const { return peaks_per_frame_; }
 
  private:
   struct KnownFrame {
     uint64_t number = 0;
     Reference reference;
+    uint32_t peak_limit = 0;
     std::once_flag first_answer;
     std::atomic<uint64_t> answers = 0;
     absl::Status first_verdict;
     std::vector<std::vector<float>> first_arrays;
+    std::vector<client::Peak> first_peaks;
+    uint32_t first_peaks_found = 0;
   };
 
   AnswerChecker(size_t frames, bool same_bits) : frames_(frames), same_bits_(same_bits) {}
 
+  static absl::Status CompareWithReference(const client::Patterns& patterns, size_t row,
+                                           const KnownFrame& frame);
   absl::Status CheckRow(const client::Patterns& patterns, size_t row, KnownFrame& frame) const;
 
   std::vector<KnownFrame> frames_;  // [frames, geometries]
   bool same_bits_;
+  double pixels_per_frame_ = 0;
+  double peaks_per_frame_ = 0;
   std::atomic<uint64_t> answers_checked_ = 0;
 };
 

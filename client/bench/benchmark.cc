@@ -14,6 +14,7 @@
 #include "client/bench/transport_rate.h"
 #include "client/cpp/transport/convert.h"
 #include "client/cpp/transport/result_decoder.h"
+#include "client/job/reductions.h"
 #include "client/job/terminal.h"
 #include "kernels/base/buffer_pool.h"
 #include "kernels/base/status_macros.h"
@@ -68,6 +69,7 @@ absl::StatusOr<BuiltGeometry> BuildLocally(const client::PoniSource& source,
   poni.text = source.text;
   poni.bins = source.bins;
   poni.unit = source.unit;
+  if (source.split == client::Split::kNo) poni.split = Split::kNo;
   poni.azimuth_bins = source.azimuth_bins;
   poni.mask_only = source.mask_only;
   GeometryRequest request;
@@ -92,6 +94,7 @@ absl::StatusOr<Benchmark> Benchmark::Create(const std::string& address, const Be
   POWDERD_ASSIGN_OR_RETURN(Target target, Target::Connect(address, options));
   Benchmark benchmark(options, std::move(target));
   source.unit = options.unit;
+  if (options.spots.clips()) source.split = client::Split::kNo;
   for (const Variant& variant : Variants(options)) {
     for (const Axes& axes : AxesOf(variant)) {
       if (benchmark.geometries_.contains(axes)) continue;
@@ -133,9 +136,11 @@ absl::StatusOr<Trial> Benchmark::Prepare(const Workload& workload, const Variant
   for (const Axes& axes : AxesOf(variant)) {
     const KnownGeometry& geometry = geometries_.at(axes);
     trial.options.geometries.push_back(geometry.name);
+    trial.shape = {geometry.local.shape.rows, geometry.local.shape.columns};
     trial.bins.push_back(geometry.local.bins());
     geometries.push_back(&geometry.local);
   }
+  trial.options.reductions = job::ReductionsOf(options_, geometries.size());
   POWDERD_ASSIGN_OR_RETURN(trial.checker,
                            AnswerChecker::Create(geometries, trial.options, workload));
   if (target_.measurements.contains(Measurement::kRingCopy)) {
@@ -230,6 +235,9 @@ absl::Status Benchmark::Measure(const Workload& workload) {
     row.variant = variant;
     row.distinct_frames = workload.frames.size();
     row.bytes_per_frame = workload.BytesPerFrame();
+    const AnswerChecker& checker = *trials.back().checker;
+    if (options_.spots.pixels_above) row.pixels_per_frame = checker.pixels_per_frame();
+    if (options_.spots.peaks) row.peaks_per_frame = checker.peaks_per_frame();
     row.result_bytes_per_frame =
         client::internal::ResultLayout{trials.back().bins,
                                        client::internal::Outputs(trials.back().options)}

@@ -26,7 +26,7 @@ v1::MeasureEngineRequest MakeRequest(const Trial& trial, const internal::ResultL
   uint64_t id = 0;
   for (const WorkloadFrame& frame : trial.workload->frames) {
     bytes += frame.chunk.bytes.size() + kChunkOverhead;
-    const uint64_t result_bytes = (id + 1) * layout.BytesPerFrame();
+    const uint64_t result_bytes = (id + 1) * (layout.BytesPerFrame() + layout.ListBytesPerFrame());
     if (id > 0 && (bytes > max_message_bytes || result_bytes > kMaxResultBytes)) break;
     v1::Chunk& chunk = *request.mutable_batch()->add_chunks();
     chunk.set_frame_id(id++);
@@ -65,8 +65,10 @@ absl::Status CheckAnswers(const v1::MeasureEngineResponse& response, uint64_t fr
 absl::StatusOr<EngineRate> MeasureEngine(const internal::Channels& channels,
                                          const client::Limits& limits, const Trial& trial,
                                          double seconds) {
-  const internal::ResultLayout layout{.bins = trial.bins,
-                                      .outputs = internal::Outputs(trial.options)};
+  internal::ResultLayout layout{.bins = trial.bins, .outputs = internal::Outputs(trial.options)};
+  for (const client::Reduction& reduction : trial.options.reductions) {
+    layout.lists.push_back(internal::ListLimits::Of(reduction, trial.shape));
+  }
   v1::MeasureEngineRequest request = MakeRequest(trial, layout, limits.max_message_bytes);
   request.set_seconds(seconds);
 

@@ -17,6 +17,7 @@ struct SimulateOptions {
   uint64_t frames = 100;
   uint64_t distinct = 100;  // Later frames repeat these.
   uint64_t seed = 0;
+  uint32_t spots = 0;
   bool force = false;
 
   // With an endpoint the frames go there, and `folder`, if any, gets only the PONI and the mask.
@@ -30,6 +31,8 @@ inline const std::map<std::string, client::ErrorModel> kErrorModels = {
     {"none", client::ErrorModel::kNone},
     {"poisson", client::ErrorModel::kPoisson},
     {"poisson-counts", client::ErrorModel::kPoissonCounts},
+    {"azimuthal", client::ErrorModel::kAzimuthal},
+    {"hybrid", client::ErrorModel::kHybrid},
 };
 
 enum class Measurement : uint8_t {
@@ -52,10 +55,11 @@ inline const std::map<std::string, Measurement> kMeasurements = {
     {"under-load", Measurement::kUnderLoad},
 };
 
-// Of the job's options, it takes those for a scan, its PONI and masks, and the daemon.
+// Of the job's options, it takes those for a scan, its PONI and masks, spots, and the daemon.
 struct BenchOptions : job::Options {
   // The frames are the scan's if one is named, or else these standard ones, or else all of those.
   std::vector<std::string> scans;
+  uint32_t simulated_spots = 0;  // In each frame of those.
   uint32_t distinct = 32;
 
   std::string unit = "q_nm^-1";

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/printable.h"
+#include "client/job/reductions.h"
 
 namespace powderd::bench {
 namespace {
@@ -42,6 +43,8 @@ std::vector<double> Runs(const std::map<Measurement, std::vector<double>>& all, 
 class Figures {
  public:
   explicit Figures(const RowReport& row) {
+    Add("pixels_per_frame", row.pixels_per_frame);
+    Add("peaks_per_frame", row.peaks_per_frame);
     AddMedian("link_bytes_per_second", row.link_bytes_per_second);
     Add("link_frames_per_second", Divide(Get("link_bytes_per_second"), row.bytes_per_frame));
     AddMedian("download_bytes_per_second", row.download_bytes_per_second);
@@ -118,6 +121,8 @@ struct Column {
 
 // A table has those with a figure.
 constexpr Column kColumns[] = {
+    {"Pixels", "a frame", "pixels_per_frame", Rate},
+    {"Peaks", "a frame", "peaks_per_frame", Rate},
     {"Link", "GB/s", "link_bytes_per_second", Gigabytes},
     {"Link", "frames/s", "link_frames_per_second", Rate},
     {"Engine", "frames/s", "engine_frames_per_second", Rate},
@@ -136,8 +141,24 @@ constexpr Column kColumns[] = {
     {"Bulk", "frames/s", "bulk_frames_per_second", Rate},
 };
 
-std::string Describe(const Variant& variant, const BenchOptions& options) {
+Cells DescribeReduction(const BenchOptions& options) {
+  const std::vector<client::Reduction> reductions = job::ReductionsOf(options, 1);
+  if (reductions.empty()) return {};
+  const client::Reduction& reduction = reductions.front();
   Cells parts;
+  if (reduction.sigma_clip) parts.push_back(absl::StrCat("clip ", reduction.sigma_clip->threshold));
+  if (const auto& quantiles = reduction.quantiles) {
+    const bool median = quantiles->low == 0.5 && quantiles->high == 0.5;
+    parts.push_back(median ? "median"
+                           : absl::StrCat("quantiles ", quantiles->low, " to ", quantiles->high));
+  }
+  if (reduction.pixels) parts.push_back(absl::StrCat("pixels above ", reduction.pixels->cut));
+  if (reduction.peaks) parts.emplace_back("peaks");
+  return parts;
+}
+
+std::string Describe(const Variant& variant, const BenchOptions& options) {
+  Cells parts = DescribeReduction(options);
   if (options.bins.size() > 1) parts.push_back(absl::StrCat(variant.bins, " bins"));
   if (variant.geometries != 1) parts.push_back(absl::StrCat(variant.geometries, " geometries"));
   if (variant.azimuth_bins != 0) parts.push_back(absl::StrCat("cake x", variant.azimuth_bins));
@@ -239,6 +260,8 @@ std::string FormatJson(const Report& report, const BenchOptions& options) {
       {"seconds", options.seconds},
       {"repeats", options.repeats},
       {"connections", options.connection.connections},
+      {"spots", options.simulated_spots},
+      {"reduction", DescribeReduction(options)},
       {"geometries", Json::array()},
       {"results", Json::array()},
       {"daemon_peak_resident_bytes",

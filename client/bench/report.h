@@ -33,6 +33,8 @@ struct RowReport {
   uint64_t distinct_frames = 0;
   double bytes_per_frame = 0;
   uint64_t result_bytes_per_frame = 0;
+  std::optional<double> pixels_per_frame;  // Above the cut.
+  std::optional<double> peaks_per_frame;
   uint64_t answers_checked = 0;  // By the client. The daemon compares the engine's repeats.
   // One value a repeat, or none if it was not measured.
   std::vector<double> link_bytes_per_second;

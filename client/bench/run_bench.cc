@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <memory>
@@ -17,6 +18,7 @@
 #include "client/formats/printable.h"
 #include "client/job/option_table.h"
 #include "client/job/private_daemon.h"
+#include "client/job/reductions.h"
 #include "client/job/scan_source.h"
 #include "kernels/base/status_macros.h"
 
@@ -31,6 +33,19 @@ std::optional<uint64_t> PeakResidentBytes(int pid) {
   return std::nullopt;
 }
 
+// Each variant must go with the reduction.
+absl::Status CheckVariants(const BenchOptions& options) {
+  job::Options variant = static_cast<const job::Options&>(options);
+  if (const uint32_t bins = std::ranges::max(options.azimuth_bins); bins != 0) {
+    variant.source.azimuth_bins = bins;
+  }
+  for (const std::string& model : options.error_models) {
+    variant.stream.error_model = kErrorModels.at(model);
+    POWDERD_RETURN_IF_ERROR(job::CheckReductions(variant));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Measure(Benchmark& benchmark, const Workload& workload) {
   if (isatty(STDERR_FILENO) != 0)
     std::cerr << "Measuring " << formats::Printable(workload.name) << '\n';
@@ -42,7 +57,7 @@ absl::StatusOr<Report> MeasureStandardScans(const std::string& address,
   POWDERD_ASSIGN_OR_RETURN(Benchmark benchmark,
                            Benchmark::Create(address, options, {.text = StandardPoni()}, {}));
   POWDERD_ASSIGN_OR_RETURN(const Simulator simulator, Simulator::Create());
-  for (const StandardScan& scan : SelectScans(options.scans)) {
+  for (const StandardScan& scan : SelectScans(options.scans, options.simulated_spots)) {
     POWDERD_RETURN_IF_ERROR(
         Measure(benchmark, SimulateWorkload(simulator, scan, options.distinct)));
   }
@@ -64,6 +79,7 @@ absl::StatusOr<Report> MeasureFile(const std::string& address, const BenchOption
 
 absl::Status RunBench(BenchOptions options) {
   POWDERD_RETURN_IF_ERROR(job::CheckCombination(options));
+  POWDERD_RETURN_IF_ERROR(CheckVariants(options));
   POWDERD_ASSIGN_OR_RETURN(
       options.connection,
       job::WithCredentials(options.credentials, options.server, options.connection));

@@ -79,7 +79,7 @@ std::vector<Output> Outputs(const Simulator& simulator, const SimulateOptions& o
                        }});
   }
   if (!options.stream.empty()) return outputs;
-  for (const StandardScan& scan : SelectScans(options.scans)) {
+  for (const StandardScan& scan : SelectScans(options.scans, options.spots)) {
     outputs.push_back({folder / absl::StrCat(scan.name, ".h5"), [&, scan](const std::string& path) {
                          return WriteFrames(path, simulator, scan, options);
                        }});
@@ -117,7 +117,8 @@ absl::Status WriteFiles(const Simulator& simulator, const SimulateOptions& optio
 absl::Status PlayDetector(const Simulator& simulator, const SimulateOptions& options) {
   constexpr double kPixelSize = 75e-6;
   const StandardScan scan =
-      SelectScans({options.scans.empty() ? "sparse_gaps" : options.scans.front()}).front();
+      SelectScans({options.scans.empty() ? "sparse_gaps" : options.scans.front()}, options.spots)
+          .front();
   std::vector<std::string> warnings;
   POWDERD_ASSIGN_OR_RETURN(const Poni poni, ParsePoni(StandardPoni(), warnings));
   return dectris::Play(

@@ -24,6 +24,13 @@ constexpr double kProfileStep = kRingWidth / 32;
 constexpr double kLowestIntensity = 0.3;
 constexpr double kLevelsPerEFold = 256;
 
+// Only rings are this many times as bright as the mean pixel.
+constexpr double kRingRate = 2;
+// A spot is a Gaussian with a sigma of one pixel. Its height is in units of the ring's noise.
+constexpr int kSpotReach = 3;
+constexpr double kLowestSpot = 5;
+constexpr double kHighestSpot = 200;
+
 // The values of h^2 + k^2 + l^2 at which a face-centred cubic lattice reflects.
 std::set<int> Reflections() {
   std::set<int> sums;
@@ -62,9 +69,10 @@ constexpr uint64_t kStride = 0x9E3779B97F4A7C15;
 
 }  // namespace
 
-std::vector<StandardScan> SelectScans(const std::vector<std::string>& names) {
+std::vector<StandardScan> SelectScans(const std::vector<std::string>& names, uint32_t spots) {
   std::vector<StandardScan> scans;
-  for (const StandardScan& scan : kStandardScans) {
+  for (StandardScan scan : kStandardScans) {
+    scan.spots = spots;
     if (names.empty() || std::ranges::find(names, scan.name) != names.end()) scans.push_back(scan);
   }
   return scans;
@@ -106,6 +114,36 @@ absl::StatusOr<Simulator> Simulator::Create() {
   return simulator;
 }
 
+template <typename Pixel>
+void Simulator::AddSpots(const StandardScan& scan, uint64_t state,
+                         std::vector<Pixel>& pixels) const {
+  const auto uniform = [&state] {
+    return static_cast<double>(Mix(state += kStride) >> 11) * 0x1p-53;
+  };
+  const int64_t rows = mask_.shape.rows;
+  const int64_t columns = mask_.shape.columns;
+  for (uint32_t made = 0; made < scan.spots;) {
+    const double y = kSpotReach + uniform() * static_cast<double>(rows - 2 * kSpotReach - 1);
+    const double x = kSpotReach + uniform() * static_cast<double>(columns - 2 * kSpotReach - 1);
+    const int64_t row = std::lround(y);
+    const int64_t column = std::lround(x);
+    const double rate = level_rates_[pixel_levels_[row * columns + column]];
+    if (rate < kRingRate || mask_.pixels[row * columns + column] != 0) continue;
+    ++made;
+    const double height = kLowestSpot * std::pow(kHighestSpot / kLowestSpot, uniform()) *
+                          std::sqrt(1 + rate * scan.mean_counts);
+    for (int64_t r = row - kSpotReach; r <= row + kSpotReach; ++r) {
+      for (int64_t c = column - kSpotReach; c <= column + kSpotReach; ++c) {
+        if (mask_.pixels[r * columns + c] != 0) continue;
+        const double distance = std::hypot(static_cast<double>(r) - y, static_cast<double>(c) - x);
+        Pixel& pixel = pixels[r * columns + c];
+        const double counts = pixel + height * std::exp(-distance * distance / 2) + uniform();
+        pixel = static_cast<Pixel>(std::min(counts, std::numeric_limits<Pixel>::max() - 2.0));
+      }
+    }
+  }
+}
+
 std::vector<client::SharedBytes> Simulator::Frames(const StandardScan& scan, uint64_t seed,
                                                    uint64_t first, size_t count) const {
   std::vector<PoissonTable> tables;
@@ -118,6 +156,7 @@ std::vector<client::SharedBytes> Simulator::Frames(const StandardScan& scan, uin
       state += kStride;
       pixels[p] = mask_.pixels[p] != 0 ? gap : tables[pixel_levels_[p]].Draw(Mix(state) >> 32);
     }
+    AddSpots(scan, state, pixels);
     const ByteSpan bytes(reinterpret_cast<const uint8_t*>(pixels.data()),
                          pixels.size() * sizeof(Pixel));
     return client::SharedBytes::From(EncodeBitshuffleLz4(bytes, sizeof(Pixel)));

@@ -16,6 +16,7 @@ struct StandardScan {
   client::PixelType pixel_type;  // uint16 or uint32.
   double mean_counts;            // In a pixel of a frame.
   bool gaps_at_maximum;          // Masked pixels hold the type's largest value, and not 0.
+  uint32_t spots = 0;  // Single-crystal spots on the rings, in other places in each frame.
 };
 
 inline constexpr std::array<StandardScan, 4> kStandardScans = {{
@@ -26,7 +27,7 @@ inline constexpr std::array<StandardScan, 4> kStandardScans = {{
 }};
 
 // The standard scans with these names, each once; all of them if there is no name.
-std::vector<StandardScan> SelectScans(const std::vector<std::string>& names);
+std::vector<StandardScan> SelectScans(const std::vector<std::string>& names, uint32_t spots);
 
 // The geometry of the standard scans.
 std::string StandardPoni();
@@ -46,6 +47,9 @@ class Simulator {
 
  private:
   Simulator() = default;
+
+  template <typename Pixel>
+  void AddSpots(const StandardScan& scan, uint64_t state, std::vector<Pixel>& pixels) const;
 
   client::Image<uint8_t> mask_;
   // Count rates are rounded to levels 0.4 % apart, so that pixels can share their tables.

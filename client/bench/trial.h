@@ -15,6 +15,7 @@ struct Trial {
   const Workload* workload = nullptr;
   client::StreamOptions options;  // With the default outputs in float32.
   std::vector<size_t> bins;       // In a pattern or cake of each geometry.
+  client::Shape shape;
   std::unique_ptr<AnswerChecker> checker;
   // For the copy into the ring: the workload, repeated in more memory than a cache holds.
   std::vector<WorkloadFrame> uncached_frames;

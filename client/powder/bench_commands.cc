@@ -44,6 +44,11 @@ CLI::Validator Between(double low, double high) {
   return {check, ""};
 }
 
+CLI::Option* AddSpots(CLI::App& parser, uint32_t& spots) {
+  return parser.add_option("--spots", spots, "Add this many spots to the rings of each frame")
+      ->check(Between(0, 1e5));
+}
+
 }  // namespace
 
 Command AddSimulateCommand(CLI::App& app) {
@@ -54,6 +59,7 @@ Command AddSimulateCommand(CLI::App& app) {
   parser.add_option("-o,--output", options->folder, "Folder for SCAN.h5, calib.poni and mask.h5")
       ->type_name("DIR");
   AddScans(parser, options->scans);
+  AddSpots(parser, options->spots);
   parser.add_option("--frames", options->frames, "Frames in each scan")->check(Between(1, 1e9));
   parser.add_option("--distinct", options->distinct, "Simulate this many; the rest repeat them")
       ->check(Between(1, 1e9));
@@ -102,11 +108,12 @@ Command AddBenchCommand(CLI::App& app) {
                           .add_option_function<std::string>(
                               "file", name_scan, "A scan to use in place of the standard ones")
                           ->type_name("SCAN.h5");
-  AddOptions(parser, *options, {job::Group::kAccess},
+  AddOptions(parser, *options, {job::Group::kSpots, job::Group::kAccess},
              {"dataset", "poni", "mask", "server", "devices"});
   file->needs("--poni");
   for (const char* flag : {"--dataset", "--poni", "--mask"}) parser.get_option(flag)->needs(file);
   AddScans(parser, options->scans)->excludes(file);
+  AddSpots(parser, options->simulated_spots)->excludes(file);
   AddList(parser, "--only", options->only, "Measurements (default: engine,ring,client,grpc)")
       ->check(CLI::IsMember(bench::kMeasurements));
   parser.add_flag("--json", options->json, "Print JSON in place of the table");

@@ -129,6 +129,34 @@ def test_every_pixel_type_passes_the_check(powder, daemon, small_scan, dtype, co
     assert ("decode it is not measured" in done.stderr) == (not compressed)
 
 
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--error-model azimuthal,hybrid --azimuth-bins 0,12 --pixels-above 2 --max-pixels 500",
+        "--error-model none,poisson,azimuthal,hybrid --sigma-clip 0 --geometries 2",
+        "--error-model none,azimuthal --peaks --peak-snr 1.5 --peak-patch 5",
+        "--peaks --peak-snr 1 --peak-noise 0 --max-peaks 7",
+        "--error-model none,poisson --median",
+        "--error-model poisson-counts --quantiles 0.2 0.9",
+    ],
+)
+def test_every_reduction_passes_the_check(powder, daemon, small_scan, flags, dtype):
+    arguments = ("--server", daemon.address, "--only", "engine,client", "--seconds", 0.005)
+    done = powder("bench", *small_scan(dtype), *arguments, *flags.split())
+    assert "All answers passed the check" in done.stdout
+
+
+def test_the_spots_of_a_standard_scan_are_found(powder, daemon):
+    arguments = ("--server", daemon.address, "--only", "engine", "--distinct", 1, "--json")
+    arguments += ("--scan", "sparse", "--spots", 300, "--peaks", "--pixels-above", 0)
+    report = json.loads(powder("bench", *arguments, *BRIEFLY).stdout)
+    assert (report["spots"], report["reduction"]) == (300, ["clip 5", "pixels above 0", "peaks"])
+    (row,) = report["results"]
+    assert 240 < row["peaks_per_frame"] <= 300
+    assert 0.005 < row["pixels_per_frame"] / (2162 * 2068) < 0.01
+
+
 def test_masks_reach_the_daemon_and_the_reference(powder, cpu_daemon, small_scan, tmp_path):
     mask = np.zeros((195, 487), np.uint8)
     mask[:100] = 1
@@ -184,7 +212,12 @@ def test_missing_frames_are_left_out_and_damaged_ones_named(powder, cpu_daemon, 
         ("--repeats 0", "--repeats"),
         ("--distinct 0", "--distinct"),
         ("--azimuth-bins 0,-1", "--azimuth-bins"),
-        ("--error-model none,azimuthal", "--error-model"),
+        ("--error-model none,gaussian", "--error-model"),
+        ("--error-model none,azimuthal --median", "--error-model azimuthal"),
+        ("--azimuth-bins 0,12 --peaks", "--azimuth-bins"),
+        ("--max-pixels 5", "--pixels-above"),
+        ("--spots -1", "--spots"),
+        ("scan.h5 --poni calib.poni --spots 5", "--spots"),
     ],
 )
 def test_bad_flags_are_usage_errors(powder, tmp_path, arguments, named):

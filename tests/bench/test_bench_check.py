@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from support.proto import message_class
+from support.reduce_call import PEAK
 
 LARGE_MESSAGES = [("grpc.max_receive_message_length", -1), ("grpc.enable_http_proxy", 0)]
 
@@ -40,7 +41,7 @@ class Tamperer(grpc.GenericRpcHandler):
 
 @pytest.fixture
 def spoiled_bench(powder, cpu_daemon, small_scan):
-    def run(method, spoil, check=1):
+    def run(method, spoil, *flags, check=1):
         with (
             grpc.insecure_channel(cpu_daemon.address, LARGE_MESSAGES) as channel,
             ThreadPoolExecutor(8) as threads,
@@ -52,7 +53,7 @@ def spoiled_bench(powder, cpu_daemon, small_scan):
                 only = "client" if method == "Integrate" else "engine"
                 arguments = ("--server", address, "--only", only, "--connections", 1)
                 arguments += ("--error-model", "poisson", "--seconds", 0.02)
-                done = powder("bench", *small_scan(), *arguments, check=check)
+                done = powder("bench", *small_scan(), *arguments, *flags, check=check)
             finally:
                 server.stop(None).wait()
         assert bool(done.stdout) == (check == 0), "figures are printed only if all was right"
@@ -115,6 +116,49 @@ class TestBothMeasurements:
     @pytest.mark.parametrize(("fault", "message"), FAULTS)
     def test_a_wrong_answer_fails(self, spoiled_bench, method, fault, message):
         assert re.search(message, spoiled_bench(method, each_batch(fault)))
+
+
+def edit_first_entry(kind, field, edit):
+    def spoil(batch):
+        lists = getattr(batch.patterns[0], kind)
+        dtype = PEAK if kind == "peaks" else [("index", "<u4"), ("value", "<i4")]
+        entries = np.frombuffer(lists.entries, dtype).copy()
+        entries[field][0] = edit(entries[field][0])
+        lists.entries = entries.tobytes()
+
+    return spoil
+
+
+def lose_first_entry(kind, size):
+    def spoil(batch):
+        lists = getattr(batch.patterns[0], kind)
+        lists.found[0] -= 1
+        lists.entries = lists.entries[size:]
+
+    return spoil
+
+
+LISTS = ("--pixels-above", 8, "--peaks", "--peak-snr", 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "fault", "message"),
+    [
+        (LISTS, raise_intensity, "intensity in bin 20"),
+        (
+            LISTS,
+            edit_first_entry("pixels", "value", lambda value: value + 1),
+            "other pixels or values",
+        ),
+        (LISTS, lose_first_entry("pixels", 8), "pixels above the cut, not"),
+        (LISTS, edit_first_entry("peaks", "row", lambda row: row + 0.01), "should be at"),
+        (LISTS, edit_first_entry("peaks", "index", lambda index: index - 1), "is no peak"),
+        (LISTS, lose_first_entry("peaks", 20), "is missing"),
+        (("--median",), raise_intensity, "intensity in bin 20"),
+    ],
+)
+def test_a_wrong_reduction_fails(spoiled_bench, flags, fault, message):
+    assert message in spoiled_bench("MeasureEngine", each_batch(fault), *flags)
 
 
 def test_one_wrong_bit_in_one_later_answer_fails(spoiled_bench):

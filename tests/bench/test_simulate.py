@@ -6,6 +6,7 @@ import subprocess
 import h5py
 import numpy as np
 import pytest
+import scipy.ndimage
 
 from support.daemon import wait_for
 
@@ -149,3 +150,20 @@ def test_an_interrupt_leaves_no_scan(bin_dir, tmp_path):
             process.terminate()
     assert process.returncode == -signal.SIGTERM
     assert not scans()
+
+
+def test_spots_lie_on_the_rings_and_change_nothing_else(
+    powder, read_standard_scan, standard_mask, tmp_path
+):
+    powder("simulate", "--scan", "dense", "--frames", 2, "--spots", 200, "-o", tmp_path)
+    plain = read_standard_scan("dense").frames
+    with h5py.File(tmp_path / "dense.h5") as file:
+        added = file["entry/data/data"][...].astype(np.int64) - plain
+    assert added.min() == 0
+    assert not added[:, standard_mask].any()
+    for frame, spots in zip(plain, added, strict=True):
+        labels, count = scipy.ndimage.label(spots > 10)
+        assert 180 < count <= 200  # A few touch.
+        tops = scipy.ndimage.maximum_position(spots, labels, range(1, count + 1))
+        assert np.median([frame[top] for top in tops]) > 2 * 50
+    assert np.count_nonzero(added.all(axis=0)) < 0.05 * np.count_nonzero(added[0])
