@@ -147,7 +147,7 @@ def test_the_reference_is_pyfais_peak_finder():
         ("poisson", {}),
         ("azimuthal", {"patch": 5, "connected": 4}),
         ("hybrid", {"snr": 5, "connected": 1}),
-        ("poisson", {"noise": 0}),
+        ("poisson", {"noise": 0.01}),  # With none, pyFAI rejects a patch with a masked pixel.
     ]
     assert_reference_is_pyfais(setup, spotty.frames(setup, RATES, invalid=False), searches)
 

@@ -114,7 +114,7 @@ def assert_is_pyfais(result, row, setup, frame, low, high):
     assert_pattern(found, expected, RTOL, same)
     for index in np.flatnonzero(kept & ~same):
         x, weights = (each[entries.bin == index] for each in (entries.x, entries.c * entries.n))
-        spread = np.ptp(np.quantile(x, [low, high], weights=weights, method="inverted_cdf"))
+        spread = np.ptp(np.quantile(x, [low, high], weights=weights.clip(0), method="inverted_cdf"))
         bound = 2 * weights.max() * spread / theirs.sum_normalization[index]
         assert found["intensity"][index] == pytest.approx(theirs.intensity[index], RTOL, bound)
 

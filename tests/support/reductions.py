@@ -121,7 +121,7 @@ def _shares(x, weights, low, high):
     within = (a <= before) & (after <= b)
     overlap = np.clip((np.minimum(after, b) - np.maximum(before, a)) / weights, 0, 1)
     if contains.any() and not within.any():
-        shares = contains / sizes  # One pixel stands for its equals.
+        shares = np.maximum(overlap, contains / sizes)  # One pixel at least.
     else:
         shares = np.where(within, 1, overlap * (sizes > 1))
         shares = shares if shares.any() else overlap
@@ -131,8 +131,9 @@ def _shares(x, weights, low, high):
 
 def quantile_mean(entries, low=0.5, high=0.5, model=None, monitor=1.0):
     keep, tied = np.zeros(len(entries.x)), np.zeros(entries.bins, bool)
-    order = np.argsort(entries.bin, kind="stable")
     weights = entries.c * entries.n
+    order = np.argsort(entries.bin, kind="stable")
+    order = order[weights[order] > 0]  # Full splitting gives a few that are not.
     for members in np.split(order, np.flatnonzero(np.diff(entries.bin[order])) + 1):
         index = entries.bin[members[0]]
         keep[members], tied[index] = _shares(entries.x[members], weights[members], low, high)
@@ -230,7 +231,6 @@ def find_peaks(x, valid, radius, background, snr=3, noise=1, patch=3, connected=
     )
     rows, columns = rows + half, columns + half
     is_peak = strong[:, middle] & (d.argmax(1) == middle) & (strong.sum(1) >= connected)
-    is_peak &= (u > 0).all(1)
     lead = np.delete(d[:, [middle]] - d, middle, 1).min(1)
     near_tie = np.abs(lead) < 2 * slack[:, middle]
     doubtful = ((lead > 0) | near_tie) & ((strong | doubt).sum(1) >= connected)
