@@ -36,6 +36,14 @@ PEERS = {
     "pyfai-cpu": NO_OPENCL,
     "pyfai-opencl": {},
 }
+# These reduce scans with spots, and run only if they are named.
+SPOT_PEERS = {
+    "pyfai-opencl-spots": {},
+    "bslz4-cuda-pixels": {},
+    "bslz4-cpu-pixels": {},
+    "pyfai-cpu-spots": NO_OPENCL,
+}
+ENVIRONMENTS = PEERS | SPOT_PEERS
 # The ratio of these two is small, and a core's speed changes from one second to the next.
 REPEATED = ("powderd-cpu", "bslz4-cpu")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -47,13 +55,15 @@ class PeerProcess:
     def __init__(self, name: str, work: Work) -> None:
         self.report: dict[str, Any] = {"name": name, "results": []}
         module = name.replace("-", "_")
-        path = os.pathsep.join([str(HERE), *(str(Path(entry).resolve()) for entry in sys.path)])
+        path = os.pathsep.join(
+            str(Path(entry).resolve()) for entry in [HERE, *sys.path, HERE.parent]
+        )
         self._process = subprocess.Popen(
             [sys.executable, "-m", "peer_bench.child", module, work.folder, work.bin_dir],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**PEERS[name], **os.environ, **ONE_THREAD, "PYTHONPATH": path},
+            env={**ENVIRONMENTS[name], **os.environ, **ONE_THREAD, "PYTHONPATH": path},
             start_new_session=True,
         )
         self._lines: queue.Queue[str] = queue.Queue()
@@ -95,7 +105,7 @@ class PeerProcess:
 
     def _keep(self, row: Row) -> None:
         """A measurement's rate is the median of its turns. One that failed in any has none."""
-        key = operator.itemgetter("scan", "cores")
+        key = operator.itemgetter("scan", "cores", "task")
         kept = next((each for each in self.report["results"] if key(each) == key(row)), None)
         if kept is None:
             self.report["results"].append(kept := {"runs": []})
@@ -114,7 +124,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--scans", type=Path, required=True, metavar="DIR", help="written by `powder simulate`")
-    add("--only", nargs="+", choices=PEERS, default=list(PEERS), help="the peers to run")
+    add("--only", nargs="+", choices=ENVIRONMENTS, default=list(PEERS), help="the peers to run")
     add("--seconds", type=float, default=0.3, help="the length of one measurement")
     add("--repeats", type=int, default=3, help=f"the turns of {' and '.join(REPEATED)}")
     add("--json", type=Path, required=True, metavar="FILE", help="receives the results")
@@ -132,7 +142,7 @@ def show(name: str, row: Row) -> None:
     rate = row["frames_per_second"]
     outcome = f"{rate:10,.1f} frames/s  {row['settings']}" if rate else row["reason"]
     cores = f"{row['cores']} cores" if row["cores"] else ""
-    print(f"{name:14} {row['scan']:12} {cores:>9} {outcome}", flush=True)
+    print(f"{name:18} {row['task']:9} {row['scan']:12} {cores:>9} {outcome}", flush=True)
 
 
 def main() -> None:
@@ -180,7 +190,7 @@ def main() -> None:
         save()
         for peer in peers:
             if "failure" in peer.report:
-                print(f"{peer.report['name']:14} failed: {peer.report['failure']}", flush=True)
+                print(f"{peer.report['name']:18} failed: {peer.report['failure']}", flush=True)
 
 
 if __name__ == "__main__":

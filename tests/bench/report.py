@@ -17,6 +17,8 @@ from pathlib import Path
 from full_report.bench import SCANS, Bench
 from full_report.chart import draw_chart
 from full_report.sections import SECTIONS
+from full_report.spots import FLAGS
+from peers import SPOT_PEERS
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -27,6 +29,8 @@ def parse_arguments() -> argparse.Namespace:
     add("-o", "--output", type=Path, default=ROOT / "build" / "report", metavar="DIR")
     add("--only", nargs="*", choices=SECTIONS, default=list(SECTIONS), help="none: only draw")
     add("--scans", nargs="+", choices=SCANS, default=SCANS, help="for sections that take all four")
+    add("--tasks", nargs="*", choices=FLAGS, default=list(FLAGS), help="for the engine, on spots")
+    add("--spot-peers", nargs="+", choices=SPOT_PEERS, default=list(SPOT_PEERS))
     add("--devices", default="cuda:0", metavar="LIST")
     add("--seconds", type=float, default=0.3, help="the length of one run")
     add("--repeats", type=int, default=3, help="runs to take the median of")

@@ -51,6 +51,17 @@ def test_peers_are_measured_or_say_why_not(scans, bin_dir, tmp_path, monkeypatch
             assert row["largest_relative_error"] < 1e-6
 
 
+def test_pyfai_clips_and_filters_as_numpy_does(scans, tmp_path):
+    command = [sys.executable, Path(__file__).with_name("peers.py"), "--scans", scans]
+    command += ["--seconds", "0.01", "--json", tmp_path / "out.json", "--only", "pyfai-cpu-spots"]
+    subprocess.run(command, check=True)
+    (peer,) = json.loads((tmp_path / "out.json").read_text())["peers"]
+    assert [row["task"] for row in peer["results"]] == ["clip", "median"]
+    for row in peer["results"]:
+        assert row["frames_per_second"] > 0
+        assert row["largest_relative_error"] < 1e-6
+
+
 def test_a_wrong_answer_gets_no_rate(scans, tmp_path):
     work = Work(scans, tmp_path)
     work.publish_reference()

@@ -86,3 +86,18 @@ def test_a_ratio_is_to_the_peer_on_the_same_hardware():
     assert "| powderd from Python, GPU | 900 (9.0x) |" in text
     assert "| powderd from Python, 16 cores | 80 (4.0x) |" in text
     assert "| powderd from Python, 1 core | 6 (3.0x) |" in text
+
+
+def test_a_ratio_on_spots_is_to_the_engine_on_the_same_hardware():
+    def engine(rate):
+        return [{"task": "clip", "scan": "dense", "engine_frames_per_second": rate}]
+
+    def peer(name, cores, rate):
+        row = {"task": "clip", "scan": "dense", "cores": cores, "frames_per_second": rate}
+        return {"name": name, "results": [row]}
+
+    peers = [peer("pyfai-opencl-spots", None, 100), peer("pyfai-cpu-spots", 16, 20)]
+    report = {"cores": 16, "peers": peers, "engine": engine(9000), "cpu": engine(300)}
+    text = tables.spot_peers(report)
+    assert "| Clipping: pyFAI and silx, GPU | 100 (90.0x) |" in text
+    assert "| Clipping: h5py and pyFAI, 16 cores | 20 (15.0x) |" in text

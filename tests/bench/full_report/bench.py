@@ -64,6 +64,7 @@ class Bench:
         self.folder = Path(folder)
         self.failures: list[str] = []
         self.streamed: list[str] = []  # The sections that have put standard scans through `daemon`.
+        self.spot_rows: list[Json] = []
         self._daemon: Daemon | None = None
         self._ceilings: dict[str, Json] = {}
 
@@ -101,28 +102,48 @@ class Bench:
     def poni(self) -> Path:
         return self.scans / "calib.poni"
 
-    def run(self, *command: object, patient: bool = False) -> str:
-        """A `patient` command keeps to the time limit by itself."""
+    def run(self, *command: object) -> str:
         return subprocess.run(
             list(map(str, command)),
             stdout=subprocess.PIPE,
             text=True,
             check=True,
-            timeout=None if patient else self.options.timeout,
+            timeout=self.options.timeout,
         ).stdout
 
     def powder(self, *arguments: object) -> str:
         return self.run(self.options.bin_dir / "powder", *arguments)
 
-    def script(self, name: str, *arguments: object, patient: bool = False) -> str:
-        return self.run(sys.executable, SCRIPTS / name, *arguments, patient=patient)
+    def script(self, name: str, *arguments: object) -> str:
+        return self.run(sys.executable, SCRIPTS / name, *arguments)
 
-    def measure(self, *arguments: object, seconds: float = 0, repeats: int = 0) -> Json:
-        """Runs `powder bench`."""
-        server = ("--server", f"{self.daemon.ring},{self.daemon.tcp}", "--json")
+    def peers(self, scans: Path, results: Path, *flags: object) -> None:
+        """Runs peers.py, whose lines go to stderr as they come."""
+        command = [
+            sys.executable,
+            SCRIPTS / "peers.py",
+            "--scans",
+            scans,
+            "--json",
+            results,
+            *flags,
+        ]
+        for name in ("seconds", "bin_dir", "repeats", "timeout"):
+            command += [f"--{name.replace('_', '-')}", getattr(self.options, name)]
+        subprocess.run(list(map(str, command)), stdout=sys.stderr, check=True)
+
+    def measure(
+        self, *arguments: object, seconds: float = 0, repeats: int = 0, devices: str | None = None
+    ) -> Json:
+        """Runs `powder bench`; with `devices`, on a daemon of its own."""
+        server = (
+            ("--devices", devices)
+            if devices
+            else ("--server", f"{self.daemon.ring},{self.daemon.tcp}")
+        )
         length = ("--seconds", seconds or self.options.seconds)
         length += ("--repeats", repeats or self.options.repeats)
-        report: Json = json.loads(self.powder("bench", *arguments, *server, *length))
+        report: Json = json.loads(self.powder("bench", *arguments, *server, *length, "--json"))
         return report
 
     def measure_standard(self, scans: list[str], only: str, **length: Any) -> Json:

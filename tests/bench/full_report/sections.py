@@ -9,6 +9,7 @@ from full_report import tables
 from full_report.bench import Bench, Json
 from full_report.files import cold, files
 from full_report.other_scans import REAL, REAL_LZ4, Case, codec_cases, detector_cases, real_cases
+from full_report.spots import spot_peers, spots
 
 LATENCY_RUNS = 5  # A percentile needs more frames than a rate.
 
@@ -104,16 +105,7 @@ def real(bench: Bench) -> list[Json]:
 
 def peers(bench: Bench) -> Json:
     results = bench.folder / "peers.json"
-    flags = ("--seconds", bench.options.seconds, "--bin-dir", bench.options.bin_dir)
-    flags += (
-        "--repeats",
-        bench.options.repeats,
-        "--timeout",
-        bench.options.timeout,
-        "--json",
-        results,
-    )
-    bench.script("peers.py", "--scans", bench.scans, *flags, patient=True)
+    bench.peers(bench.scans, results)
     report: Json = json.loads(results.read_text())
     return report
 
@@ -134,6 +126,8 @@ SECTIONS = {
         (latency, tables.latency),
         (memory, tables.memory),
         (peers, tables.peers),
+        (spots, tables.spots),
+        (spot_peers, tables.spot_peers),
         (cakes, tables.cakes),
         (geometries, tables.cases("Several geometries")),
         (codecs, tables.codecs),

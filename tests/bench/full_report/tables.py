@@ -13,6 +13,18 @@ PEER_NAMES = {
     "powderd-engine": "powderd's engine",
     "bslz4-cpu": "bslz4_to_sparse",
     "pyfai-cpu": "h5py and pyFAI",
+    "pyfai-opencl-spots": "pyFAI and silx, GPU",
+    "bslz4-cuda-pixels": "bslz4_to_sparse, GPU",
+    "bslz4-cpu-pixels": "bslz4_to_sparse",
+    "pyfai-cpu-spots": "h5py and pyFAI",
+}
+TASK_NAMES = {
+    "sum": "Plain sum",
+    "azimuthal": "Azimuthal errors",
+    "pixels": "Pixels above a cut",
+    "clip": "Clipping",
+    "peaks": "Peaks",
+    "median": "Median",
 }
 
 
@@ -188,11 +200,60 @@ def peers(report: Json) -> str:
         [peer_title(*key), *(times(each.get(scan), rival(rates, *key).get(scan)) for scan in SCANS)]
         for key, each in rates.items()
     )
+    table = _table("Peers", ["", *(f"`{scan}`" for scan in SCANS)], lines)
+    return table + _peer_notes(report, "Ratios are to bslz4_to_sparse on the same hardware.")
+
+
+def _peer_notes(report: Json, lead: str) -> str:
     versions = dict.fromkeys(peer["version"] for peer in report["peers"] if "version" in peer)
-    notes = [f"Ratios are to bslz4_to_sparse on the same hardware. {'; '.join(versions)}."]
+    notes = [f"{lead} {'; '.join(versions)}."]
     for peer in report["peers"]:
         reasons = [f"{row['scan']}: {row['reason']}" for row in peer["results"] if "reason" in row]
         reasons += [peer["failure"]] if "failure" in peer else []
         notes += [f"{PEER_NAMES[peer['name']]} did not run: {reason}" for reason in reasons]
-    table = _table("Peers", ["", *(f"`{scan}`" for scan in SCANS)], lines)
-    return table + "".join(f"\n{note}\n" for note in notes)
+    return "".join(f"\n{note}\n" for note in notes)
+
+
+def _by_label(title: str, cells: Iterable[tuple[str, str, str]]) -> str:
+    """Each cell comes after its line's label and its scan."""
+    lines: dict[str, dict[str, str]] = {}
+    for label, scan, cell in cells:
+        lines.setdefault(label, {})[scan] = cell
+    scans = [scan for scan in SCANS if any(scan in line for line in lines.values())]
+    rows = ([label, *(line.get(scan, "-") for scan in scans)] for label, line in lines.items())
+    return _table(title, ["", *(f"`{scan}`" for scan in scans)], rows)
+
+
+def spots(rows: list[Json]) -> str:
+    cells = [(TASK_NAMES[row["task"]], row["scan"], _rate("engine", "link")(row)) for row in rows]
+    for row in rows:
+        if row["task"] in ("pixels", "peaks"):
+            found = rate(row[f"{row['task']}_per_frame"])
+            cells.append((f"{TASK_NAMES[row['task']]} in a frame", row["scan"], found))
+    return _by_label("Scans with spots, in the engine (share of link)", cells)
+
+
+def spot_peers(report: Json) -> str:
+    def engine(row: Json) -> float | None:
+        rows = (
+            report["cpu"]
+            if row["cores"] == report["cores"]
+            else []
+            if row["cores"]
+            else report["engine"]
+        )
+        same = (each for each in rows if (each["task"], each["scan"]) == (row["task"], row["scan"]))
+        return next((each["engine_frames_per_second"] for each in same), None)
+
+    cells = []
+    for peer in report["peers"]:
+        for row in peer["results"]:
+            label = f"{TASK_NAMES[row['task']]}: {peer_title(peer['name'], row['cores'])}"
+            theirs, ours = row["frames_per_second"], engine(row)
+            ratio = f" ({ours / theirs:.1f}x)" if ours and theirs else ""
+            cells.append((label, row["scan"], rate(theirs) + ratio))
+    for row in report["cpu"]:
+        label = f"{TASK_NAMES[row['task']]}: powderd's engine, CPU"
+        cells.append((label, row["scan"], rate(row["engine_frames_per_second"])))
+    lead = "In brackets, how many times faster powderd's engine is on the same hardware."
+    return _by_label("Peers, on scans with spots", cells) + _peer_notes(report, lead)

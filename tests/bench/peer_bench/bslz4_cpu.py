@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import bslz4_to_sparse
 import numpy as np
 
+from peer_bench import spots
 from peer_bench.timing import CORE_SETS, CORES, Contender, Row, Setting, Worker, measure_best
 from peer_bench.work import Scan, Work
 
@@ -23,13 +24,19 @@ PIPELINES: dict[str, dict[str, str]] = {
 }
 
 
-def prepare(work: Work) -> Contender:
+def prepare(work: Work, listing: bool = False) -> Contender:
     keep = (~work.mask).astype(np.uint8)
     plan = bslz4_to_sparse.plan(keep, work.matrix())
+    cuts = {
+        scan.name: spots.choose_cut(work, scan) if listing else np.iinfo(scan.dtype).max
+        for scan in work.scans
+    }
 
     def make_worker(scan: Scan, pipeline: dict[str, str]) -> Worker:
         decoder = bslz4_to_sparse.chunk2sparseCSC(keep, plan, scan.dtype, pipeline=pipeline)
-        cut = np.iinfo(scan.dtype).max  # It lists the pixels above this: none.
+        cut = cuts[scan.name]
+        if listing and not pipeline:
+            spots.check_pixels(work, scan, cut, decoder.multi(scan.chunks[:1], cut))
         return lambda frames: decoder.multi([scan.chunks[i] for i in frames], cut)[2]
 
     def try_out(scan: Scan, worker: Worker) -> float:
@@ -58,6 +65,7 @@ def prepare(work: Work) -> Contender:
             # It takes a call's frames block by block, so a long call reads the matrix less often.
             name = f"{best}, {scan.distinct} frames a call"
             setting = Setting(name, scan, workers, scan.distinct, warm=True)
+            setting.task = "pixels" if listing else "sum"
             setting.rate(0)
             setting.check(work)
             tuned.append((setting, tried))

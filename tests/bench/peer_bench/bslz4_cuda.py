@@ -12,6 +12,7 @@ from typing import Any
 import bslz4_to_sparse
 import numpy as np
 
+from peer_bench import spots
 from peer_bench.timing import CORES, Contender, Row, Setting, Unavailable, Worker, measure_best
 from peer_bench.work import Scan, Work
 
@@ -21,10 +22,10 @@ BATCH_BYTES = 64 << 20
 MAX_BATCH = 256
 
 
-def prepare(work: Work) -> Contender:
+def prepare(work: Work, listing: bool = False) -> Contender:
     """With CuPy if that works: the other back end frees its result at each call, which waits."""
     try:
-        return prepare_default_backend(work)
+        return prepare_default_backend(work, listing)
     except Exception:
         if "cupy" not in sys.modules:
             raise
@@ -32,10 +33,10 @@ def prepare(work: Work) -> Contender:
     os.environ["BSLZ4_CUDA_BACKEND"] = "driver"
     for name in [name for name in sys.modules if name.startswith("bslz4_to_sparse.cuda")]:
         del sys.modules[name]
-    return prepare_default_backend(work)
+    return prepare_default_backend(work, listing)
 
 
-def prepare_default_backend(work: Work) -> Contender:
+def prepare_default_backend(work: Work, listing: bool) -> Contender:
     try:
         cuda = importlib.import_module("bslz4_to_sparse.cuda")
         hardware = cuda.device_name(0)
@@ -48,14 +49,17 @@ def prepare_default_backend(work: Work) -> Contender:
         # The constructor converts the matrix each time. An unused object has no buffers yet, so a
         # copy with its own stream is as good as a new one.
         # Sums in float32 are its fastest, and are close enough.
-        # `integrate` lists no pixels, and `howmany` spares it 1 GB of pinned memory for them.
-        unused = cuda.chunk2sparseCSC(keep, matrix, dtype, acc="f32", howmany=1)
+        # `howmany` spares it 1 GB of pinned memory, and with no thresholds it tries no other cut.
+        most = {"howmany": spots.most_pixels(work), "thresholds": ()} if listing else {"howmany": 1}
+        unused = cuda.chunk2sparseCSC(keep, matrix, dtype, acc="f32", **most)
         decoders = [copy.copy(unused) for _ in range(max(THREADS))]
         for decoder in decoders:
             decoder.stream = cuda._gpu.cu.Stream()
         return decoders
 
-    def make_worker(decoder: Any, scan: Scan) -> Worker:
+    def make_worker(decoder: Any, scan: Scan, cut: int) -> Worker:
+        if listing:
+            return lambda frames: decoder.multi([scan.chunks[i] for i in frames], cut)[2]
         return lambda frames: decoder.integrate([scan.chunks[i] for i in frames]).get()
 
     dtypes = list({scan.dtype for scan in work.scans})
@@ -63,10 +67,16 @@ def prepare_default_backend(work: Work) -> Contender:
         decoders = dict(zip(dtypes, pool.map(make_decoders, dtypes), strict=True))
 
     def make_settings(scan: Scan) -> list[Setting]:
-        workers = [make_worker(decoder, scan) for decoder in decoders[scan.dtype]]
+        cut = spots.choose_cut(work, scan) if listing else 0
+        if listing:
+            spots.check_pixels(work, scan, cut, decoders[scan.dtype][0].multi(scan.chunks[:1], cut))
+        workers = [make_worker(decoder, scan, cut) for decoder in decoders[scan.dtype]]
         batch = min(MAX_BATCH, max(32, BATCH_BYTES // len(scan.chunks[0]) // 32 * 32))
         name = f"threads, {batch} frames a call"
-        settings = [Setting(f"{n} {name}", scan, workers[:n], batch, warm=True) for n in THREADS]
+        task = "pixels" if listing else "sum"
+        settings = [
+            Setting(f"{n} {name}", scan, workers[:n], batch, warm=True, task=task) for n in THREADS
+        ]
         settings[-1].rate(0)  # Allocates the pinned buffers, which is slow.
         return settings
 

@@ -53,6 +53,7 @@ def prepare(work: Work) -> Contender:
                 yield {
                     "scan": scan.name,
                     "cores": len(cores),
+                    "task": "sum",
                     "frames_per_second": result["engine_frames_per_second"],
                     "settings": "default",
                     "largest_relative_error": errors[scan.name],

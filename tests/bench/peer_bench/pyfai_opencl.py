@@ -1,8 +1,7 @@
 """silx's OpenCL bitshuffle decoder feeds pyFAI's OpenCL CSR integrator; frames stay on the GPU."""
 
 import os
-from collections.abc import Iterator, Sequence
-from importlib.metadata import version
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,56 +34,80 @@ def find_device(work: Work) -> Any:
     return max(devices, key=lambda device: bool(device.type & pyopencl.device_type.GPU))
 
 
-def prepare(work: Work) -> Contender:
-    device = find_device(work)
-    import pyFAI
-    import pyopencl
-    from pyFAI.opencl.azim_csr import OCL_CSR_Integrator
-    from silx.opencl.codec import bitshuffle_lz4
+class Rig:
+    """A device, with a decoder for each thread."""
 
-    context = pyopencl.Context([device])
-    make_decoder: Any = bitshuffle_lz4.BitshuffleLz4
-    pixels = work.mask.size
-    largest = max(len(chunk) for scan in work.scans for chunk in scan.first_chunks)
-    decoders = {
-        dtype: [make_decoder(largest, pixels, dtype, ctx=context) for _ in range(THREADS)]
-        for dtype in {scan.dtype for scan in work.scans}
-    }
-    solid_angle = pyFAI.load(str(work.poni)).solidAngleArray(work.mask.shape).astype(np.float32)
-    rows = work.matrix().tocsr()
-    table = (rows.data, rows.indices, rows.indptr)
-    integrators = [OCL_CSR_Integrator(table, pixels, ctx=context) for _ in range(THREADS)]
+    def __init__(self, work: Work) -> None:
+        self.device = find_device(work)
+        import pyFAI
+        import pyopencl
+        from silx.opencl.codec import bitshuffle_lz4
 
-    def make_worker(scan: Scan, thread: int, group_size: int) -> Worker:
-        decoder, integrator = decoders[scan.dtype][thread], integrators[thread]
-        decoder.queue = integrator.queue  # Or the integrator would not wait for the frame.
+        self.context = pyopencl.Context([self.device])
+        make_decoder: Any = bitshuffle_lz4.BitshuffleLz4
+        pixels = work.mask.size
+        largest = max(len(chunk) for scan in work.scans for chunk in scan.first_chunks)
+        self.decoders = {
+            dtype: [make_decoder(largest, pixels, dtype, ctx=self.context) for _ in range(THREADS)]
+            for dtype in {scan.dtype for scan in work.scans}
+        }
+        self.ai = pyFAI.load(str(work.poni))
+        self.solid_angle = self.ai.solidAngleArray(work.mask.shape).astype(np.float32)
 
-        def integrate(frames: Sequence[int]) -> Sums:
-            (frame,) = frames
-            result = integrator.integrate_ng(
-                decoder.decompress(scan.chunks[frame], wg=group_size),
-                solidangle=solid_angle,
-                solidangle_checksum=1,  # Any constant: it is uploaded once.
-                out_avgint=False,
-                out_sem=False,
-                out_std=False,
-            )
-            return np.array([result.signal])
+    def integrators(self, rows: Any) -> list[Any]:
+        """One for each thread, of a CSR matrix."""
+        from pyFAI.opencl.azim_csr import OCL_CSR_Integrator
 
-        return integrate
+        table = (rows.data, rows.indices, rows.indptr)
+        return [OCL_CSR_Integrator(table, rows.shape[1], ctx=self.context) for _ in range(THREADS)]
 
-    def make_settings(scan: Scan) -> list[Setting]:
+    def settings(
+        self, scan: Scan, integrators: list[Any], reduce: Callable[..., Any], **fields: Any
+    ) -> list[Setting]:
+        """`reduce(integrator, frame, **maps)` gives a frame's answer."""
+        # Any constant does for a checksum: the array is uploaded once.
+        maps = {"solidangle": self.solid_angle, "solidangle_checksum": 1}
+
+        def make_worker(thread: int, group_size: int) -> Worker:
+            decoder, integrator = self.decoders[scan.dtype][thread], integrators[thread]
+            decoder.queue = integrator.queue  # Or the integrator would not wait for the frame.
+
+            def run(frames: Sequence[int]) -> Sums:
+                (frame,) = frames
+                pixels = decoder.decompress(scan.chunks[frame], wg=group_size)
+                return np.array([reduce(integrator, pixels, **maps)])
+
+            return run
+
         return [
             Setting(
                 f"{threads} threads, decoder groups of {size}",
                 scan,
-                [make_worker(scan, thread, size) for thread in range(threads)],
+                [make_worker(thread, size) for thread in range(threads)],
+                **fields,
             )
             for threads in (1, THREADS)
             for size in DECODER_GROUP_SIZES
         ]
 
-    def measure(seconds: float) -> Iterator[Row]:
-        return (measure_best(work, make_settings(scan), seconds) for scan in work.scans)
+    def contender(self, measure: Callable[[float], Iterator[Row]]) -> Contender:
+        import pyFAI
+        import silx
 
-    return Contender(f"pyFAI {pyFAI.version}, silx {version('silx')}", device.name.strip(), measure)
+        versions = f"pyFAI {pyFAI.version}, silx {silx.version}"
+        return Contender(versions, self.device.name.strip(), measure)
+
+
+def prepare(work: Work) -> Contender:
+    rig = Rig(work)
+    integrators = rig.integrators(work.matrix().tocsr())
+
+    def integrate(integrator: Any, frame: Any, **maps: Any) -> Any:
+        unwanted = {"out_avgint": False, "out_sem": False, "out_std": False}
+        return integrator.integrate_ng(frame, **maps, **unwanted).signal
+
+    def measure(seconds: float) -> Iterator[Row]:
+        for scan in work.scans:
+            yield measure_best(work, rig.settings(scan, integrators, integrate), seconds)
+
+    return rig.contender(measure)

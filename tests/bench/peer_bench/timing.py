@@ -45,6 +45,10 @@ class Setting:
     fork: bool = False  # Processes rather than threads, for peers that hold Python's lock.
     warm: bool = False  # Whether each worker has made a call already.
     error: float | None = None  # What `check` found.
+    task: str = "sum"
+    verify: Callable[[Sums], float] | None = (
+        None  # For workers that give something other than sums.
+    )
 
     def _frames(self, first: int, count: int) -> list[int]:
         return [(first + i) % len(self.scan.chunks) for i in range(count)]
@@ -54,7 +58,7 @@ class Setting:
         if self.error is None:
             calls = (self._frames(i, self.batch) for i in range(0, CHECKED_FRAMES, self.batch))
             sums = np.concatenate([self.workers[0](frames).copy() for frames in calls])
-            self.error = work.check(self.scan, sums)
+            self.error = self.verify(sums) if self.verify else work.check(self.scan, sums)
         return self.error
 
     def on(self, cores: Sequence[int]) -> "Setting":
@@ -111,6 +115,7 @@ def describe(error: BaseException) -> str:
 def measure_best(work: Work, settings: Sequence[Setting], seconds: float) -> Row:
     """Tries each setting briefly, then measures the fastest of those that answer correctly."""
     row: Row = {"scan": settings[0].scan.name, "cores": len(settings[0].cores) or None}
+    row["task"] = settings[0].task
     tried: dict[str, float | str] = {}
     good = []
     for setting in settings:
