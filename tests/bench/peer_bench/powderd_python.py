@@ -79,6 +79,6 @@ def prepare_on(work: Work, devices: str, core_sets: Sequence[Sequence[int]]) -> 
         for index in range(len(held)):
             for cores, caller in zip(core_sets, callers, strict=True):
                 row = caller.submit(_measure, index, seconds).result()
-                yield {**row, "cores": len(cores) if devices == "cpu" else None}
+                yield {**row, "cores": len(cores) if devices == "cpu" else None, "task": "sum"}
 
     return Contender(version(work), devices, measure)
