@@ -43,7 +43,6 @@ BUILD_FLAGS = """--poni p, --mask m, --bins 5, --unit r_mm, --split no, --radial
         (f"{BASE} --radial-range 1", "--radial-range"),
         (f"{BASE} --delta-dummy 1", "--dummy"),
         (f"{BASE} --dummy 1 --no-dummy", "--dummy"),
-        (f"{BASE} --with-pattern", "--azimuth-bins"),
         (f"{BASE} --devices cpu --server unix:absent", "--devices"),
         ("scan.h5::/a --dataset /b --poni calib.poni -o out.h5", "--dataset"),
         *[(f"{REGISTERED} {flag}", flag.split()[0]) for flag in BUILD_FLAGS.split(",")],

@@ -82,6 +82,7 @@ def assert_as_in_pyfai(job, **changes):
             "integrator_method": "medfilt1d_ng",
             "method": ["full", "csr", "cython"],
             "extra_options": {"percentile": [10, 80]},
+            "dark_current": ["dark.npy"],  # pyFAI orders equal values arbitrarily.
         },
     ],
     ids="+".join,
