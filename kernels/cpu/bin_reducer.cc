@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "kernels/base/huge_pages.h"
 #include "kernels/reduce/peaks.h"
@@ -11,34 +12,49 @@
 namespace powderd::cpu {
 namespace {
 
+constexpr size_t kAhead = 64;
+
 // A team of one thread, as team.h describes it.
 class LoneTeam {
  public:
-  // `items` has room for the bin's entries.
-  LoneTeam(const ReductionPlan& reduction, uint32_t bin, const uint32_t* frame, Item* items)
+  LoneTeam(const ReductionPlan& reduction, uint32_t bin, const uint32_t* frame,
+           BinReducer::Scratch& scratch)
       : reduction_(reduction),
         extent_(reduction.table.extents[bin]),
         frame_(frame),
-        items_(items) {}
+        bits_(scratch.bits.data()),
+        numbers_(scratch.numbers.data()),
+        items_(scratch.items.data()) {
+    if (bin + 1 == reduction.plan.geometry.bins) return;
+    const BinExtent next = reduction.table.extents[bin + 1];
+    next_pixels_ = {reduction.table.pixels + next.start, next.size};
+  }
 
-  uint32_t Bits(uint32_t entry) const { return frame_[reduction_.table.pixels[entry]]; }
+  uint32_t Bits(uint32_t place) const { return frame_[reduction_.table.pixels[place]]; }
 
   template <typename Make>
   void Load(Make make) {
     const GeometryView& geometry = reduction_.plan.geometry;
-    const uint32_t* const pixels = reduction_.table.pixels;
-    // With no branch on a pixel's value, which could not be predicted, many loads are in flight.
+    const BinView table = reduction_.table;
+    const auto [start, size] = extent_;
+    const uint32_t* const pixels = table.pixels + start;
+    // These loads may miss the cache. In a loop of their own, many are in flight.
+    for (size_t i = 0; i < size; ++i) {
+      if (i + kAhead < size) __builtin_prefetch(frame_ + pixels[i + kAhead]);
+      bits_[i] = frame_[pixels[i]];
+    }
     const uint32_t least = reduction_.plain_zeros ? 1 : 0;
     const bool masked = geometry.statics.masked != nullptr;
     size_t count = 0;
-    for (uint32_t entry = extent_.start; entry < extent_.start + extent_.size; ++entry) {
-      if (masked && !IsSet(geometry.keep, pixels[entry])) continue;
-      const uint32_t bits = frame_[pixels[entry]];
-      items_[count] = {bits, entry, 0};
-      count += bits >= least ? 1 : 0;
+    for (uint32_t i = 0; i < size; ++i) {
+      if (masked && !IsSet(geometry.keep, pixels[i])) continue;
+      numbers_[count] = i;
+      count += bits_[i] >= least ? 1 : 0;  // A branch could not be predicted.
     }
     count_ = count;
-    ForEach([&](Item& item) { item = make(item.entry, item.word); });
+    for (size_t i = 0; i < count; ++i) {
+      items_[i] = make(EntryAt(table, start + numbers_[i], bits_[numbers_[i]]));
+    }
   }
 
   template <typename Visit>
@@ -49,14 +65,19 @@ class LoneTeam {
   template <typename Add>
   BinSums Sum(Add add) {
     std::array<BinSums, kStrands> strands;
-    const uint32_t start = extent_.start;
-    ForEach([&](const Item& item) { add(item, strands[(item.entry - start) % kStrands]); });
+    const std::span<const uint32_t> next = std::exchange(next_pixels_, {});
+    for (size_t i = 0; i < count_; ++i) {
+      if (i < next.size()) __builtin_prefetch(frame_ + next[i], 0, 2);
+      add(items_[i], strands[numbers_[i] % kStrands]);
+    }
     for (uint32_t i = 32; i < kStrands; ++i) AddSums(strands[i], 1, strands[i % 32]);
     for (uint32_t half = 16; half != 0; half /= 2) {
       for (uint32_t i = 0; i < half; ++i) AddSums(strands[i + half], 1, strands[i]);
     }
     return strands[0];
   }
+
+  static bool Any(bool own) { return own; }
 
   template <typename T>
   static T Merge(const T& own) {
@@ -83,8 +104,11 @@ class LoneTeam {
   const ReductionPlan& reduction_;
   const BinExtent extent_;
   const uint32_t* const frame_;
+  uint32_t* const bits_;
+  uint32_t* const numbers_;
   Item* const items_;
   size_t count_ = 0;
+  std::span<const uint32_t> next_pixels_;  // Those of the next bin arrive during the first sum.
   std::array<uint64_t, kBuckets> buckets_ = {};
 };
 
@@ -112,7 +136,9 @@ void BinReducer::Start(const ReductionPlan& reduction, size_t frames) {
     // A ring crosses every row, which would take a small page each.
     Prefault(frame.pixels.data(), FrameBytes(reduction.plan));
   }
-  items_.resize(reduction.table.longest);
+  scratch_.bits.resize(reduction.table.longest);
+  scratch_.numbers.resize(reduction.table.longest);
+  scratch_.items.resize(reduction.table.longest);
   backgrounds_.resize(reduction.plan.geometry.bins);
 }
 
@@ -148,7 +174,7 @@ uint32_t BinReducer::Finish(size_t frame, double monitor, PatternRows rows) {
   for (uint32_t bin = 0; bin < reduction.plan.geometry.bins; ++bin) {
     BinResult result;
     if (!std::isnan(monitor)) {
-      LoneTeam team(reduction, bin, frames_[frame].pixels.data(), items_.data());
+      LoneTeam team(reduction, bin, frames_[frame].pixels.data(), scratch_);
       if (reduction.average == Average::kQuantiles) {
         result = QuantileBin(reduction, bin, team);
       } else {
@@ -166,9 +192,16 @@ uint32_t BinReducer::FindPeaks(size_t frame, double monitor, std::span<Peak> pea
   const ReductionPlan reduction = *reduction_;
   const PlainFrame pixels{frames_[frame].pixels.data()};
   const PeakFinder finder(reduction, pixels, backgrounds_.data());
+  const uint32_t bins = reduction.plan.geometry.bins;
+  std::vector<float> least(bins);
+  for (uint32_t bin = 0; bin < bins; ++bin) {
+    least[bin] = LeastStrongValue(reduction, backgrounds_.data(), bin);
+  }
   uint32_t found = 0;
   for (uint32_t pixel = 0; pixel < reduction.plan.geometry.pixels; ++pixel) {
-    if (reduction.dark_zeros && pixels.Bits(pixel) == 0) continue;
+    if (RawFloat(reduction, pixels.Bits(pixel)) < least[InnerBin(reduction.radii[pixel], bins)]) {
+      continue;
+    }
     Peak peak = {};
     if (!IsSet(reduction.plan.geometry.keep, pixel) || !finder.Find(pixel, monitor, peak)) continue;
     if (found < peaks.size()) peaks[found] = peak;

@@ -20,6 +20,13 @@ namespace powderd::cpu {
 // Use: Start, add the frames' pixels, Finish each frame; and again. Not thread-safe.
 class BinReducer {
  public:
+  // For one bin.
+  struct Scratch {
+    std::vector<uint32_t> bits;     // The pixel of each entry.
+    std::vector<uint32_t> numbers;  // The entry of each item, counted from the bin's first.
+    std::vector<Item> items;
+  };
+
   // The kernels must outlive this.
   explicit BinReducer(const VectorKernels& kernels) : kernels_(&kernels) {}
 
@@ -49,7 +56,7 @@ class BinReducer {
   const VectorKernels* kernels_;
   const ReductionPlan* reduction_ = nullptr;
   std::vector<Frame> frames_;
-  std::vector<Item> items_;
+  Scratch scratch_;
   std::vector<Background> backgrounds_;
 };
 

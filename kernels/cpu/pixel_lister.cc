@@ -21,7 +21,7 @@ void PixelLister::AddTile(const VectorKernels& kernels, uint32_t index, Tile& ti
       reinterpret_cast<const uint8_t*>(plan.geometry.keep) + size_t{index} * plane_bytes;
   Survey survey;
   kernels.survey(tile, plane_bytes, keep, /*zero_is_invalid=*/false, survey);
-  if (uint64_t{reduction_->cut_bits} >> survey.planes != 0) return;
+  if (!MayPassCut(*reduction_, survey.planes)) return;
   for (uint32_t word = 0; word < plane_bytes / 8; ++word) {
     const auto load = [&](uint32_t plane) {
       uint64_t bits = 0;
@@ -43,11 +43,11 @@ void PixelLister::AddTile(const VectorKernels& kernels, uint32_t index, Tile& ti
 
 void PixelLister::AddFloats(ByteSpan pixels) {
   const GeometryView& geometry = reduction_->plan.geometry;
-  const float cut = FloatPixel(reduction_->cut_bits);
+  const float cut = BitsToFloat(reduction_->cut_bits);
   for (uint32_t pixel = 0; pixel < geometry.pixels; ++pixel) {
     uint32_t bits = 0;
     std::memcpy(&bits, &pixels[pixel * sizeof bits], sizeof bits);
-    if (FloatPixel(bits) > cut && IsSet(geometry.keep, pixel)) Add(pixel, bits);
+    if (BitsToFloat(bits) > cut && IsSet(geometry.keep, pixel)) Add(pixel, bits);
   }
 }
 

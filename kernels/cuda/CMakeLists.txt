@@ -18,6 +18,7 @@ target_sources(
           make_lists.cu
           mean_reducer.cc
           parse_blocks.cu
+          pick_peaks.cu
           reduce_bins.cu
           resources.cc
           staging.cc

@@ -28,14 +28,36 @@ __device__ __forceinline__ T WarpMerge(T own) {
   return own;
 }
 
-__device__ __forceinline__ Tally WarpMerge(Tally own) { return {WarpSum(own.count)}; }
-
 __device__ __forceinline__ double AddHalves(double value) {
 #pragma unroll
   for (uint32_t half = kLanes / 2; half != 0; half /= 2) {
     value += __shfl_xor_sync(kAllLanes, value, half);
   }
   return value;
+}
+
+// The same for all sums. In the first steps, two lanes each go on with half of them.
+__device__ __forceinline__ BinSums AddHalves(BinSums sums) {
+  constexpr uint32_t kSharing = kLanes / BinSums::kSize;
+#pragma unroll
+  for (uint32_t left = BinSums::kSize / 2; left != 0; left /= 2) {
+    const bool upper = (Lane() & left * kSharing) != 0;
+#pragma unroll
+    for (uint32_t i = 0; i < left; ++i) {
+      const double given = upper ? sums.at[i] : sums.at[i + left];
+      sums.at[i] = (upper ? sums.at[i + left] : sums.at[i]) +
+                   __shfl_xor_sync(kAllLanes, given, left * kSharing);
+    }
+  }
+  double own = sums.at[0];
+#pragma unroll
+  for (uint32_t half = kSharing / 2; half != 0; half /= 2) {
+    own += __shfl_xor_sync(kAllLanes, own, half);
+  }
+#pragma unroll
+  for (uint32_t i = 0; i < BinSums::kSize; ++i)
+    sums.at[i] = __shfl_sync(kAllLanes, own, i * kSharing);
+  return sums;
 }
 
 // Shared memory has no quick atomic addition of 64 bits, and most additions do not carry.
@@ -69,9 +91,10 @@ __device__ __forceinline__ Bucket FindBucket(const uint64_t* buckets, uint64_t p
 // For a bin of a dim frame. It finds the few lit entries by their marks.
 class WarpTeam {
  public:
-  static constexpr uint32_t kRows = 24;  // The most items of a lane.
+  static constexpr uint32_t kRows = 19;  // The most items of a lane.
   struct Memory {
-    Item items[kRows][kLanes];
+    Item items[kRows + 1][kLanes];
+    uint8_t strands[kRows][kLanes];
   };
 
   // `buckets` may be null if no histogram is made.
@@ -87,31 +110,39 @@ class WarpTeam {
   __device__ __forceinline__ bool Collect(const uint32_t* marks) {
     marks += extent_.start / 32;
     const uint32_t words = (extent_.size + 31) / 32;
-    // A lane takes its strands in turn. The lanes load the words together, and go through those
-    // that are not empty.
-    const uint32_t each = (words + kStrandWarps - 1) / kStrandWarps;
-    for (uint32_t first = 0; first < each * kStrandWarps; first += kLanes) {
-      const uint32_t turn = first + Lane();
-      const uint32_t word = turn % each * kStrandWarps + turn / each;
-      const uint32_t bits = turn < each * kStrandWarps && word < words ? marks[word] : 0;
-      for (uint32_t lanes = __ballot_sync(kAllLanes, bits != 0); lanes != 0; lanes &= lanes - 1) {
-        const uint32_t lane = __ffs(lanes) - 1;
-        const uint32_t entry = extent_.start + __shfl_sync(kAllLanes, word, lane) * 32 + Lane();
-        if ((__shfl_sync(kAllLanes, bits, lane) >> Lane() & 1) == 0) continue;
-        if (count_ < kRows) memory_.items[count_][Lane()] = {0, entry, 0};
-        ++count_;
+    // A lane takes its strands in turn. The lanes load the words of a turn together, and go through
+    // those that are not empty.
+#pragma unroll 1
+    for (uint32_t turn = 0; turn < kStrandWarps; ++turn) {
+#pragma unroll 1
+      for (uint32_t first = turn; first < words; first += kStrands) {
+        const uint32_t word = first + Lane() * kStrandWarps;
+        const uint32_t bits = word < words ? marks[word] : 0;
+        const uint32_t place = extent_.start + first * 32 + Lane();
+        for (uint32_t lanes = __ballot_sync(kAllLanes, bits != 0); lanes != 0; lanes &= lanes - 1) {
+          const uint32_t lane = __ffs(lanes) - 1;
+          const uint32_t lit = __shfl_sync(kAllLanes, bits, lane) >> Lane() & 1;
+          // The last row takes what is too many.
+          memory_.items[min(count_, kRows)][Lane()].second = place + lane * kStrands;
+          count_ += lit;
+        }
       }
     }
     return __all_sync(kAllLanes, count_ <= kRows);
   }
 
-  __device__ __forceinline__ uint32_t Bits(uint32_t entry) const {
-    return frame_.Written(table_.pixels[entry]);
+  __device__ __forceinline__ uint32_t Bits(uint32_t place) const {
+    return frame_.Written(table_.pixels[place]);
   }
 
   template <typename Make>
   __device__ __forceinline__ void Load(Make make) {
-    ForEach([&](Item& item) { item = make(item.entry, Bits(item.entry)); });
+#pragma unroll 1
+    for (uint32_t row = 0; row < count_; ++row) {
+      Item& item = memory_.items[row][Lane()];
+      memory_.strands[row][Lane()] = (item.second - extent_.start) % kStrands;
+      item = make(EntryAt(table_, item.second, Bits(item.second)));
+    }
   }
 
   template <typename Visit>
@@ -125,19 +156,20 @@ class WarpTeam {
     BinSums total;
     BinSums strand;
     uint32_t current = 0;
-    ForEach([&](const Item& item) {
-      if (const uint32_t next = (item.entry - extent_.start) % kStrands; next != current) {
+#pragma unroll 1
+    for (uint32_t row = 0; row < count_; ++row) {
+      if (const uint32_t next = memory_.strands[row][Lane()]; next != current) {
         AddSums(strand, 1, total);
         strand = {};
         current = next;
       }
-      add(item, strand);
-    });
+      add(memory_.items[row][Lane()], strand);
+    }
     AddSums(strand, 1, total);
-#pragma unroll
-    for (double& sum : total.at) sum = AddHalves(sum);
-    return total;
+    return AddHalves(total);
   }
+
+  static __device__ __forceinline__ bool Any(bool own) { return __any_sync(kAllLanes, own); }
 
   template <typename T>
   static __device__ __forceinline__ T Merge(const T& own) {
@@ -190,8 +222,8 @@ class BlockTeam {
         memory_(memory),
         spill_(pass.spill + size_t{blockIdx.x} * pass.SpillItems() + Strand()) {}
 
-  __device__ __forceinline__ uint32_t Bits(uint32_t entry) const {
-    return frame_.Bits(reduction_.table.pixels[entry]);
+  __device__ __forceinline__ uint32_t Bits(uint32_t place) const {
+    return frame_.Bits(reduction_.table.pixels[place]);
   }
 
   template <typename Make>
@@ -199,24 +231,32 @@ class BlockTeam {
     constexpr uint32_t kTogether = 4;
     const GeometryView& geometry = reduction_.plan.geometry;
     const uint32_t end = extent_.start + extent_.size;
+    const uint32_t least = reduction_.plain_zeros ? 1 : 0;
 #pragma unroll 1
     for (uint32_t first = extent_.start + Strand(); first < end; first += kTogether * kStrands) {
       uint32_t pixels[kTogether];
       uint32_t bits[kTogether];
+      Entry entries[kTogether];
 #pragma unroll
       for (uint32_t i = 0; i < kTogether; ++i) {
-        pixels[i] = __ldg(reduction_.table.pixels + min(first + i * kStrands, end - 1));
+        const uint32_t place = min(first + i * kStrands, end - 1);
+        pixels[i] = __ldg(reduction_.table.pixels + place);
+        entries[i] = EntryAt(reduction_.table, place, 0);
+      }
+      frame_.Read(pixels, bits);
+      // Bit i says that entry i is to be listed.
+      uint32_t listed = (1U << min((end - first - 1) / kStrands + 1, kTogether)) - 1;
+      if (geometry.statics.masked != nullptr) {
+#pragma unroll
+        for (uint32_t i = 0; i < kTogether; ++i) {
+          if (!IsSet(geometry.keep, pixels[i])) listed &= ~(1U << i);
+        }
       }
 #pragma unroll
-      for (uint32_t i = 0; i < kTogether; ++i) bits[i] = frame_.Bits(pixels[i]);
-#pragma unroll
       for (uint32_t i = 0; i < kTogether; ++i) {
-        const uint32_t entry = first + i * kStrands;
-        if (entry >= end || (bits[i] == 0 && reduction_.plain_zeros) ||
-            (geometry.statics.masked != nullptr && !IsSet(geometry.keep, pixels[i]))) {
-          continue;
-        }
-        const Item item = make(entry, bits[i]);
+        entries[i].bits = bits[i];
+        if ((listed >> i & 1) == 0 || bits[i] < least) continue;
+        const Item item = make(entries[i]);
         if (count_ < kRows) {
           memory_.items[count_][Strand()] = item;
         } else {
@@ -254,6 +294,8 @@ class BlockTeam {
     for (uint32_t i = 0; i < BinSums::kSize; ++i) sums.at[i] = memory_.totals[i];
     return sums;
   }
+
+  static __device__ __forceinline__ bool Any(bool own) { return __syncthreads_or(own); }
 
   template <typename T>
   __device__ __forceinline__ T Merge(T own) {

@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint32_t kWarps = 4;
 constexpr uint32_t kBlocksPerMultiprocessor = 6;
-// Writing all pixels of a tile costs about as much as picking out one in this many.
-constexpr uint32_t kWriteAllOneIn = 16;
+// With more pixels than this to write, it is quicker to write all of the tile.
+constexpr uint32_t kMostListed = 128;
 
 template <uint32_t kPixelBytes>
 using Pixel = std::conditional_t<kPixelBytes == 1, uint8_t,
@@ -51,6 +51,7 @@ template <uint32_t kPixelBytes, typename Visit>
 __device__ __forceinline__ void ForEachPixel(const LaneBits<kPixelBytes>& set, Visit visit) {
 #pragma unroll
   for (uint32_t i = 0; i < LaneBits<kPixelBytes>::kWords; ++i) {
+#pragma unroll 1
     for (uint32_t bits = set.words[i]; bits != 0; bits &= bits - 1) visit(i, __ffs(bits) - 1);
   }
 }
@@ -72,14 +73,21 @@ struct FilledTile {
   }
 
   // Writes the `wanted` pixels, and perhaps the others.
-  __device__ __forceinline__ void Write(const Bits& wanted, bool all, uint8_t* frame) const {
+  __device__ __forceinline__ void Write(const Bits& wanted, bool all, uint8_t* frame,
+                                        uint16_t* list) const {
     frame += size_t{index} * kTileBytes;
-    if (all || WarpSum(wanted.Count()) > T::kPixels / kWriteAllOneIn) {
-      return WriteAll<kPixelBytes>(planes, frame);
+    const uint32_t total = all ? T::kPixels : WarpSum(wanted.Count());
+    if (total == 0) return;
+    if (total > kMostListed) return WriteAll<kPixelBytes>(planes, frame);
+    // Pixels cluster, so the lanes first list theirs and then share the list out evenly.
+    uint16_t* next = list + WarpRunningSum(wanted.Count()) - wanted.Count();
+    ForEachPixel(wanted, [&](uint32_t word, uint32_t bit) { *next++ = Number(word, bit); });
+    __syncwarp();
+#pragma unroll 1
+    for (uint32_t i = Lane(); i < total; i += kLanes) {
+      reinterpret_cast<Pixel<kPixelBytes>*>(frame)[list[i]] =
+          ReadPixel<kPixelBytes>(planes, survey.planes, list[i]);
     }
-    ForEachPixel(wanted, [&](uint32_t word, uint32_t bit) {
-      reinterpret_cast<Pixel<kPixelBytes>*>(frame)[Number(word, bit)] = Read(word, bit);
-    });
   }
 
   const uint8_t* planes;
@@ -91,21 +99,35 @@ template <uint32_t kPixelBytes>
 __device__ __forceinline__ LaneBits<kPixelBytes> PixelsAboveCut(
     const ReductionPlan& reduction, const FilledTile<kPixelBytes>& tile) {
   using T = Tile<kPixelBytes>;
-  const auto* words = reinterpret_cast<const uint32_t*>(tile.planes) + Lane() * T::kLaneWords;
-  LaneBits<kPixelBytes> above;
-  LaneBits<kPixelBytes> doubtful;
-#pragma unroll
-  for (uint32_t i = 0; i < T::kLaneWords; ++i) {
-    above.words[i] =
-        tile.survey.lit.words[i] &
-        AboveCut<uint32_t>(reduction, 32 - __clz(tile.survey.planes),
-                           [&](uint32_t plane) { return words[plane * T::kPlaneWords + i]; });
-    doubtful.words[i] = above.words[i] & tile.survey.special.words[i];
-  }
+  using Bits = LaneBits<kPixelBytes>;
+  Bits above = tile.survey.lit &
+               AboveCut<Bits>(reduction, 32 - __clz(tile.survey.planes), [&](uint32_t plane) {
+                 return Bits::Load(tile.planes + plane * T::kPlaneBytes);
+               });
+  const Bits doubtful = above & tile.survey.special;
+  if (doubtful.AnyOf(doubtful) == 0) return above;
   ForEachPixel(doubtful, [&](uint32_t word, uint32_t bit) {
     if (IsInvalid(reduction.plan, tile.Read(word, bit))) above.words[word] &= ~(1U << bit);
   });
   return above;
+}
+
+// Whether the parser's list of a tile's bytes shows that no pixel is above the cut.
+template <uint32_t kPixelBytes>
+__device__ __forceinline__ bool IsBelowCut(const FramePass& pass, uint32_t frame, uint32_t index) {
+  const RoundView& round = pass.round;
+  const FrameRef ref = round.frames[frame];
+  if (ref.form != FrameForm::kBlocks || round.faults[frame] != 0 ||
+      (index + 1) * Tile<kPixelBytes>::kPixels > pass.reduction.plan.geometry.pixels) {
+    return false;
+  }
+  const ParsedBlock block = round.parsed[frame * round.blocks + index];
+  const uint32_t prefix = ref.offset + round.starts[frame * (round.blocks + 1) + index];
+  if (block.sequences != 0) return false;
+  if (block.lit_bytes == 0) return true;
+  const auto* bytes = reinterpret_cast<const LitByte*>(round.records + prefix / kLeastRecordBytes);
+  const uint32_t last = bytes[block.lit_bytes - 1] >> 8;
+  return !MayPassCut(pass.reduction, last / Tile<kPixelBytes>::kPlaneBytes + 1);
 }
 
 // With `picking` it does the work of PickPixels. Both are one kernel, since most of it is LoadTile.
@@ -114,18 +136,26 @@ __global__ void __launch_bounds__(kLanes* kWarps, kBlocksPerMultiprocessor)
     DecodeKernel(const __grid_constant__ FramePass pass, bool picking) {
   using T = Tile<kPixelBytes>;
   __shared__ __align__(16) uint8_t tiles[kWarps][kTileBytes];
-  __shared__ Match scratch[kWarps][kLanes];
+  __shared__ union {
+    Match matches[kLanes];
+    uint16_t list[kMostListed];
+  } scratch[kWarps];
   const Plan& plan = pass.reduction.plan;
   const uint32_t warp = Warp();
   const uint32_t frame = blockIdx.y;
   FilledTile<kPixelBytes> tile{tiles[warp], blockIdx.x * kWarps + warp};
   if (tile.index * T::kPixels >= pass.padded_pixels) return;
+  uint32_t* counts = pass.counts + frame * pass.units() + tile.index * T::kLaneWords;
+  if (picking && IsBelowCut<kPixelBytes>(pass, frame, tile.index)) {
+    if (Lane() < T::kLaneWords) counts[Lane()] = 0;
+    return;
+  }
   const auto keep = LaneBits<kPixelBytes>::Load(plan.geometry.keep + tile.index * T::kPlaneWords);
   const DecodedFrame decoded = pass.Frame(frame);
   const bool all = !picking && !decoded.dim;
   const bool used = (all || __any_sync(kAllLanes, keep.AnyOf(keep) != 0)) &&
                     LoadTile<kPixelBytes>(pass.round, frame, tile.index, plan.geometry.pixels,
-                                          tiles[warp], scratch[warp]);
+                                          tiles[warp], scratch[warp].matches);
   if (used) tile.survey = SurveyTile(tiles[warp], keep, plan.rule);
 
   LaneBits<kPixelBytes> wanted = tile.survey.lit;
@@ -137,9 +167,7 @@ __global__ void __launch_bounds__(kLanes* kWarps, kBlocksPerMultiprocessor)
     for (uint32_t step = 1; step < kUnitLanes; step *= 2) {
       count += __shfl_xor_sync(kAllLanes, count, step);
     }
-    if (Lane() % kUnitLanes == 0) {
-      pass.counts[frame * pass.units() + tile.index * T::kLaneWords + Lane() / kUnitLanes] = count;
-    }
+    if (Lane() % kUnitLanes == 0) counts[Lane() / kUnitLanes] = count;
     if (count != 0) tile.WriteBits(wanted, pass.picked + size_t{frame} * pass.words());
   } else {
     uint32_t invalid = 0;
@@ -149,7 +177,7 @@ __global__ void __launch_bounds__(kLanes* kWarps, kBlocksPerMultiprocessor)
     if (invalid != 0) atomicAdd(pass.invalid_pixels + frame, invalid);
     if (decoded.dim) tile.WriteBits(wanted, decoded.lit);
   }
-  if (used) tile.Write(wanted, all, decoded.pixels);
+  if (used) tile.Write(wanted, all, decoded.pixels, scratch[warp].list);
 }
 
 void Launch(const FramePass& pass, bool picking, cudaStream_t stream) {

@@ -33,6 +33,17 @@ struct DecodedFrame {
   POWDERD_HOST_DEVICE uint32_t Bits(uint32_t pixel) const {
     return dim && !IsSet(lit, pixel) ? 0 : Written(pixel);
   }
+  // Bits() of several pixels, with the branches outside the loops.
+  template <uint32_t kCount>
+  POWDERD_HOST_DEVICE void Read(const uint32_t (&at)[kCount], uint32_t (&bits)[kCount]) const {
+    if (dim || pixel_bytes == 1) {
+      for (uint32_t i = 0; i < kCount; ++i) bits[i] = Bits(at[i]);
+    } else if (pixel_bytes == 2) {
+      for (uint32_t i = 0; i < kCount; ++i) bits[i] = reinterpret_cast<uint16_t*>(pixels)[at[i]];
+    } else {
+      for (uint32_t i = 0; i < kCount; ++i) bits[i] = reinterpret_cast<uint32_t*>(pixels)[at[i]];
+    }
+  }
 };
 
 // Some frames of a round, with one plan. The arrays start at the first of those frames.
@@ -47,6 +58,8 @@ struct FramePass {
   uint32_t* counts = nullptr;  // [frames, units()]: of those bits.
   uint32_t* marks = nullptr;   // [frames, table.entries / 32]: the lit entries. Zero at first.
   Background* backgrounds = nullptr;  // [frames, bins]
+  float* least_strong = nullptr;      // Likewise, by LeastStrongValue.
+  uint32_t* listed = nullptr;  // [frames, ListLength()]: the pixels that were picked, in order.
 
   // The bins that a warp has left to a block: each is bin * frames + frame.
   uint32_t* queue = nullptr;
@@ -59,6 +72,10 @@ struct FramePass {
 
   POWDERD_HOST_DEVICE uint32_t words() const { return padded_pixels / 32; }
   POWDERD_HOST_DEVICE uint32_t units() const { return padded_pixels / kUnitPixels; }
+  POWDERD_HOST_DEVICE uint32_t ListLength() const {
+    const uint32_t* limits = reduction.plan.list_limits;
+    return limits[kPixelList] > limits[kPeakList] ? limits[kPixelList] : limits[kPeakList];
+  }
   POWDERD_HOST_DEVICE uint32_t SpillItems() const { return reduction.table.longest + kStrands; }
   POWDERD_HOST_DEVICE uint32_t* Marks(uint32_t frame) const {
     return marks + size_t{frame} * (reduction.table.entries / 32);
@@ -68,22 +85,18 @@ struct FramePass {
     return round.frames[frame].form == FrameForm::kFailed || round.faults[frame] != 0;
   }
 
-  // A frame counts as dim if its chunk is small. Either way the results are the same.
   POWDERD_HOST_DEVICE DecodedFrame Frame(uint32_t frame) const {
     const PixelType type = reduction.plan.pixel_type;
     const uint32_t bytes = type >= PixelType::kUint32 ? 4 : type >= PixelType::kUint16 ? 2 : 1;
-    const FrameRef& ref = round.frames[frame];
-    return {
-        pixels + size_t{frame} * padded_pixels * bytes, lit + size_t{frame} * words(), bytes,
-        reduction.plain_zeros && ref.form == FrameForm::kBlocks && ref.size < padded_pixels / 10};
+    return {pixels + size_t{frame} * padded_pixels * bytes, lit + size_t{frame} * words(), bytes,
+            reduction.plain_zeros && round.frames[frame].IsDim(padded_pixels)};
   }
 };
 
 // Where the lists of a pass go.
 struct ListTarget {
   uint32_t* found;
-  uint8_t* entries;       // On the device,
-  uint8_t* host_entries;  // and in pinned memory.
+  uint8_t* entries;  // In pinned memory.
   size_t stride;
 };
 
@@ -100,7 +113,7 @@ inline constexpr uint32_t kBinBlocksPerMultiprocessor = 4;
 // Follows ReduceBins. Writes `picked` and `counts` for the peaks.
 void PickPeaks(const FramePass& pass, cudaStream_t stream);
 
-// Lists what has been picked, in order, and brings only those entries to the host.
+// Lists what has been picked, in order, straight into the host's memory.
 void WriteLists(const FramePass& pass, ListKind kind, const ListTarget& target,
                 cudaStream_t stream);
 

@@ -44,10 +44,12 @@ size_t FrameReducer::LayOut(size_t frames, uint8_t* scratch, FramePass& pass) co
   take(pass.pixels, frames * pass.padded_pixels * PixelBytes(plan.pixel_type));
   take(pass.picked, frames * pass.words());
   take(pass.counts, frames * pass.units());
+  take(pass.listed, frames * pass.ListLength());
   if (pass.reduction.average == Average::kMean) return used;
 
   take(pass.lit, frames * pass.words());
   take(pass.backgrounds, frames * plan.geometry.bins);
+  take(pass.least_strong, frames * plan.geometry.bins);
   take(pass.queue, frames * plan.geometry.bins);
   take(pass.queue_ends, 2);  // Cleared together with what follows.
   take(pass.marks, frames * (pass.reduction.table.entries / 32));
@@ -84,7 +86,6 @@ absl::Status FrameReducer::Prepare(std::span<const ReductionPlan* const> plans,
       CudaStatus(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount,
                                         DeviceGuard::Current()),
                  "opening the GPU"));
-  POWDERD_RETURN_IF_ERROR(lists_.Reserve(layout.list_bytes()));
   POWDERD_RETURN_IF_ERROR(host_lists_.Reserve(layout.list_bytes()));
   absl::Status status = ReserveScratch(frames);
   if (!absl::IsResourceExhausted(status)) return status;
@@ -109,8 +110,7 @@ absl::Status FrameReducer::Enqueue(const RoundView& round, const ResultLayout& l
       for (const ListKind kind : {kPeakList, kPixelList}) {
         if (pass.reduction.plan.list_limits[kind] == 0) continue;
         const ListTarget target{.found = layout.Found(results, plan, kind) + frame,
-                                .entries = layout.List(lists_.data(), plan, kind, frame),
-                                .host_entries = layout.List(host_lists(), plan, kind, frame),
+                                .entries = layout.List(host_lists(), plan, kind, frame),
                                 .stride = layout.ListStride(plan, kind)};
         POWDERD_RETURN_IF_ERROR(EnqueueList(pass, kind, target, stream));
       }

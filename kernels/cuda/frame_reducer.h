@@ -48,7 +48,6 @@ class FrameReducer {
   size_t most_bytes_ = kSmallBytes;  // Of the frames in the scratch memory, unless one needs more.
   int multiprocessors_ = 0;
   DeviceBuffer scratch_;
-  DeviceBuffer lists_;
   PinnedBuffer host_lists_;
 };
 

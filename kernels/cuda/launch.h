@@ -33,6 +33,12 @@ struct FrameRef {
   uint32_t block_bytes = 0;
   uint32_t first_pixel = 0;
   FrameForm form = FrameForm::kFailed;
+
+  // Whether few of its pixels can be lit, to go by its size. That decides only which kernels take
+  // it.
+  POWDERD_HOST_DEVICE bool IsDim(uint32_t pixels) const {
+    return form == FrameForm::kBlocks && size < pixels / 10;
+  }
 };
 
 // The kernels may read this many bytes past the input or the unpacked frames, to load whole words.

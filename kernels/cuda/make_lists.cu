@@ -1,5 +1,5 @@
-// Lists are made in two steps, so that their order is fixed. The first picks pixels, and counts
-// them by unit. In the second, each warp adds up the counts before its own, and writes from there.
+// Makes lists of the pixels that have been picked, in their order. A warp adds up the counts before
+// its own, and writes the pixels' numbers from there. Then a thread makes each entry.
 #include "kernels/cuda/frame_pass.h"
 #include "kernels/cuda/warp.cuh"
 #include "kernels/reduce/peaks.h"
@@ -7,64 +7,13 @@
 namespace powderd {
 namespace {
 
-constexpr uint32_t kWarps = 4;
-constexpr uint32_t kCopyBlocks = 4;
-constexpr uint32_t kCopyThreads = 256;
+constexpr uint32_t kWarps = 8;
+constexpr uint32_t kWarpUnits = 16;
+constexpr uint32_t kEntryBlocks = 8;
+constexpr uint32_t kEntryThreads = 128;
 
-struct FramePeaks {
-  __device__ FramePeaks(const FramePass& pass, uint32_t frame)
-      : decoded(pass.Frame(frame)),
-        monitor(pass.round.frames[frame].monitor),
-        finder(pass.reduction, decoded,
-               pass.backgrounds + frame * pass.reduction.plan.geometry.bins) {}
-
-  const DecodedFrame decoded;
-  const double monitor;
-  const PeakFinder<DecodedFrame> finder;
-};
-
-// A warp takes a unit. Frames run fastest, so that they share the reading of the radii.
 __global__ void __launch_bounds__(kLanes* kWarps)
-    PeakKernel(const __grid_constant__ FramePass pass) {
-  const uint32_t job = blockIdx.x * kWarps + Warp();
-  const uint32_t frame = job % pass.round.frame_count;
-  const uint32_t unit = job / pass.round.frame_count;
-  if (unit >= pass.units()) return;
-  const uint32_t word = unit * kLanes + Lane();
-  uint32_t picked = 0;
-  if (!pass.Failed(frame)) {
-    const FramePeaks peaks(pass, frame);
-    uint32_t candidates = 0;
-    if (peaks.decoded.dim && pass.reduction.dark_zeros) {
-      candidates = peaks.decoded.lit[word];
-    } else {
-      // Neighbouring lanes look at neighbouring pixels, and hand the few strong ones on.
-      const uint32_t keep = pass.reduction.plan.geometry.keep[word];
-#pragma unroll 4
-      for (uint32_t lane = 0; lane < kLanes; ++lane) {
-        const bool kept = (__shfl_sync(kAllLanes, keep, lane) >> Lane() & 1) != 0;
-        const uint32_t strong = __ballot_sync(
-            kAllLanes, kept && peaks.finder.IsStrong(unit * kUnitPixels + lane * 32 + Lane()));
-        if (lane == Lane()) candidates = strong;
-      }
-    }
-    for (; candidates != 0; candidates &= candidates - 1) {
-      const uint32_t bit = __ffs(candidates) - 1;
-      Peak peak;
-      if (peaks.finder.Find(word * 32 + bit, peaks.monitor, peak)) picked |= 1U << bit;
-    }
-  }
-  const uint32_t count = WarpSum(__popc(picked));
-  if (count != 0) pass.picked[size_t{frame} * pass.words() + word] = picked;
-  if (Lane() == 0) pass.counts[frame * pass.units() + unit] = count;
-}
-
-// A warp takes this many units.
-constexpr uint32_t kWarpUnits = 8;
-
-template <ListKind kKind>
-__global__ void __launch_bounds__(kLanes* kWarps)
-    WriteKernel(const __grid_constant__ FramePass pass, const ListTarget target) {
+    OrderKernel(const __grid_constant__ FramePass pass, uint32_t limit, uint32_t* found) {
   const uint32_t frame = blockIdx.y;
   const uint32_t first = (blockIdx.x * kWarps + Warp()) * kWarpUnits;
   if (first >= pass.units()) return;
@@ -74,61 +23,76 @@ __global__ void __launch_bounds__(kLanes* kWarps)
   const uint32_t busy = __ballot_sync(kAllLanes, own != 0);
   const bool is_last = first + kWarpUnits >= pass.units();
   if (busy == 0 && !is_last) return;
+  // A tile has an even number of units.
   uint32_t before = 0;
 #pragma unroll 8
-  for (uint32_t i = Lane(); i < first; i += kLanes) before += counts[i];
-  before = WarpSum(before);
-  if (const uint32_t found = before + WarpSum(own); is_last && Lane() == 0) {
-    target.found[frame] = found;
+  for (uint32_t i = Lane(); i < first / 2; i += kLanes) {
+    const uint2 two = reinterpret_cast<const uint2*>(counts)[i];
+    before += two.x + two.y;
   }
+  before = WarpSum(before);
+  if (const uint32_t all = before + WarpSum(own); is_last && Lane() == 0) found[frame] = all;
 
-  const uint32_t limit = pass.reduction.plan.list_limits[kKind];
-  uint8_t* entries = target.entries + frame * target.stride;
+  const uint32_t* picked = pass.picked + size_t{frame} * pass.words();
+  uint32_t* listed = pass.listed + size_t{frame} * pass.ListLength();
   for (uint32_t lanes = busy; lanes != 0 && before < limit; lanes &= lanes - 1) {
     const uint32_t word = (first + __ffs(lanes) - 1) * kLanes + Lane();
-    uint32_t bits = pass.picked[size_t{frame} * pass.words() + word];
+    uint32_t bits = picked[word];
     const uint32_t end = before + WarpRunningSum<uint32_t>(__popc(bits));
-    for (uint32_t next = end - __popc(bits); bits != 0 && next < limit; bits &= bits - 1, ++next) {
-      const uint32_t pixel = word * 32 + __ffs(bits) - 1;
-      if constexpr (kKind == kPixelList) {
-        reinterpret_cast<ListedPixel*>(entries)[next] = {pixel, pass.Frame(frame).Written(pixel)};
-      } else {
-        const FramePeaks peaks(pass, frame);
-        peaks.finder.Find(pixel, peaks.monitor, reinterpret_cast<Peak*>(entries)[next]);
-      }
+#pragma unroll 1
+    for (uint32_t next = end - __popc(bits); next < min(end, limit); bits &= bits - 1) {
+      listed[next++] = word * 32 + __ffs(bits) - 1;
     }
     before = __shfl_sync(kAllLanes, end, kLanes - 1);
   }
 }
 
-// The host does not know the lengths yet, and whole words cross the link best.
-__global__ void __launch_bounds__(kCopyThreads)
-    CopyKernel(const ListTarget target, uint32_t limit, uint32_t entry_bytes) {
-  const size_t bytes = size_t{min(target.found[blockIdx.y], limit)} * entry_bytes;
-  const size_t start = blockIdx.y * target.stride;
-  const auto* from = reinterpret_cast<const uint32_t*>(target.entries + start);
-  auto* to = reinterpret_cast<uint32_t*>(target.host_entries + start);
-  for (size_t i = blockIdx.x * kCopyThreads + threadIdx.x; i < bytes / sizeof *to;
-       i += kCopyBlocks * kCopyThreads) {
-    to[i] = from[i];
+__device__ __forceinline__ void Describe(const FramePass& pass, uint32_t frame, uint32_t pixel,
+                                         ListedPixel& entry) {
+  entry = {pixel, pass.Frame(frame).Written(pixel)};
+}
+
+__device__ __forceinline__ void Describe(const FramePass& pass, uint32_t frame, uint32_t pixel,
+                                         Peak& entry) {
+  const Background* backgrounds = pass.backgrounds + frame * pass.reduction.plan.geometry.bins;
+  PeakFinder(pass.reduction, pass.Frame(frame), backgrounds)
+      .Find(pixel, pass.round.frames[frame].monitor, entry);
+}
+
+// The entries cross the link best as consecutive words, so they go by way of shared memory.
+template <typename Listed>
+__global__ void __launch_bounds__(kEntryThreads)
+    EntryKernel(const __grid_constant__ FramePass pass, uint32_t limit, const ListTarget target) {
+  constexpr uint32_t kWords = sizeof(Listed) / sizeof(uint32_t);
+  __shared__ Listed entries[kEntryThreads];
+  const uint32_t frame = blockIdx.y;
+  const uint32_t count = min(target.found[frame], limit);
+  const uint32_t* listed = pass.listed + size_t{frame} * pass.ListLength();
+  auto* words = reinterpret_cast<uint32_t*>(target.entries + frame * target.stride);
+  for (uint32_t first = blockIdx.x * kEntryThreads; first < count;
+       first += kEntryBlocks * kEntryThreads) {
+    const uint32_t some = min(count - first, kEntryThreads);
+    if (threadIdx.x < some)
+      Describe(pass, frame, listed[first + threadIdx.x], entries[threadIdx.x]);
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < some * kWords; i += kEntryThreads) {
+      words[size_t{first} * kWords + i] = reinterpret_cast<const uint32_t*>(entries)[i];
+    }
+    __syncthreads();
   }
 }
 
 }  // namespace
 
-void PickPeaks(const FramePass& pass, cudaStream_t stream) {
-  const uint32_t jobs = pass.units() * pass.round.frame_count;
-  PeakKernel<<<(jobs - 1) / kWarps + 1, dim3(kLanes, kWarps), 0, stream>>>(pass);
-}
-
 void WriteLists(const FramePass& pass, ListKind kind, const ListTarget& target,
                 cudaStream_t stream) {
-  const auto kernel = kind == kPixelList ? WriteKernel<kPixelList> : WriteKernel<kPeakList>;
-  const dim3 grid((pass.units() - 1) / (kWarps * kWarpUnits) + 1, pass.round.frame_count);
-  kernel<<<grid, dim3(kLanes, kWarps), 0, stream>>>(pass, target);
+  const uint32_t frames = pass.round.frame_count;
+  const uint32_t limit = pass.reduction.plan.list_limits[kind];
+  const dim3 grid((pass.units() - 1) / (kWarps * kWarpUnits) + 1, frames);
+  OrderKernel<<<grid, dim3(kLanes, kWarps), 0, stream>>>(pass, limit, target.found);
   if (cudaPeekAtLastError() != cudaSuccess) return;
-  CopyKernel<<<dim3(kCopyBlocks, pass.round.frame_count), kCopyThreads, 0, stream>>>(
-      target, pass.reduction.plan.list_limits[kind], EntryBytes(kind));
+  const auto kernel = kind == kPixelList ? EntryKernel<ListedPixel> : EntryKernel<Peak>;
+  kernel<<<dim3(kEntryBlocks, frames), kEntryThreads, 0, stream>>>(pass, limit, target);
 }
 
 }  // namespace powderd

@@ -32,6 +32,22 @@ struct alignas(kPixelBytes == 4 ? 8 : 16) LaneBits {
     for (uint32_t i = 0; i < kWords; ++i) any |= words[i] & other.words[i];
     return any;
   }
+  __device__ __forceinline__ LaneBits operator&(LaneBits other) const {
+#pragma unroll
+    for (uint32_t i = 0; i < kWords; ++i) other.words[i] &= words[i];
+    return other;
+  }
+  __device__ __forceinline__ LaneBits operator|(LaneBits other) const {
+#pragma unroll
+    for (uint32_t i = 0; i < kWords; ++i) other.words[i] |= words[i];
+    return other;
+  }
+  __device__ __forceinline__ LaneBits operator~() const {
+    LaneBits others;
+#pragma unroll
+    for (uint32_t i = 0; i < kWords; ++i) others.words[i] = ~words[i];
+    return others;
+  }
   __device__ __forceinline__ void Include(const LaneBits& bits, const LaneBits& keep) {
 #pragma unroll
     for (uint32_t i = 0; i < kWords; ++i) words[i] |= bits.words[i] & keep.words[i];
@@ -99,6 +115,11 @@ __device__ __forceinline__ uint32_t ReadPixel(const uint8_t* tile, uint32_t plan
   return bits;
 }
 
+__device__ __forceinline__ void PrefetchColumn(const MatrixView& matrix, uint32_t pixel) {
+  asm volatile(
+      "prefetch.global.L1 [%0];" ::"l"(matrix.entries + __ldg(matrix.column_starts + pixel)));
+}
+
 // Pixels cluster on rings, so the lanes first list theirs and then share the list out evenly.
 inline constexpr uint32_t kListLength = 256;
 
@@ -131,6 +152,10 @@ __device__ __forceinline__ void ScatterTile(const PlanGroup& group, uint32_t fra
       for (uint32_t i = Lane(); i < min(kListLength, total - done); i += kLanes) {
         const uint32_t pixel = list[i];
         if (group.count > 1 && !IsSet(plan.geometry.keep, first_pixel + pixel)) continue;
+        if (kMoments && plan.azimuthal) {
+          PrefetchColumn(plan.variance, first_pixel + pixel);
+          PrefetchColumn(plan.moments->matrices[0], first_pixel + pixel);
+        }
         const uint32_t bits = ReadPixel<kPixelBytes>(tile, planes, pixel);
         invalid +=
             AddPixel<kMoments>(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type),

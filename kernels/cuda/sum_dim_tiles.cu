@@ -1,7 +1,8 @@
 // Sums dim tiles straight from the parser's lists of bytes, without filling them. Sums are linear,
-// so each bit that is set can be added by itself, with the worth of its plane. To a
-// pixel's square it adds what it does on top of the lower bits. Without tiles in
+// so each bit that is set can be added by itself, with the worth of its plane. Without tiles in
 // shared memory, more warps wait for the matrix together.
+#include <algorithm>
+
 #include "kernels/cuda/parsed_block.h"
 #include "kernels/cuda/scatter.cuh"
 #include "kernels/cuda/sum_frames.h"
@@ -16,6 +17,9 @@ constexpr uint32_t kTeam = kLanes / kFramesTogether;
 // A tile with more bits than this is filled.
 constexpr uint32_t kMostBits = 128;
 
+// Squares are not linear, but in two planes a bit's worth follows from whether it is the lowest.
+constexpr uint32_t kSquaredPlanes = 2;
+
 // The lanes that share a column of a matrix, and the columns that each has in flight.
 constexpr uint32_t kShare = 4;
 constexpr uint32_t kTogether = 4;
@@ -23,19 +27,9 @@ constexpr uint32_t kTogether = 4;
 // A bit that is set in a pixel.
 struct LitBit {
   uint32_t pixel : 16;  // In the tile.
-  uint32_t plane : 4;
-  uint32_t frame : 3;   // In the stack.
+  uint32_t plane : 8;
+  uint32_t frame : 7;   // In the stack.
   uint32_t lowest : 1;  // It is the pixel's lowest, which bears the variance floor.
-  uint32_t below : 8;   // The pixel's lower bits, if squares are summed.
-};
-
-// Squares must stay below 2^16, like any factor.
-constexpr uint32_t kSquaredPlanes = 8;
-
-// What the plans of a group need to know of a bit.
-struct Needs {
-  bool lowest = false;
-  bool below = false;
 };
 
 // The bytes that the parser has listed for one tile of one frame.
@@ -58,18 +52,6 @@ struct ByteList {
     return bits;
   }
 
-  // What the lower planes hold of one pixel in the column of byte `i`.
-  __device__ uint32_t ValueBelow(uint32_t i, uint32_t bit) const {
-    const LitByte byte = (*this)[i];
-    uint32_t value = 0;
-#pragma unroll 4
-    for (uint32_t j = 0; j < i; ++j) {
-      const LitByte other = (*this)[j];
-      value |= Column(other) == Column(byte) ? (other >> bit & 1) << Plane(other) : 0;
-    }
-    return value;
-  }
-
   const uint8_t* keep;
   const LitByte* bytes = nullptr;
   uint32_t count = 0;
@@ -78,13 +60,13 @@ struct ByteList {
 // Points `list` at a block's bytes, and returns how many bits are kept in this lane's share of
 // them. The count is beyond kMostBits if the tile must be filled.
 //
-// The list will do if it has every bit that is kept, and all of those lie in ordinary planes.
+// The list will do if it has every bit that is kept, and all of those lie in the lowest `planes`.
 // Module gaps that hold the largest value end a block with one match that repeats whole planes, and
 // a few literals. Such a match moves no bit to another pixel, so it adds none that is kept if its
 // source has none.
 template <uint32_t kPixelBytes>
 __device__ __forceinline__ uint32_t ReadList(const RoundView& round, uint32_t frame, uint32_t index,
-                                             const Plan& plan, Needs needs,
+                                             const Plan& plan, uint32_t planes,
                                              ByteList<kPixelBytes>& list) {
   using T = Tile<kPixelBytes>;
   constexpr uint32_t kMustFill = kMostBits + 1;
@@ -104,8 +86,7 @@ __device__ __forceinline__ uint32_t ReadList(const RoundView& round, uint32_t fr
 
   const BlockRecord* records = round.records + begin / kLeastRecordBytes;
   const uint32_t member = Lane() % kTeam;
-  uint32_t masked_from =
-      min(plan.rule.ordinary_bits, needs.below ? kSquaredPlanes : T::kPlanes) * T::kPlaneBytes;
+  uint32_t masked_from = planes * T::kPlaneBytes;
   uint32_t count = 0;
   if (block.sequences != 0) {
     const ParsedSequence match = records[block.first_sequence()].sequence;
@@ -182,7 +163,7 @@ __device__ __forceinline__ void ScatterBits(const MatrixView& matrix, uint32_t f
 template <uint32_t kPixelBytes>
 __global__ void __launch_bounds__(kLanes* kWarps)
     DimKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
-              const Stacks stacks, const Needs needs) {
+              const Stacks stacks, uint32_t planes, bool needs_lowest) {
   using T = Tile<kPixelBytes>;
   __shared__ LaneBits<kPixelBytes> keeps[kWarps][kLanes];
   __shared__ LitBit lists[kWarps][kFramesTogether * kMostBits];
@@ -202,7 +183,7 @@ __global__ void __launch_bounds__(kLanes* kWarps)
   const uint32_t team = Lane() / kTeam;
   ByteList<kPixelBytes> list{reinterpret_cast<const uint8_t*>(keeps[warp])};
   uint32_t count =
-      ReadList(round, first_frame + team, index, group.members[0].gpu.plan, needs, list);
+      ReadList(round, first_frame + team, index, group.members[0].gpu.plan, planes, list);
   uint32_t team_count = count;
 #pragma unroll
   for (uint32_t step = 1; step < kTeam; step *= 2) {
@@ -221,12 +202,11 @@ __global__ void __launch_bounds__(kLanes* kWarps)
   for (uint32_t i = Lane() % kTeam; i < list.count; i += kTeam) {
     const LitByte byte = list[i];
     uint32_t bits = list.KeptBits(byte);
-    const bool is_upper = bits != 0 && list.Plane(byte) != 0;
-    const uint32_t below = needs.lowest && is_upper ? list.BitsBelow(i) : 0;
+    const uint32_t below =
+        needs_lowest && bits != 0 && list.Plane(byte) != 0 ? list.BitsBelow(i) : 0;
     for (; bits != 0; bits &= bits - 1) {
       const uint32_t bit = __ffs(bits) - 1;
-      *next++ = {list.Column(byte) * 8 + bit, list.Plane(byte), team, ~below >> bit & 1,
-                 needs.below && is_upper ? list.ValueBelow(i, bit) : 0};
+      *next++ = {list.Column(byte) * 8 + bit, list.Plane(byte), team, ~below >> bit & 1};
     }
   }
   __syncwarp();
@@ -242,7 +222,7 @@ __global__ void __launch_bounds__(kLanes* kWarps)
     scatter(plan.signal, 0, value);
     if (plan.variance.rows == 0) continue;
     scatter(plan.variance, plan.variance_word, [&](LitBit bit) -> int32_t {
-      if (plan.azimuthal) return (2 * bit.below + value(bit)) << bit.plane;
+      if (plan.azimuthal) return bit.plane == 0 ? 1 : bit.lowest != 0 ? 2 * 2 : 3 * 3 - 1;
       return value(bit) - (bit.lowest & plan.variance_floor);
     });
 #pragma unroll 1
@@ -257,15 +237,17 @@ __global__ void __launch_bounds__(kLanes* kWarps)
 
 void SumDimTiles(const RoundView& round, const PlanGroup& group, const Stacks& stacks,
                  cudaStream_t stream) {
-  Needs needs;
+  uint32_t planes = group.members[0].gpu.plan.rule.ordinary_bits;
+  bool needs_lowest = false;
   for (uint32_t m = 0; m < group.count; ++m) {
-    needs.lowest |= group.members[m].gpu.plan.variance_floor != 0;
-    needs.below |= group.members[m].gpu.plan.azimuthal;
+    const Plan& plan = group.members[m].gpu.plan;
+    if (plan.azimuthal) planes = std::min(planes, kSquaredPlanes);
+    needs_lowest |= plan.azimuthal || plan.variance_floor != 0;
   }
   const uint32_t bytes = PixelBytes(group.members[0].gpu.plan.pixel_type);
   const auto kernel = bytes == 1 ? DimKernel<1> : bytes == 2 ? DimKernel<2> : DimKernel<4>;
-  kernel<<<(stacks.count() - 1) / kWarps + 1, dim3(kLanes, kWarps), 0, stream>>>(round, group,
-                                                                                 stacks, needs);
+  kernel<<<(stacks.count() - 1) / kWarps + 1, dim3(kLanes, kWarps), 0, stream>>>(
+      round, group, stacks, planes, needs_lowest);
 }
 
 }  // namespace powderd

@@ -18,6 +18,11 @@ constexpr uint32_t kBlocksPerMultiprocessor = 6;
 constexpr uint32_t kWantedBlocks = 8192;
 constexpr uint32_t kFloatThreads = 256;
 
+union Scratch {
+  Match matches[kLanes];
+  uint16_t list[kListLength];
+};
+
 template <uint32_t kPixelBytes, bool kWide, bool kMoments>
 __device__ __forceinline__ void GatherTile(const GpuPlan& gpu, uint32_t index, uint8_t* tiles,
                                            int64_t* sums) {
@@ -51,10 +56,7 @@ __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup&
                                         uint32_t index, uint32_t first_frame, uint32_t wanted) {
   using T = Tile<kPixelBytes>;
   __shared__ __align__(16) uint8_t tiles[kFramesTogether * kTileBytes];
-  __shared__ union {
-    Match matches[kLanes];
-    uint16_t list[kListLength];
-  } scratch[kFramesTogether];
+  __shared__ Scratch scratch[kFramesTogether];
   const Plan& any_plan = group.members[0].gpu.plan;
   const auto keep = KeptPixels<kPixelBytes>(group, index);
 
@@ -80,10 +82,7 @@ __device__ __forceinline__ void SumTile(const RoundView& round, const PlanGroup&
 
   if (any_special) ClearPixels(tile, survey.special);
   if (group.members[0].gpu.stream_mask != nullptr) {
-    auto masked = KeptPixels<kPixelBytes>(group, index);
-#pragma unroll
-    for (uint32_t i = 0; i < T::kLaneWords; ++i) masked.words[i] = ~masked.words[i];
-    ClearPixels(tile, masked);
+    ClearPixels(tile, ~KeptPixels<kPixelBytes>(group, index));
   }
   const uint32_t ordinary_planes = survey.planes & ((1U << any_plan.rule.ordinary_bits) - 1);
   const bool wide = __syncthreads_or(ordinary_planes > 0xFF) && kPixelBytes > 1;
@@ -119,6 +118,42 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
   }
 }
 
+// Scatters the tiles of dim frames that are left, which are mostly those with a spot. A warp takes
+// a stack. In the fused kernel, three warps would often have only to wait for the fourth.
+template <uint32_t kPixelBytes, bool kMoments>
+__global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiprocessor)
+    LoneKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group,
+               const Stacks stacks) {
+  using T = Tile<kPixelBytes>;
+  __shared__ __align__(16) uint8_t tiles[kFramesTogether][kTileBytes];
+  __shared__ Scratch scratch[kFramesTogether];
+  const Plan& any_plan = group.members[0].gpu.plan;
+  const uint32_t warp = Warp();
+  const uint32_t stack = blockIdx.x * kFramesTogether + warp;
+  if (stack >= stacks.count()) return;
+  uint32_t left = stacks.frames_left[stack];
+  const uint32_t index = stack / stacks.per_tile;
+#pragma unroll 1
+  for (uint32_t frames = left; frames != 0; frames &= frames - 1) {
+    const uint32_t frame = stack % stacks.per_tile * kFramesTogether + __ffs(frames) - 1;
+    if (frame >= round.frame_count || !round.frames[frame].IsDim(any_plan.geometry.pixels))
+      continue;
+    const auto keep = KeptPixels<kPixelBytes>(group, index);
+    __syncwarp();
+    if (!LoadTile<kPixelBytes>(round, frame, index, any_plan.geometry.pixels, tiles[warp],
+                               scratch[warp].matches)) {
+      continue;
+    }
+    const Survey<kPixelBytes> survey = SurveyTile(tiles[warp], keep, any_plan.rule);
+    const uint32_t running_count = WarpRunningSum(survey.lit.Count());
+    if (__any_sync(kAllLanes, running_count > T::kPixels / kGatherOneIn)) continue;
+    ScatterTile<kPixelBytes, kMoments>(group, frame, tiles[warp], index * T::kPixels, survey.planes,
+                                       survey.lit, running_count, scratch[warp].list);
+    left &= ~(frames & -frames);
+    if (Lane() == 0) stacks.frames_left[stack] = left;
+  }
+}
+
 // Float pixels hardly compress, and the link bounds their rate, so one thread a pixel will do.
 __global__ void __launch_bounds__(kFloatThreads)
     FloatKernel(const __grid_constant__ RoundView round, const __grid_constant__ PlanGroup group) {
@@ -139,10 +174,21 @@ __global__ void __launch_bounds__(kFloatThreads)
   }
 }
 
+template <uint32_t kPixelBytes, bool kMoments>
+void FillTiles(const RoundView& round, const PlanGroup& group, const Stacks& stacks,
+               cudaStream_t stream) {
+  const dim3 block(kLanes, kFramesTogether);
+  const uint32_t lone_blocks = (stacks.count() - 1) / kFramesTogether + 1;
+  LoneKernel<kPixelBytes, kMoments><<<lone_blocks, block, 0, stream>>>(round, group, stacks);
+  const uint32_t each = std::min((stacks.count() - 1) / kWantedBlocks + 1, kLanes);
+  FusedKernel<kPixelBytes, kMoments>
+      <<<(stacks.count() - 1) / each + 1, block, 0, stream>>>(round, group, stacks);
+}
+
 template <bool kMoments>
-auto FusedKernelFor(uint32_t pixel_bytes) {
-  if (pixel_bytes == 1) return FusedKernel<1, kMoments>;
-  return pixel_bytes == 2 ? FusedKernel<2, kMoments> : FusedKernel<4, kMoments>;
+auto FillTilesFor(uint32_t pixel_bytes) {
+  if (pixel_bytes == 1) return FillTiles<1, kMoments>;
+  return pixel_bytes == 2 ? FillTiles<2, kMoments> : FillTiles<4, kMoments>;
 }
 
 }  // namespace
@@ -157,11 +203,8 @@ void SumFrames(const RoundView& round, const PlanGroup& group, const Stacks& sta
   }
   SumDimTiles(round, group, stacks, stream);
   const uint32_t bytes = PixelBytes(plan.pixel_type);
-  const auto kernel =
-      group.HasMoments() ? FusedKernelFor<true>(bytes) : FusedKernelFor<false>(bytes);
-  const uint32_t each = std::min((stacks.count() - 1) / kWantedBlocks + 1, kLanes);
-  kernel<<<(stacks.count() - 1) / each + 1, dim3(kLanes, kFramesTogether), 0, stream>>>(
-      round, group, stacks);
+  const auto fill = group.HasMoments() ? FillTilesFor<true>(bytes) : FillTilesFor<false>(bytes);
+  fill(round, group, stacks, stream);
 }
 
 }  // namespace powderd

@@ -43,54 +43,118 @@ POWDERD_HOST_DEVICE Background BackgroundOf(ErrorModel model, const BinSums& sum
               Spread(model == ErrorModel::kHybrid ? ErrorModel::kPoisson : model, sums))};
 }
 
-template <typename Team>
-POWDERD_HOST_DEVICE ClippedBin ClipBin(const ReductionPlan& reduction, uint32_t bin, Team& team) {
-  const Plan& plan = reduction.plan;
-  const BinView& table = reduction.table;
-  const auto sample_of = [&](const Item& item) {
-    return Correct(table, item.entry, RawValue(plan, item.word));
-  };
-  Tally listed;
-  team.Load([&](uint32_t entry, uint32_t bits) {
-    ++listed.count;
-    return Item{bits, entry, IsUsable(plan, bits) ? 0U : 1U};
-  });
-  BinSums zeros = SumZeros(table, reduction.totals[bin], team.Merge(listed).count, team);
+// An item is a pixel's bits and its entry's place.
+struct AnyPixels {
+  const ReductionPlan& reduction;
 
+  static POWDERD_HOST_DEVICE uint32_t Payload(const Entry& entry) { return entry.place; }
+  POWDERD_HOST_DEVICE double Normalization(const Item& item) const {
+    return reduction.table.normalization[item.payload()];
+  }
+  POWDERD_HOST_DEVICE Sample Of(const Item& item) const {
+    return Correct(reduction.table, item.second, RawValue(reduction, item.first));
+  }
+  template <typename Team>
+  POWDERD_HOST_DEVICE BinSums Sum(Team& team) const {
+    return team.Sum([&](const Item& item, BinSums& sums) {
+      if (!item.out()) AddSample(Of(item), 1, 1, sums);
+    });
+  }
+};
+
+// The same in half the time, for plain counts. An item is a count and its normalization, and the
+// count is its own variance.
+struct PlainCounts {
+  static POWDERD_HOST_DEVICE uint32_t Payload(const Entry& entry) {
+    return FloatToBits(entry.normalization);
+  }
+  static POWDERD_HOST_DEVICE double Normalization(const Item& item) {
+    return BitsToFloat(item.payload());
+  }
+  static POWDERD_HOST_DEVICE Sample Of(const Item& item) {
+    const double count = item.first;
+    return {count, count, BitsToFloat(item.second)};
+  }
+  template <typename Team>
+  static POWDERD_HOST_DEVICE BinSums Sum(Team& team) {
+    BinSums total = team.Sum([&](const Item& item, BinSums& sums) {
+      if (!item.out()) AddProducts(Of(item), 1, 1, sums);
+    });
+    total.at[BinSums::kPoisson] = total.at[BinSums::kPoissonCounts] = total.at[BinSums::kSignal];
+    return total;
+  }
+};
+
+// The sums of the bin's plain zeros, from those of all its items.
+POWDERD_HOST_DEVICE BinSums ZerosOf(const BinTotals& totals, const BinSums& listed) {
+  BinSums zeros;
+  if (listed.at[BinSums::kCount] == totals.sums.at[BinSums::kCount]) return zeros;
+  const auto rest = [&](BinSums::Index sum) { return totals.sums.at[sum] - listed.at[sum]; };
+  zeros.at[BinSums::kNormalization] = rest(BinSums::kNormalization);
+  zeros.at[BinSums::kSquaredNormalization] = rest(BinSums::kSquaredNormalization);
+  zeros.at[BinSums::kCount] = zeros.at[BinSums::kPoisson] = rest(BinSums::kCount);
+  return zeros;
+}
+
+template <typename Pixels, typename Team>
+POWDERD_HOST_DEVICE ClippedBin ClipPixels(const ReductionPlan& reduction, uint32_t bin,
+                                          const Pixels pixels, Team& team) {
+  bool invalid = false;
+  team.Load([&](const Entry& entry) {
+    if (IsUsable(reduction.plan, entry.bits)) return Item{entry.bits, Pixels::Payload(entry)};
+    invalid = true;
+    return Item{entry.bits, Pixels::Payload(entry) | Item::kOut};
+  });
+
+  BinSums zeros;
   BinSums kept;
   double valid = 0;
   for (uint32_t round = 0;; ++round) {
-    kept = team.Sum([&](const Item& item, BinSums& sums) {
-      if (item.out == 0) AddSample(sample_of(item), 1, 1, sums);
-    });
+    kept = pixels.Sum(team);
+    if (round == 0) {
+      BinSums listed = kept;
+      if (team.Any(invalid)) {
+        const auto add = [&](const Item& item, BinSums& sums) {
+          if (item.out()) AddProducts({0, 0, pixels.Normalization(item)}, 1, 1, sums);
+        };
+        AddSums(team.Sum(add), 1, listed);
+      }
+      zeros = ZerosOf(reduction.totals[bin], listed);
+    }
     AddSums(zeros, 1, kept);
     const double count = kept.at[BinSums::kCount];
     if (round == 0) valid = count;
     if (round == reduction.clip.rounds || count == 0) break;
 
     const double mean = kept.at[BinSums::kSignal] / kept.at[BinSums::kNormalization];
-    const double times =
-        fmax(reduction.clip.threshold, double{table.chauvenet[static_cast<uint32_t>(count)]});
+    const double times = fmax(reduction.clip.threshold,
+                              double{reduction.table.chauvenet[static_cast<uint32_t>(count)]});
     // Equal pixels have no scatter, and differ from their mean by rounding alone.
     const double limit =
         fmax(times * Spread(reduction.error_model, kept), fabs(mean) * FLT_EPSILON);
-    Tally dropped;
+    bool dropped = false;
     team.ForEach([&](Item& item) {
-      if (item.out != 0) return;
-      const Sample sample = sample_of(item);
+      if (item.out()) return;
+      const Sample sample = pixels.Of(item);
       if (fabs(sample.signal - mean * sample.normalization) > limit * sample.normalization) {
-        item.out = 1;
-        ++dropped.count;
+        item.second |= Item::kOut;
+        dropped = true;
       }
     });
     const bool zeros_go = zeros.at[BinSums::kCount] != 0 && fabs(mean) > limit;
-    if (team.Merge(dropped).count == 0 && !zeros_go) break;
+    if (!team.Any(dropped) && !zeros_go) break;
     if (zeros_go) zeros = {};
   }
   ClippedBin clipped{ResultOf(reduction.error_model, kept),
                      BackgroundOf(reduction.error_model, kept)};
   clipped.result.clipped = valid - clipped.result.count;
   return clipped;
+}
+
+template <typename Team>
+POWDERD_HOST_DEVICE ClippedBin ClipBin(const ReductionPlan& reduction, uint32_t bin, Team& team) {
+  if (reduction.plain_counts) return ClipPixels(reduction, bin, PlainCounts{}, team);
+  return ClipPixels(reduction, bin, AnyPixels{reduction}, team);
 }
 
 }  // namespace powderd

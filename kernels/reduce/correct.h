@@ -17,32 +17,46 @@ POWDERD_HOST_DEVICE bool IsSet(const uint32_t* plane, uint32_t index) {
   return (plane[index / 32] >> index % 32 & 1) != 0;
 }
 
-POWDERD_HOST_DEVICE float FloatPixel(uint32_t bits) {
+POWDERD_HOST_DEVICE float BitsToFloat(uint32_t bits) {
   float value = 0;
   memcpy(&value, &bits, sizeof value);
   return value;
 }
 
+POWDERD_HOST_DEVICE uint32_t FloatToBits(float value) {
+  uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
 // Here and below, `bits` holds a pixel in its low bits, and zeros above them.
+POWDERD_HOST_DEVICE bool IsOrdinary(const Plan& plan, uint32_t bits) {
+  return bits - 1 < (1U << plan.rule.ordinary_bits) - 1;
+}
+
 POWDERD_HOST_DEVICE bool IsInvalid(const Plan& plan, uint32_t bits) {
-  if (bits - 1 < (1U << plan.rule.ordinary_bits) - 1) return false;
-  if (plan.pixel_type == PixelType::kFloat32) return plan.rule.Invalid(FloatPixel(bits));
+  if (IsOrdinary(plan, bits)) return false;
+  if (plan.pixel_type == PixelType::kFloat32) return plan.rule.Invalid(BitsToFloat(bits));
   return plan.rule.Invalid(IntegerPixel(bits, plan.pixel_type));
 }
 
 // Whether the pixel can be compared with others: it is valid, and not infinite.
 POWDERD_HOST_DEVICE bool IsUsable(const Plan& plan, uint32_t bits) {
+  if (IsOrdinary(plan, bits)) return true;
   return !IsInvalid(plan, bits) &&
-         (plan.pixel_type != PixelType::kFloat32 || fabsf(FloatPixel(bits)) <= FLT_MAX);
+         (plan.pixel_type != PixelType::kFloat32 || fabsf(BitsToFloat(bits)) <= FLT_MAX);
 }
 
-POWDERD_HOST_DEVICE double RawValue(const Plan& plan, uint32_t bits) {
-  if (plan.pixel_type == PixelType::kFloat32) return FloatPixel(bits);
-  const uint32_t sign = plan.pixel_type == PixelType::kInt8    ? 0x80
-                        : plan.pixel_type == PixelType::kInt16 ? 0x8000
-                        : plan.pixel_type == PixelType::kInt32 ? 0x80000000
-                                                               : 0;
-  return static_cast<double>(int64_t{bits ^ sign} - sign);
+POWDERD_HOST_DEVICE double RawValue(const ReductionPlan& reduction, uint32_t bits) {
+  if (reduction.plan.pixel_type == PixelType::kFloat32) return BitsToFloat(bits);
+  return static_cast<double>(bits ^ reduction.sign_bit) - reduction.sign_bit;
+}
+
+// The same, rounded.
+POWDERD_HOST_DEVICE float RawFloat(const ReductionPlan& reduction, uint32_t bits) {
+  if (reduction.plan.pixel_type == PixelType::kFloat32) return BitsToFloat(bits);
+  if (reduction.sign_bit == 0) return static_cast<float>(bits);
+  return static_cast<float>(static_cast<int32_t>((bits ^ reduction.sign_bit) - reduction.sign_bit));
 }
 
 // A pixel's part in a bin.
@@ -60,9 +74,9 @@ POWDERD_HOST_DEVICE float WeightAt(const BinView& table, uint32_t entry) {
   return table.weights != nullptr ? table.weights[entry] : 1;
 }
 
-// Adds the `share` of an entry with this matrix weight.
-POWDERD_HOST_DEVICE void AddSample(const Sample& sample, double weight, double share,
-                                   BinSums& sums) {
+// Adds the `share` of an entry with this matrix weight, to all sums but the Poisson variances.
+POWDERD_HOST_DEVICE void AddProducts(const Sample& sample, double weight, double share,
+                                     BinSums& sums) {
   const double signal = weight * sample.signal;
   const double normalization = weight * sample.normalization;
   sums.at[BinSums::kSignal] += share * signal;
@@ -71,6 +85,12 @@ POWDERD_HOST_DEVICE void AddSample(const Sample& sample, double weight, double s
   sums.at[BinSums::kProduct] += share * signal * normalization;
   sums.at[BinSums::kSquaredNormalization] += share * normalization * normalization;
   sums.at[BinSums::kCount] += share;
+}
+
+// The same, to all sums.
+POWDERD_HOST_DEVICE void AddSample(const Sample& sample, double weight, double share,
+                                   BinSums& sums) {
+  AddProducts(sample, weight, share, sums);
   sums.at[BinSums::kPoisson] += share * weight * weight * (sample.raw > 1 ? sample.raw : 1);
   sums.at[BinSums::kPoissonCounts] += share * weight * weight * (sample.raw > 0 ? sample.raw : 0);
 }

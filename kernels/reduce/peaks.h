@@ -10,6 +10,34 @@
 
 namespace powderd {
 
+// The bin whose centre is the last one at or before a radius, or else the first bin.
+POWDERD_HOST_DEVICE uint32_t InnerBin(float radius, uint32_t bins) {
+  const auto bin = static_cast<uint32_t>(radius > 0 ? radius : 0);
+  return bin < bins ? bin : bins - 1;
+}
+
+// No pixel with this InnerBin is strong if its raw value is below this. So most need no closer
+// look.
+POWDERD_HOST_DEVICE float LeastStrongValue(const ReductionPlan& reduction,
+                                           const Background* backgrounds, uint32_t bin) {
+  const Background inner = backgrounds[bin];
+  const Background outer = backgrounds[bin + 1 < reduction.plan.geometry.bins ? bin + 1 : bin];
+  // These two pass over the NaN of an empty bin.
+  const double mean = fminf(inner.mean, outer.mean);
+  const double spread = fminf(inner.spread, outer.spread);
+  const double height =
+      reduction.peaks.snr * sqrt(spread * spread + reduction.peaks.noise * reduction.peaks.noise);
+  constexpr double kRounding = 1e-5;
+  const double size = fmaxf(fabsf(inner.mean), fabsf(outer.mean)) + height +
+                      reduction.peaks.snr * fmaxf(inner.spread, outer.spread);
+  const double value = mean + height - kRounding * size;
+  const CorrectionBounds bounds = reduction.bounds[bin];
+  const double signal =
+      value * (value > 0 ? bounds.least_normalization : bounds.most_normalization);
+  return static_cast<float>(signal + bounds.least_dark -
+                            kRounding * (fabs(signal) + fabsf(bounds.least_dark)));
+}
+
 // Searches one frame. `frame.Bits(pixel)` gives its pixels.
 template <typename Frame>
 class PeakFinder {
@@ -18,9 +46,6 @@ class PeakFinder {
   POWDERD_HOST_DEVICE PeakFinder(const ReductionPlan& reduction, const Frame& frame,
                                  const Background* backgrounds)
       : reduction_(reduction), frame_(frame), backgrounds_(backgrounds) {}
-
-  // Whether an unmasked pixel stands out from the background, as the highest of a peak must.
-  POWDERD_HOST_DEVICE bool IsStrong(uint32_t pixel) const { return IsStrong(ExcessAt(pixel)); }
 
   // Whether an unmasked pixel is the highest of a peak. If so it sets `peak`.
   POWDERD_HOST_DEVICE bool Find(uint32_t pixel, double monitor, Peak& peak) const {
@@ -77,10 +102,9 @@ class PeakFinder {
 
   // Linear between the centres of bins, and constant beyond the ends and towards an empty bin.
   POWDERD_HOST_DEVICE Background BackgroundAt(float radius) const {
-    const uint32_t last = reduction_.plan.geometry.bins - 1;
-    if (radius <= 0) return backgrounds_[0];
-    const auto bin = static_cast<uint32_t>(radius);
-    if (bin >= last) return backgrounds_[last];
+    const uint32_t bins = reduction_.plan.geometry.bins;
+    const uint32_t bin = InnerBin(radius, bins);
+    if (radius <= 0 || bin + 1 == bins) return backgrounds_[bin];
     const Background inner = backgrounds_[bin];
     const Background outer = backgrounds_[bin + 1];
     if (std::isnan(inner.mean)) return outer;
@@ -94,11 +118,12 @@ class PeakFinder {
     const Plan& plan = reduction_.plan;
     const GeometryView& geometry = plan.geometry;
     const uint32_t bits = frame_.Bits(pixel);
+    if (bits == 0 && reduction_.plain_counts) return {};
     const float radius = reduction_.radii[pixel];
     const float normalization =
         geometry.normalization != nullptr ? geometry.normalization[pixel] : 1;
     if (std::isnan(radius) || normalization < 0 || !IsUsable(plan, bits)) return {};
-    auto signal = static_cast<float>(RawValue(plan, bits));
+    float signal = RawFloat(reduction_, bits);
     if (geometry.dark != nullptr) signal -= geometry.dark[pixel];
     const Background background = BackgroundAt(radius);
     const float height = signal / normalization - background.mean;

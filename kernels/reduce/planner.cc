@@ -12,6 +12,7 @@
 #include "kernels/exact/accumulate.h"
 #include "kernels/exact/pixel_rule.h"
 #include "kernels/reduce/check_options.h"
+#include "kernels/reduce/peaks.h"
 #include "kernels/reduce/quantiles.h"
 
 namespace powderd {
@@ -58,13 +59,31 @@ absl::StatusOr<ReductionPlan> ReadReduction(const Geometry& geometry,
   reduction.quantiles = asked.quantiles.value_or(Quantiles{});
   reduction.peaks = asked.peaks.value_or(PeakSearch{});
   if (asked.pixels) reduction.cut_bits = CutBits(asked.pixels->cut, options.pixel_type);
+  if (IsSignedInteger(options.pixel_type)) {
+    reduction.sign_bit = 1U << (8 * PixelBytes(options.pixel_type) - 1);
+  }
   reduction.columns = geometry.shape.columns;
   reduction.plain_zeros = geometry.dark.empty() && !IsInvalid(reduction.plan, 0);
   const bool may_be_negative =
       options.pixel_type == PixelType::kFloat32 ||
       (IsSignedInteger(options.pixel_type) && reduction.plan.rule.min_valid < 0);
-  reduction.dark_zeros = reduction.plain_zeros && !may_be_negative;
+  reduction.plain_counts = reduction.plain_zeros && !may_be_negative;
   return reduction;
+}
+
+std::vector<CorrectionBounds> BoundCorrections(const ExactGeometry& exact) {
+  const GeometryView geometry = exact.View(kInPlace);
+  const std::vector<float>& radii = exact.geometry().radii;
+  std::vector<CorrectionBounds> all(geometry.bins);
+  for (uint32_t pixel = 0; pixel < geometry.pixels; ++pixel) {
+    const auto normalization = static_cast<float>(NormalizationAt(geometry, pixel));
+    if (std::isnan(radii[pixel]) || normalization < 0) continue;
+    CorrectionBounds& bounds = all[InnerBin(radii[pixel], geometry.bins)];
+    bounds.least_normalization = std::min(bounds.least_normalization, normalization);
+    bounds.most_normalization = std::max(bounds.most_normalization, normalization);
+    bounds.least_dark = std::min(bounds.least_dark, static_cast<float>(DarkAt(geometry, pixel)));
+  }
+  return all;
 }
 
 }  // namespace
@@ -79,7 +98,10 @@ absl::StatusOr<Planner> Planner::Create(const ExactGeometry& exact,
   } else {
     planner.bin_table_ = &exact.bin_table();
   }
-  if (options.ReductionOf(0).peaks) planner.radii_ = &exact.geometry().radii;
+  if (options.ReductionOf(0).peaks) {
+    planner.radii_ = &exact.geometry().radii;
+    planner.bounds_ = BoundCorrections(exact);
+  }
   if (options.mask.bits != nullptr) planner.ApplyMask(exact, options.mask);
   if (planner.bin_table_ != nullptr) planner.SumTotals(exact.geometry().bins());
   return planner;
@@ -137,7 +159,7 @@ void Planner::SumTotals(uint32_t bins) {
     for (uint32_t entry = start; entry < start + size; ++entry) {
       if (!keep_.empty() && !IsSet(keep_.data(), table.pixels[entry])) continue;
       AddSample({0, 0, table.normalization[entry]}, WeightAt(table, entry), 1, totals.sums);
-      totals.weight += RankWeight(table, entry, totals.weight_scale);
+      totals.weight += RankWeight(EntryAt(table, entry, 0), totals.weight_scale);
     }
     totals_[bin] = totals;
   });

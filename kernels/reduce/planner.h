@@ -64,6 +64,7 @@ class Planner {
     plan.moments = place(moments_);
     reduction.table = resident.bin_table;
     reduction.totals = place(totals_);
+    reduction.bounds = place(bounds_);
     reduction.radii = resident.radii;
     return reduction;
   }
@@ -87,6 +88,7 @@ class Planner {
   std::vector<StaticLimbs> masked_moments_;
   std::vector<Moments> moments_;  // One or none.
   std::vector<BinTotals> totals_;
+  std::vector<CorrectionBounds> bounds_;
 };
 
 }  // namespace powderd

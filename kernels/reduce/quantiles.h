@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
 #include "kernels/base/host_device.h"
 #include "kernels/reduce/correct.h"
@@ -16,19 +15,18 @@ namespace powderd {
 inline constexpr int kRankWeightBits = 26;
 
 // Weight times normalization, in fixed point.
-POWDERD_HOST_DEVICE uint32_t RankWeight(const BinView& table, uint32_t entry, float scale) {
-  const auto weight =
-      static_cast<uint32_t>(table.normalization[entry] * scale * WeightAt(table, entry));
+POWDERD_HOST_DEVICE uint32_t RankWeight(const Entry& entry, float scale) {
+  const auto weight = static_cast<uint32_t>(entry.normalization * scale * entry.weight);
   return weight != 0 ? weight : 1;
 }
 
 // Keys are in the order of the pixels' values, as floats.
 inline constexpr uint32_t kZeroKey = 0x80000000;
 
-POWDERD_HOST_DEVICE uint32_t KeyOf(const Sample& sample) {
-  const float value = static_cast<float>(sample.signal) / static_cast<float>(sample.normalization);
-  uint32_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
+POWDERD_HOST_DEVICE uint32_t KeyOf(const ReductionPlan& reduction, const Entry& entry) {
+  float signal = RawFloat(reduction, entry.bits);
+  if (reduction.table.dark != nullptr) signal -= reduction.table.dark[entry.place];
+  const uint32_t bits = FloatToBits(signal / entry.normalization);
   return bits >= kZeroKey ? kZeroKey - (bits - kZeroKey) : kZeroKey + bits;
 }
 
@@ -74,8 +72,8 @@ POWDERD_HOST_DEVICE Tie FindTie(const BinView& table, float scale, const KeySurv
     uint32_t shift = 0;
     while (span >> shift >= kBuckets) ++shift;
     team.Histogram([&](const Item& item, auto add) {
-      if (item.word - tie.key <= span && item.out == 0) {
-        add((item.word - tie.key) >> shift, RankWeight(table, item.entry, scale));
+      if (item.first - tie.key <= span && !item.out()) {
+        add((item.first - tie.key) >> shift, RankWeight(EntryAt(table, item.second, 0), scale));
       }
     });
     const Bucket bucket = team.Find(position - tie.begin);
@@ -120,21 +118,22 @@ struct TieCounts {
   }
 };
 
+// An item is an entry's key and its place.
 template <typename Team>
 POWDERD_HOST_DEVICE KeySurvey LoadKeys(const ReductionPlan& reduction, float scale, Team& team) {
   KeySurvey survey;
-  team.Load([&](uint32_t entry, uint32_t bits) {
-    const uint32_t weight = RankWeight(reduction.table, entry, scale);
+  team.Load([&](const Entry& entry) {
+    const uint32_t weight = RankWeight(entry, scale);
     ++survey.listed;
-    if (!IsUsable(reduction.plan, bits)) {
+    if (!IsUsable(reduction.plan, entry.bits)) {
       survey.invalid += weight;
-      return Item{0, entry, 1};
+      return Item{0, entry.place | Item::kOut};
     }
-    const uint32_t key = KeyOf(Correct(reduction.table, entry, RawValue(reduction.plan, bits)));
+    const uint32_t key = KeyOf(reduction, entry);
     if (key != kZeroKey) {
       survey.Merge({key < kZeroKey ? weight : 0, key > kZeroKey ? weight : 0, 0, key, key, 0});
     }
-    return Item{key, entry, 0};
+    return Item{key, entry.place};
   });
   return team.Merge(survey);
 }
@@ -161,8 +160,8 @@ POWDERD_HOST_DEVICE BinResult QuantileBin(const ReductionPlan& reduction, uint32
 
   TieCounts counts;
   team.ForEach([&](const Item& item) {
-    if (item.out != 0) return;
-    counts.Merge({item.word == first.key ? 1U : 0U, item.word == last.key ? 1U : 0U});
+    if (item.out()) return;
+    counts.Merge({item.first == first.key ? 1U : 0U, item.first == last.key ? 1U : 0U});
   });
   counts = team.Merge(counts);
   const double zeros = totals.sums.at[BinSums::kCount] - survey.listed;
@@ -178,12 +177,18 @@ POWDERD_HOST_DEVICE BinResult QuantileBin(const ReductionPlan& reduction, uint32
     return key == first.key ? first_share : key == last.key ? last_share : 1;
   };
   BinSums kept = team.Sum([&](const Item& item, BinSums& sums) {
-    if (!is_kept(item.word) || item.out != 0) return;
-    AddSample(Correct(table, item.entry, RawValue(reduction.plan, team.Bits(item.entry))),
-              WeightAt(table, item.entry), share_of(item.word), sums);
+    if (!is_kept(item.first) || item.out()) return;
+    AddSample(Correct(table, item.second, RawValue(reduction, team.Bits(item.second))),
+              WeightAt(table, item.second), share_of(item.first), sums);
   });
-  if (is_kept(kZeroKey)) {
-    AddSums(SumZeros(table, totals, survey.listed, team), share_of(kZeroKey), kept);
+  if (is_kept(kZeroKey) && zeros != 0) {
+    const BinSums listed = team.Sum([&](const Item& item, BinSums& sums) {
+      const Entry entry = EntryAt(table, item.payload(), 0);
+      AddSample({0, 0, entry.normalization}, entry.weight, 1, sums);
+    });
+    BinSums rest = totals.sums;
+    AddSums(listed, -1, rest);
+    AddSums(rest, share_of(kZeroKey), kept);
   }
   return ResultOf(reduction.error_model, kept);
 }

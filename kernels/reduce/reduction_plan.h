@@ -5,6 +5,7 @@
 // The mean does all three at once, in kernels/exact, and needs only the Plan.
 #pragma once
 
+#include <cfloat>
 #include <cstdint>
 
 #include "kernels/base/options.h"
@@ -39,6 +40,13 @@ struct BinTotals {
   float weight_scale = 0;  // For that.
 };
 
+// The extremes of the corrections among the pixels whose radius rounds down to one bin.
+struct CorrectionBounds {
+  float least_normalization = FLT_MAX;
+  float most_normalization = 0;
+  float least_dark = FLT_MAX;
+};
+
 struct ReductionPlan {
   Plan plan;  // Unless the average is the mean, it has no matrices.
   Average average = Average::kMean;
@@ -46,6 +54,7 @@ struct ReductionPlan {
   SigmaClip clip;
   Quantiles quantiles;
   PeakSearch peaks;
+  uint32_t sign_bit = 0;  // Of a signed integer pixel.
   uint32_t cut_bits = 0;  // A pixel that is not negative is listed if its bits are above these.
 
   // Unless the average is the mean:
@@ -54,11 +63,13 @@ struct ReductionPlan {
   // A pixel of 0 is valid and has the value 0. So all such pixels of a bin go together, and what
   // they sum to is the totals less the others.
   bool plain_zeros = false;
+  // Moreover every other valid pixel is a whole number from 1 on, as most detectors give them.
+  bool plain_counts = false;
 
   // For peaks:
   const float* radii = nullptr;  // As in Geometry.
+  const CorrectionBounds* bounds = nullptr;
   uint32_t columns = 0;
-  bool dark_zeros = false;  // Nor can a pixel of 0 lie above the background.
 };
 
 }  // namespace powderd

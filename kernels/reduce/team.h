@@ -1,12 +1,13 @@
 // A team is the threads that reduce one bin of one frame: one on the CPU, and a warp or a block on
 // a GPU. All of them make each call, with the same arguments.
 //
-//   Load(make)       Calls make(entry, bits) for each entry that is to be listed, which gives its
-//                    Item. Those that the stream masks are not, nor zeros if they are plain.
+//   Load(make)       Calls make(Entry) for each entry that is to be listed, which gives its Item.
+//                    Those that the stream masks are not, nor zeros if they are plain.
 //   ForEach(visit)   Calls visit(Item&) for each item.
 //   Sum(add)         Calls add(item, BinSums&) for each item, and returns the total.
+//   Any(own)         Whether it is true in any thread.
 //   Merge(own)       Combines a value from each thread by its Merge(), and returns that.
-//   Bits(entry)      The pixel of an entry.
+//   Bits(place)      The pixel of an entry.
 //   Histogram(fill)  Calls fill(item, add) for each item, where add(bucket, weight) counts it.
 //   Find(position)   The Bucket of that histogram which holds this unit of weight.
 //
@@ -26,10 +27,27 @@ inline constexpr uint32_t kStrands = 256;
 inline constexpr uint32_t kBucketBits = 9;
 inline constexpr uint32_t kBuckets = 1U << kBucketBits;
 
+struct Entry {
+  uint32_t place;  // In the BinView.
+  uint32_t bits;   // Of its pixel.
+  float normalization;
+  float weight;
+};
+
+POWDERD_HOST_DEVICE Entry EntryAt(const BinView& table, uint32_t place, uint32_t bits) {
+  return {place, bits, table.normalization[place], WeightAt(table, place)};
+}
+
+// What a reduction keeps of an entry: two words of its own choice, but for one bit.
 struct alignas(8) Item {
-  uint32_t word;  // The reduction's own.
-  uint32_t entry : 31;
-  uint32_t out : 1;  // It is invalid, or has been dropped.
+  static constexpr uint32_t kOut = 1U << 31;
+
+  uint32_t first;
+  uint32_t second;
+
+  // Whether it is invalid, or has been dropped.
+  POWDERD_HOST_DEVICE bool out() const { return second >= kOut; }
+  POWDERD_HOST_DEVICE uint32_t payload() const { return second & ~kOut; }
 };
 
 struct Bucket {
@@ -37,24 +55,5 @@ struct Bucket {
   uint64_t before;  // The weight of the earlier ones.
   uint64_t weight;
 };
-
-struct Tally {
-  uint32_t count = 0;
-
-  POWDERD_HOST_DEVICE void Merge(const Tally& other) { count += other.count; }
-};
-
-// The sums of the bin's plain zeros, given how many of its entries are listed.
-template <typename Team>
-POWDERD_HOST_DEVICE BinSums SumZeros(const BinView& table, const BinTotals& totals, uint32_t listed,
-                                     Team& team) {
-  if (totals.sums.at[BinSums::kCount] == listed) return {};
-  BinSums zeros = totals.sums;
-  const BinSums others = team.Sum([&](const Item& item, BinSums& sums) {
-    AddSample({0, 0, table.normalization[item.entry]}, WeightAt(table, item.entry), 1, sums);
-  });
-  AddSums(others, -1, zeros);
-  return zeros;
-}
 
 }  // namespace powderd

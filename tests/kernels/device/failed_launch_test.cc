@@ -50,7 +50,7 @@ TEST_P(FailedLaunchTest, FailsItsBatchAndLeavesNothingToTheNext) {
   const Frame other = Compress(RandomPixels(random_, kPixels, kType), kType);
   const ByteSpan piece = other.bytes;
   const Chunk chunk{.pieces = {&piece, 1}};
-  constexpr int kSummingKernels = 3;  // The last ones, which are safe without each other.
+  constexpr int kSummingKernels = 4;  // The last ones, which are safe without each other.
   for (int kernel = 0; kernel < kernels; ++kernel) {
     launches = 0;
     refused_launch = kernel;
