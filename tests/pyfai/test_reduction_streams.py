@@ -59,6 +59,20 @@ def test_the_encoding_changes_no_bit(reduce, dtype):
             result.assert_same_bits(expected)
 
 
+def test_the_metrics_count_each_reduction_and_the_lists_that_were_cut(daemon, reduce):
+    def counts():
+        reduced = daemon.metric("powderd_reduced_frames_total")
+        names = ("sigma_clip", "quantiles", "pixels", "peaks")
+        cut = daemon.metric("powderd_cut_lists_total")[""]
+        return np.array([*(reduced[f'reduction="{name}"'] for name in names), cut])
+
+    setup = spotty.simulated()
+    frames = spotty.frames(setup, [0, 50, 50], spots=0, invalid=False)
+    before = counts()
+    reduce(setup, frames, CLIP | {"pixels": {"cut": 1, "limit": 10}}, REDUCTIONS["peaks"], {})
+    assert list(counts() - before) == [6, 0, 3, 3, 2]
+
+
 def test_any_output_alone_is_the_same(reduce):
     setup = spotty.simulated()
     frames, reductions = spotty.frames(setup, [0.05, 50]), [{}, CLIP]

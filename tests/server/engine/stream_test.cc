@@ -137,6 +137,25 @@ TEST(StreamTest, LargeRequestIsAnsweredInPartsWithinTheCredit) {
   EXPECT_TRUE(stream->WantsInput());
 }
 
+TEST(StreamTest, TheLongestPossibleListsCountAgainstTheCredit) {
+  Rig rig({FakeTraits(2, 64)});
+  const std::string name =
+      rig.engine->registry().Register(SmallGeometry(4, {250, 400})).value().geometry->name();
+  IntegrationOptions options;
+  options.reductions = {{.pixels = PixelsAbove{.limit = 50'000}}};
+  TestStream stream(*rig.engine, {name}, options);
+  stream->Submit(MakeRequest(0, 500));  // Up to 200 MB of lists.
+  EXPECT_GE(rig.engine->Report().held_result_bytes, 50 * kMiB);
+  EXPECT_LE(rig.engine->Report().held_result_bytes, (64 + 4) * kMiB);
+  EXPECT_FALSE(stream->WantsInput());
+  for (size_t frames = 0; frames < 500;) {
+    const size_t more = stream.TakeIds(1).size();
+    ASSERT_LT(more * 50'000 * sizeof(ListedPixel), 4 * kMiB);
+    frames += more;
+  }
+  EXPECT_TRUE(stream->WantsInput());
+}
+
 // Submits requests that claim 2 MiB for as long as the stream wants them.
 size_t Flood(TestStream& stream, size_t frames_each = 1) {
   size_t requests = 0;
