@@ -11,3 +11,5 @@ add_library(powderd_cpu STATIC
   vector_kernels.cc
 )
 target_link_libraries(powderd_cpu PUBLIC powderd_reduce PRIVATE powderd_geometry PkgConfig::hwy)
+# A loop with a branch becomes one of vectors only if both sides may be worked out.
+set_source_files_properties(vector_kernels.cc PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

@@ -1,7 +1,6 @@
 // Clipping, quantiles and peaks: decodes whole frames, and then goes through them bin by bin.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,20 +12,12 @@
 #include "kernels/exact/table.h"
 #include "kernels/reduce/clip.h"
 #include "kernels/reduce/reduction_plan.h"
-#include "kernels/reduce/team.h"
 
 namespace powderd::cpu {
 
 // Use: Start, add the frames' pixels, Finish each frame; and again. Not thread-safe.
 class BinReducer {
  public:
-  // For one bin.
-  struct Scratch {
-    std::vector<uint32_t> bits;     // The pixel of each entry.
-    std::vector<uint32_t> numbers;  // The entry of each item, counted from the bin's first.
-    std::vector<Item> items;
-  };
-
   // The kernels must outlive this.
   explicit BinReducer(const VectorKernels& kernels) : kernels_(&kernels) {}
 
@@ -56,7 +47,7 @@ class BinReducer {
   const VectorKernels* kernels_;
   const ReductionPlan* reduction_ = nullptr;
   std::vector<Frame> frames_;
-  Scratch scratch_;
+  BinScratch scratch_;
   std::vector<Background> backgrounds_;
 };
 

@@ -11,6 +11,7 @@
 #include "hwy/highway.h"
 
 // The last of these uses the others.
+#include "kernels/cpu/bins-inl.h"
 #include "kernels/cpu/decode-inl.h"
 #include "kernels/cpu/lockstep-inl.h"
 #include "kernels/cpu/planes-inl.h"
@@ -31,7 +32,8 @@ const VectorKernels* Kernels() {
                                          .interleave = Interleave,
                                          .subtract = Subtract,
                                          .square = Square,
-                                         .gather = Gather};
+                                         .gather = Gather,
+                                         .reduce_bin = ReduceBin};
   return &kKernels;
 }
 

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "kernels/base/frame.h"
 #include "kernels/cpu/strip_matrix.h"
 #include "kernels/cpu/tile.h"
+#include "kernels/reduce/clip.h"
 
 namespace powderd::cpu {
 
@@ -14,6 +16,13 @@ namespace powderd::cpu {
 struct PixelTable {
   const void* elements;
   uint32_t shift;
+};
+
+// Each has room for the entries of the longest bin.
+struct BinScratch {
+  std::vector<uint32_t> bits;     // The pixel of each entry.
+  std::vector<uint32_t> numbers;  // The entry of each item, counted from the bin's first.
+  std::vector<Item> items;
 };
 
 // All give the same results with every instruction set. `plane_bytes` is 1024, 512 or 256, for
@@ -51,6 +60,10 @@ struct VectorKernels {
   void (*square)(Strip& strip, Strip& upper);
   // Adds the product of matrix and strip to sums[row].
   void (*gather)(StripView matrix, const Strip& strip, LaneSums* sums);
+
+  // Clips a bin of a decoded frame, or takes its quantiles, which have no background.
+  ClippedBin (*reduce_bin)(const ReductionPlan& plan, uint32_t bin, const uint32_t* frame,
+                           BinScratch& scratch);
 };
 
 // Those for the best instruction set that this processor has.

@@ -31,5 +31,7 @@ target_sources(
           walk_blocks.cu)
 # No fused multiply-add, as on the host.
 target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>")
+# The kernels for all cards would be most of the daemon's size.
+target_compile_options(powderd_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>")
 # The static runtime looks for the driver when it is first used, so the daemon starts without one.
 target_link_libraries(powderd_cuda PRIVATE CUDA::cudart_static)

@@ -72,13 +72,21 @@ struct FilledTile {
     reinterpret_cast<Bits*>(plane + index * T::kPlaneWords)[Lane()] = bits;
   }
 
-  // Writes the `wanted` pixels, and perhaps the others.
+  // Writes the `wanted` pixels, and perhaps the others. Unless it writes `all`, it calls
+  // `visit(pixel)` for each that is wanted.
+  template <typename Visit>
   __device__ __forceinline__ void Write(const Bits& wanted, bool all, uint8_t* frame,
-                                        uint16_t* list) const {
+                                        uint16_t* list, Visit visit) const {
     frame += size_t{index} * kTileBytes;
     const uint32_t total = all ? T::kPixels : WarpSum(wanted.Count());
     if (total == 0) return;
-    if (total > kMostListed) return WriteAll<kPixelBytes>(planes, frame);
+    const uint32_t first = index * T::kPixels;
+    if (total > kMostListed) {
+      WriteAll<kPixelBytes>(planes, frame);
+      if (all) return;
+      return ForEachPixel(wanted,
+                          [&](uint32_t word, uint32_t bit) { visit(first + Number(word, bit)); });
+    }
     // Pixels cluster, so the lanes first list theirs and then share the list out evenly.
     uint16_t* next = list + WarpRunningSum(wanted.Count()) - wanted.Count();
     ForEachPixel(wanted, [&](uint32_t word, uint32_t bit) { *next++ = Number(word, bit); });
@@ -87,6 +95,7 @@ struct FilledTile {
     for (uint32_t i = Lane(); i < total; i += kLanes) {
       reinterpret_cast<Pixel<kPixelBytes>*>(frame)[list[i]] =
           ReadPixel<kPixelBytes>(planes, survey.planes, list[i]);
+      visit(first + list[i]);
     }
   }
 
@@ -110,6 +119,17 @@ __device__ __forceinline__ LaneBits<kPixelBytes> PixelsAboveCut(
     if (IsInvalid(reduction.plan, tile.Read(word, bit))) above.words[word] &= ~(1U << bit);
   });
   return above;
+}
+
+__device__ __forceinline__ void MarkEntries(const ReductionPlan& reduction, uint32_t pixel,
+                                            uint32_t* marks) {
+  const uint32_t* starts = reduction.plan.geometry.column_starts + pixel;
+  const uint32_t end = __ldg(starts + 1);
+#pragma unroll 1
+  for (uint32_t entry = __ldg(starts); entry < end; ++entry) {
+    const uint32_t place = __ldg(reduction.table.places + entry);
+    if (place != BinView::kLeftOut) atomicOr(marks + place / 32, 1U << place % 32);
+  }
 }
 
 // Whether the parser's list of a tile's bytes shows that no pixel is above the cut.
@@ -177,7 +197,10 @@ __global__ void __launch_bounds__(kLanes* kWarps, kBlocksPerMultiprocessor)
     if (invalid != 0) atomicAdd(pass.invalid_pixels + frame, invalid);
     if (decoded.dim) tile.WriteBits(wanted, decoded.lit);
   }
-  if (used) tile.Write(wanted, all, decoded.pixels, scratch[warp].list);
+  if (!used) return;
+  tile.Write(wanted, all, decoded.pixels, scratch[warp].list, [&](uint32_t pixel) {
+    if (!picking) MarkEntries(pass.reduction, pixel, pass.Marks(frame));
+  });
 }
 
 void Launch(const FramePass& pass, bool picking, cudaStream_t stream) {

@@ -100,7 +100,7 @@ struct ListTarget {
   size_t stride;
 };
 
-// Writes `pixels` and `lit`, and counts the invalid pixels.
+// Writes `pixels`, for dim frames `lit` and `marks`, and counts the invalid pixels.
 void DecodeFrames(const FramePass& pass, cudaStream_t stream);
 // Writes `picked` and `counts` for the pixels above the cut, and those in `pixels`.
 void PickPixels(const FramePass& pass, cudaStream_t stream);

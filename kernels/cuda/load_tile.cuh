@@ -44,8 +44,9 @@ __device__ void CompleteLastTile(uint32_t pixels, const uint8_t* tail, uint8_t* 
 }
 
 // A frame that has failed, or lies past the end of the round, leaves zeros. Returns whether the
-// frame is to be summed. `scratch` is as for DecodeBlock.
-template <uint32_t kPixelBytes>
+// frame is to be summed. `scratch` is as for DecodeBlock. Without kAnyForm, the frame must be
+// blocks.
+template <uint32_t kPixelBytes, bool kAnyForm = true>
 __device__ __forceinline__ bool LoadTile(const RoundView& round, uint32_t frame, uint32_t index,
                                          uint32_t frame_pixels, uint8_t* tile, Match* scratch) {
   using T = Tile<kPixelBytes>;
@@ -65,7 +66,7 @@ __device__ __forceinline__ bool LoadTile(const RoundView& round, uint32_t frame,
   if (frame != row || ref.form == FrameForm::kFailed || fault != 0) return false;
 
   const uint32_t pixels = min(T::kPixels, frame_pixels - index * T::kPixels);
-  if (ref.form == FrameForm::kBlocks) {
+  if (!kAnyForm || ref.form == FrameForm::kBlocks) {
     DecodeBlock(round.input + prefix + kBlockPrefixBytes,
                 round.records + prefix / kLeastRecordBytes, block, tile, scratch);
     if (pixels < T::kPixels) {

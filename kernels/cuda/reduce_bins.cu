@@ -10,29 +10,6 @@ namespace powderd {
 namespace {
 
 constexpr uint32_t kWarps = 4;
-constexpr uint32_t kMarkThreads = 256;
-constexpr uint32_t kMarkWords = 4;  // Of each thread.
-
-__global__ void __launch_bounds__(kMarkThreads) MarkKernel(const __grid_constant__ FramePass pass) {
-  const DecodedFrame frame = pass.Frame(blockIdx.y);
-  const uint32_t first = (blockIdx.x * kMarkThreads + threadIdx.x) * kMarkWords;
-  if (!frame.dim || first >= pass.words()) return;
-  const uint32_t* starts = pass.reduction.plan.geometry.column_starts + first * 32;
-  uint32_t* marks = pass.Marks(blockIdx.y);
-  const uint4 words = reinterpret_cast<const uint4*>(frame.lit)[first / kMarkWords];
-  uint64_t low = uint64_t{words.y} << 32 | words.x;
-  uint64_t high = uint64_t{words.w} << 32 | words.z;
-  while ((low | high) != 0) {
-    const uint32_t pixel = low != 0 ? __ffsll(low) - 1 : __ffsll(high) + 63;
-    if (low == 0) high &= high - 1;
-    low &= low - 1;
-    const uint32_t end = __ldg(starts + pixel + 1);
-    for (uint32_t entry = __ldg(starts + pixel); entry < end; ++entry) {
-      const uint32_t place = __ldg(pass.reduction.table.places + entry);
-      if (place != BinView::kLeftOut) atomicOr(marks + place / 32, 1U << place % 32);
-    }
-  }
-}
 
 __device__ __forceinline__ void Store(const FramePass& pass, uint32_t frame, uint32_t bin,
                                       double monitor, const BinResult& result) {
@@ -112,9 +89,6 @@ void Launch(const FramePass& pass, cudaStream_t stream) {
 }  // namespace
 
 void ReduceBins(const FramePass& pass, cudaStream_t stream) {
-  const dim3 grid((pass.words() - 1) / (kMarkThreads * kMarkWords) + 1, pass.round.frame_count);
-  MarkKernel<<<grid, kMarkThreads, 0, stream>>>(pass);
-  if (cudaPeekAtLastError() != cudaSuccess) return;
   if (pass.reduction.average == Average::kQuantiles) {
     Launch<Average::kQuantiles>(pass, stream);
   } else {

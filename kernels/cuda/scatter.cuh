@@ -115,11 +115,6 @@ __device__ __forceinline__ uint32_t ReadPixel(const uint8_t* tile, uint32_t plan
   return bits;
 }
 
-__device__ __forceinline__ void PrefetchColumn(const MatrixView& matrix, uint32_t pixel) {
-  asm volatile(
-      "prefetch.global.L1 [%0];" ::"l"(matrix.entries + __ldg(matrix.column_starts + pixel)));
-}
-
 // Pixels cluster on rings, so the lanes first list theirs and then share the list out evenly.
 inline constexpr uint32_t kListLength = 256;
 
@@ -152,10 +147,6 @@ __device__ __forceinline__ void ScatterTile(const PlanGroup& group, uint32_t fra
       for (uint32_t i = Lane(); i < min(kListLength, total - done); i += kLanes) {
         const uint32_t pixel = list[i];
         if (group.count > 1 && !IsSet(plan.geometry.keep, first_pixel + pixel)) continue;
-        if (kMoments && plan.azimuthal) {
-          PrefetchColumn(plan.variance, first_pixel + pixel);
-          PrefetchColumn(plan.moments->matrices[0], first_pixel + pixel);
-        }
         const uint32_t bits = ReadPixel<kPixelBytes>(tile, planes, pixel);
         invalid +=
             AddPixel<kMoments>(plan, first_pixel + pixel, IntegerPixel(bits, plan.pixel_type),

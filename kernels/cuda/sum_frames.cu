@@ -140,8 +140,8 @@ __global__ void __launch_bounds__(kLanes* kFramesTogether, kBlocksPerMultiproces
       continue;
     const auto keep = KeptPixels<kPixelBytes>(group, index);
     __syncwarp();
-    if (!LoadTile<kPixelBytes>(round, frame, index, any_plan.geometry.pixels, tiles[warp],
-                               scratch[warp].matches)) {
+    if (!LoadTile<kPixelBytes, /*kAnyForm=*/false>(round, frame, index, any_plan.geometry.pixels,
+                                                   tiles[warp], scratch[warp].matches)) {
       continue;
     }
     const Survey<kPixelBytes> survey = SurveyTile(tiles[warp], keep, any_plan.rule);

@@ -132,17 +132,17 @@ POWDERD_HOST_DEVICE ClippedBin ClipPixels(const ReductionPlan& reduction, uint32
     // Equal pixels have no scatter, and differ from their mean by rounding alone.
     const double limit =
         fmax(times * Spread(reduction.error_model, kept), fabs(mean) * FLT_EPSILON);
-    bool dropped = false;
+    uint32_t dropped = 0;
     team.ForEach([&](Item& item) {
       if (item.out()) return;
       const Sample sample = pixels.Of(item);
       if (fabs(sample.signal - mean * sample.normalization) > limit * sample.normalization) {
         item.second |= Item::kOut;
-        dropped = true;
+        ++dropped;
       }
     });
     const bool zeros_go = zeros.at[BinSums::kCount] != 0 && fabs(mean) > limit;
-    if (!team.Any(dropped) && !zeros_go) break;
+    if (!team.Any(dropped != 0) && !zeros_go) break;
     if (zeros_go) zeros = {};
   }
   ClippedBin clipped{ResultOf(reduction.error_model, kept),
