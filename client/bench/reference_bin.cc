@@ -6,6 +6,8 @@
 #include <numbers>
 #include <span>
 
+#include "kernels/reduce/quantile_error.h"
+
 namespace powderd::bench {
 namespace {
 
@@ -145,6 +147,7 @@ bool Expected::Admits(float answer) const {
 BinReference ReduceBin(std::vector<BinEntry>& entries, const client::Reduction& reduction,
                        ErrorModel model) {
   BinReference bin;
+  const Sums all(entries);
   if (reduction.sigma_clip) bin.doubtful = Clip(entries, *reduction.sigma_clip, model);
   if (reduction.quantiles) bin.doubtful = KeepBetween(entries, *reduction.quantiles);
   const Sums sums(entries);
@@ -152,7 +155,12 @@ BinReference ReduceBin(std::vector<BinEntry>& entries, const client::Reduction& 
   const double tolerance = reduction.quantiles ? 2 * kTolerance : kTolerance;
   const double normalization = std::abs(sums.normalization);
   bin.intensity = {sums.mean, tolerance * sums.magnitude / normalization};
-  const double variance = sums.Variance(model);
+  double variance = sums.Variance(model);
+  if (reduction.quantiles && model == ErrorModel::kPoissonCounts) {
+    const double ratio = QuantileVarianceRatio(reduction.quantiles->low, reduction.quantiles->high);
+    variance *= std::fmin(1, ratio * all.normalization2 / sums.normalization2 *
+                                 std::pow(sums.normalization / all.normalization, 2));
+  }
   const double lost = model == ErrorModel::kAzimuthal ? kSquaresTolerance * sums.squares : 0;
   const double deviation = std::sqrt(variance);
   bin.sigma = {deviation / sums.normalization,

@@ -56,8 +56,16 @@ struct AnyPixels {
   }
   template <typename Team>
   POWDERD_HOST_DEVICE BinSums Sum(Team& team) const {
+    // The safe spread takes only the signal for photons, since a dark may be a mere offset.
+    const bool safe = reduction.error_model == ErrorModel::kNone ||
+                      reduction.error_model == ErrorModel::kPoissonCounts;
     return team.Sum([&](const Item& item, BinSums& sums) {
-      if (!item.out()) AddSample(Of(item), 1, 1, sums);
+      if (item.out()) return;
+      const Sample sample = Of(item);
+      const double photons = safe ? sample.signal : sample.raw;
+      AddProducts(sample, 1, 1, sums);
+      sums.at[BinSums::kPoisson] += photons > 1 ? photons : 1;
+      sums.at[BinSums::kPoissonCounts] += sample.raw > 0 ? sample.raw : 0;
     });
   }
 };

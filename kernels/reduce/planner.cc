@@ -13,6 +13,7 @@
 #include "kernels/exact/pixel_rule.h"
 #include "kernels/reduce/check_options.h"
 #include "kernels/reduce/peaks.h"
+#include "kernels/reduce/quantile_error.h"
 #include "kernels/reduce/quantiles.h"
 
 namespace powderd {
@@ -26,6 +27,18 @@ uint32_t CutBits(double cut, PixelType type) {
   }
   const int bits = static_cast<int>(8 * PixelBytes(type)) - (IsSignedInteger(type) ? 1 : 0);
   return static_cast<uint32_t>(std::min(cut, std::ldexp(1.0, bits) - 1));
+}
+
+// Of the pixels that are in a bin.
+double MeanNormalization(const Geometry& geometry) {
+  double sum = 0;
+  double count = 0;
+  for (size_t pixel = 0; pixel < geometry.normalization.size(); ++pixel) {
+    if (std::isnan(geometry.radii[pixel])) continue;
+    sum += geometry.normalization[pixel];
+    ++count;
+  }
+  return count != 0 ? sum / count : 1;
 }
 
 absl::StatusOr<Plan> ReadPlan(const Geometry& geometry, const IntegrationOptions& options) {
@@ -57,7 +70,13 @@ absl::StatusOr<ReductionPlan> ReadReduction(const Geometry& geometry,
   reduction.error_model = options.error_model;
   reduction.clip = asked.sigma_clip.value_or(SigmaClip{});
   reduction.quantiles = asked.quantiles.value_or(Quantiles{});
-  reduction.peaks = asked.peaks.value_or(PeakSearch{});
+  reduction.quantile_variance_ratio =
+      QuantileVarianceRatio(reduction.quantiles.low, reduction.quantiles.high);
+  if (asked.peaks) {
+    reduction.peaks = *asked.peaks;
+    // Or a flat field in raw counts would make the noise hide every peak.
+    reduction.peaks.noise /= std::max(MeanNormalization(geometry), 1.0);
+  }
   if (asked.pixels) reduction.cut_bits = CutBits(asked.pixels->cut, options.pixel_type);
   if (IsSignedInteger(options.pixel_type)) {
     reduction.sign_bit = 1U << (8 * PixelBytes(options.pixel_type) - 1);

@@ -138,6 +138,32 @@ POWDERD_HOST_DEVICE KeySurvey LoadKeys(const ReductionPlan& reduction, float sca
   return team.Merge(survey);
 }
 
+// The totals less the `items`, all as if each pixel were 0.
+template <typename Team, typename Items>
+POWDERD_HOST_DEVICE BinSums TotalsWithout(const BinView& table, const BinTotals& totals, Team& team,
+                                          Items items) {
+  const BinSums chosen = team.Sum([&](const Item& item, BinSums& sums) {
+    if (!items(item)) return;
+    const Entry entry = EntryAt(table, item.payload(), 0);
+    AddSample({0, 0, entry.normalization}, entry.weight, 1, sums);
+  });
+  BinSums rest = totals.sums;
+  AddSums(chosen, -1, rest);
+  return rest;
+}
+
+// All `valid` pixels have had a part in choosing the few that are kept, so the result is far less
+// noisy than those alone. This makes its error bar say so, and leaves its `std` as it is.
+POWDERD_HOST_DEVICE void NarrowErrors(double variance_ratio, const BinSums& valid,
+                                      BinResult& result) {
+  const double share = result.normalization / valid.at[BinSums::kNormalization];
+  const double squares = variance_ratio * valid.at[BinSums::kSquaredNormalization] * share * share;
+  if (squares < result.squared_normalization) {
+    result.variance *= squares / result.squared_normalization;
+    result.squared_normalization = squares;
+  }
+}
+
 template <typename Team>
 POWDERD_HOST_DEVICE BinResult QuantileBin(const ReductionPlan& reduction, uint32_t bin,
                                           Team& team) {
@@ -182,15 +208,17 @@ POWDERD_HOST_DEVICE BinResult QuantileBin(const ReductionPlan& reduction, uint32
               WeightAt(table, item.second), share_of(item.first), sums);
   });
   if (is_kept(kZeroKey) && zeros != 0) {
-    const BinSums listed = team.Sum([&](const Item& item, BinSums& sums) {
-      const Entry entry = EntryAt(table, item.payload(), 0);
-      AddSample({0, 0, entry.normalization}, entry.weight, 1, sums);
-    });
-    BinSums rest = totals.sums;
-    AddSums(listed, -1, rest);
-    AddSums(rest, share_of(kZeroKey), kept);
+    const auto listed = [](const Item& /*item*/) { return true; };
+    AddSums(TotalsWithout(table, totals, team, listed), share_of(kZeroKey), kept);
   }
-  return ResultOf(reduction.error_model, kept);
+  BinResult result = ResultOf(reduction.error_model, kept);
+  if (reduction.error_model == ErrorModel::kPoissonCounts) {
+    const auto invalid = [](const Item& item) { return item.out(); };
+    NarrowErrors(reduction.quantile_variance_ratio,
+                 survey.invalid != 0 ? TotalsWithout(table, totals, team, invalid) : totals.sums,
+                 result);
+  }
+  return result;
 }
 
 }  // namespace powderd

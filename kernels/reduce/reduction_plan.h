@@ -53,6 +53,7 @@ struct ReductionPlan {
   ErrorModel error_model = ErrorModel::kNone;
   SigmaClip clip;
   Quantiles quantiles;
+  float quantile_variance_ratio = 1;
   PeakSearch peaks;
   uint32_t sign_bit = 0;  // Of a signed integer pixel.
   uint32_t cut_bits = 0;  // A pixel that is not negative is listed if its bits are above these.

@@ -31,6 +31,31 @@ def test_every_model(reduce, model, maps):
     check(reduce, setup, spotty.frames(setup, RATES), model)
 
 
+@pytest.mark.parametrize("model", [None, "poisson_counts"])
+def test_an_offset_that_the_dark_removes_hides_no_spot(reduce, model):
+    plain = spotty.simulated()
+    dark = np.full(plain.shape, 1000, np.float32)
+    offset = spotty.Setup.build(plain.poni, plain.shape, mask=plain.masked, dark=dark)
+    frames = spotty.frames(plain, [20], invalid=False)
+    expected = check(reduce, plain, frames, model)
+    result = check(reduce, offset, frames + 1000, model)
+    np.testing.assert_array_equal(result["clipped"], expected["clipped"])
+    np.testing.assert_array_equal(*(r.peaks.entries[0]["index"] for r in (result, expected)))
+
+
+def test_a_flat_field_in_raw_counts_hides_no_peak(reduce):
+    plain = spotty.simulated(solid_angle=False)
+    flat = np.full(plain.shape, 128, np.float32)
+    raw = spotty.Setup.build(
+        plain.poni, plain.shape, mask=plain.masked, flat=flat, solid_angle=False
+    )
+    frames = spotty.frames(plain, [20])
+    (expected,) = check(reduce, plain, frames).peaks.entries
+    (found,) = reduce(raw, frames, {"sigma_clip": {}, "peaks": {}}).peaks.entries
+    np.testing.assert_array_equal(found["index"], expected["index"])
+    np.testing.assert_array_equal(128 * found["intensity"], expected["intensity"])
+
+
 @pytest.mark.parametrize(
     "search",
     [

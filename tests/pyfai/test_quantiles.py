@@ -59,6 +59,18 @@ def test_monitors_and_a_streams_mask(reduce, model):
     check(reduce, setup, frames, 0.4, 0.999, model, [0.37, 1.0, 2.5e5], mask)
 
 
+@pytest.mark.parametrize("limits", [(0.5, 0.5), (0.25, 0.75), (0.1, 0.1), (0, 0.6)], ids=str)
+@pytest.mark.parametrize("split", ["no", "bbox"])
+def test_the_errors_from_counts_are_the_true_scatter(reduce, split, limits):
+    setup = spotty.simulated("flat", split=split)
+    shape = (40, *setup.shape)
+    frames = np.random.default_rng(4).poisson(2000 * setup.normalization, shape).astype(np.uint16)
+    result = reduce(setup, frames, asked(*limits), model="poisson_counts")
+    ratios = result["intensity"].var(0, ddof=1) / np.mean(result["sigma"] ** 2, 0)
+    assert np.sqrt(ratios[5:70].mean()) == pytest.approx(1, abs=0.06)
+    np.testing.assert_allclose(np.median(result["std"]), np.sqrt(2000), rtol=0.1)
+
+
 @pytest.mark.parametrize("limits", [(0.5, 0.5), (0.002, 0.7)], ids=str)
 @pytest.mark.parametrize(
     ("dtype", "rate"),

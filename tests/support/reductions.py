@@ -7,6 +7,7 @@ therefore say which bins and peaks are `doubtful`. Those are not compared, and m
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.stats
 from numpy.lib.stride_tricks import sliding_window_view
 
 RTOL = 5e-6
@@ -60,7 +61,8 @@ class Entries:
     def std(self, keep, model):
         """With no model, or poisson_counts, it is the safe spread."""
         if model in (None, "poisson_counts"):
-            return np.maximum(self.std(keep, "azimuthal"), self.std(keep, "poisson"))
+            photons = self.total(keep * np.maximum(self.s, 1)) / self.total(keep * self.n**2)
+            return np.maximum(self.std(keep, "azimuthal"), np.sqrt(photons))
         return np.sqrt(self.variance(keep, model) / self.total(keep * (self.c * self.n) ** 2))
 
     @np.errstate(invalid="ignore")
@@ -129,6 +131,28 @@ def _shares(x, weights, low, high):
     return shares[group], (at_limit & (sizes > 1)).any()
 
 
+def _variance_ratio(low, high):
+    """Of a mean between quantiles to the plain mean, for normal noise."""
+    normal = scipy.stats.norm()
+    a, b = normal.ppf([low, high])
+    if low == high:
+        return low * (1 - low) / normal.pdf(a) ** 2
+    mean = normal.expect(lambda z: np.clip(z, a, b), points=[a, b], lb=-9, ub=9)
+    variance = normal.expect(lambda z: (np.clip(z, a, b) - mean) ** 2, points=[a, b], lb=-9, ub=9)
+    return variance / (high - low) ** 2
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _narrow_errors(kept, plain, low, high):
+    def pixels(sums):
+        return sums["sum_normalization"] ** 2 / sums["sum_normalization2"]
+
+    factor = np.fmin(1, _variance_ratio(low, high) * pixels(kept) / pixels(plain))
+    kept["sum_variance"] = kept["sum_variance"] * factor
+    kept["sum_normalization2"] = kept["sum_normalization2"] * factor
+    kept["sigma"] = kept["sigma"] * np.sqrt(factor)
+
+
 def quantile_mean(entries, low=0.5, high=0.5, model=None, monitor=1.0):
     keep, tied = np.zeros(len(entries.x)), np.zeros(entries.bins, bool)
     weights = entries.c * entries.n
@@ -139,6 +163,8 @@ def quantile_mean(entries, low=0.5, high=0.5, model=None, monitor=1.0):
         keep[members], tied[index] = _shares(entries.x[members], weights[members], low, high)
     pattern = entries.pattern(keep, model, monitor)
     pattern.outputs["count"], pattern.tied = entries.total(keep), tied
+    if model == "poisson_counts":
+        _narrow_errors(pattern.outputs, entries.pattern(monitor=monitor), low, high)
     return pattern
 
 
