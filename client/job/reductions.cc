@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "kernels/base/status_macros.h"
+#include "kernels/reduce/check_options.h"
 
 namespace powderd::job {
 namespace {
@@ -46,6 +47,11 @@ absl::Status CheckAverage(const Options& options) {
   }
   if (const char* flag = AverageFlag(options); flag != nullptr && options.source.azimuth_bins) {
     return Refuse(flag, " works along whole rings, so it makes no cake; leave --azimuth-bins out");
+  }
+  if (const char* flag = AverageFlag(options);
+      flag != nullptr && options.source.bins > kMaxReducedBins) {
+    return Refuse(flag, " takes up to ", kMaxReducedBins, " bins, not ", options.source.bins,
+                  "; give fewer --bins");
   }
   return absl::OkStatus();
 }
@@ -95,10 +101,16 @@ absl::Status CheckReductions(const Options& options) {
 }
 
 absl::Status CheckReductions(const Options& options, std::span<const client::Geometry> geometries) {
+  const char* const flag = AverageFlag(options);
+  if (flag == nullptr) return absl::OkStatus();
   for (const client::Geometry& geometry : geometries) {
-    if (const char* flag = AverageFlag(options); flag != nullptr && geometry.azimuthal) {
+    if (geometry.azimuthal) {
       return Refuse(flag, " works along whole rings, but --geometry ", geometry.name,
                     " is a cake; name a 1-D geometry");
+    }
+    if (geometry.bins() > kMaxReducedBins) {
+      return Refuse(flag, " takes up to ", kMaxReducedBins, " bins, but --geometry ", geometry.name,
+                    " has ", geometry.bins(), "; register one with fewer");
     }
   }
   return absl::OkStatus();

@@ -11,7 +11,6 @@ namespace {
 
 constexpr uint32_t kMaxRounds = 100;
 constexpr uint32_t kMaxPatch = 15;
-constexpr uint32_t kMaxReducedBins = 100000;
 
 absl::Status CheckOutputs(const IntegrationOptions& options) {
   if (options.outputs.empty()) return Invalid("no output is asked for");

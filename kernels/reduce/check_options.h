@@ -6,6 +6,9 @@
 
 namespace powderd {
 
+// For clipping and quantiles.
+inline constexpr uint32_t kMaxReducedBins = 100000;
+
 // Refuses outputs, a reduction or a mask that do not suit each other or the geometry.
 absl::Status CheckOptions(const IntegrationOptions& options, const ExactGeometry& exact);
 
