@@ -77,6 +77,7 @@ absl::StatusOr<job::ExitCode> Run(const BridgeOptions& options, const MemoryPlan
   Link link(options.integration);
   Calibration calibration(options.integration, link, metrics);
   POWDERD_RETURN_IF_ERROR(calibration.Check());
+  POWDERD_RETURN_IF_ERROR(link.CheckNamedGeometries());
   POWDERD_RETURN_IF_ERROR(MakeFolder(options.folder));
   if (options.metrics_listen != "off") {
     POWDERD_ASSIGN_OR_RETURN(const std::string address, metrics.Serve(options.metrics_listen));

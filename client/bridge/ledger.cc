@@ -54,7 +54,8 @@ void Ledger::Send(const client::Frame& frame, std::shared_ptr<const Parts> parts
     const Lock lock(mutex_);
     pending_.push_back({.frame = frame.id, .times = times, .parts = std::move(parts)});
   }
-  FailUnanswered(refusal_.ok() ? status : refusal_, refusal_.ok() || link_.abandoned());
+  FailUnanswered(refusal_.ok() ? status : refusal_,
+                 /*save=*/!absl::IsUnavailable(refusal_) || link_.abandoned());
 }
 
 void Ledger::Skip(uint64_t frame, FrameStatus status, std::string message,
@@ -102,14 +103,12 @@ void Ledger::RecordSkipped() {
 }
 
 void Ledger::FailUnanswered(const absl::Status& cause, bool save) {
-  // Nothing is wrong with a frame that no daemon was there for.
-  const bool dropped = save || absl::IsUnavailable(cause);
   const Lock lock(mutex_);
   for (Pending& next : pending_) {
     if (next.status != FrameStatus::kGood) continue;
     if (save) saver_.Save(*next.parts);
-    if (dropped) metrics_.dropped.Increment();
-    next.status = dropped ? FrameStatus::kDropped : FrameStatus::kUnsupported;
+    metrics_.dropped.Increment();
+    next.status = FrameStatus::kDropped;  // Nothing is wrong with the frame itself.
     next.message = std::string(cause.message());
   }
   RecordSkipped();

@@ -15,8 +15,8 @@ namespace powderd::bridge {
 
 // Every frame is recorded once, in the order of the calls. The stream outlasts a lost daemon by
 // itself. If it fails all the same, its unanswered frames are saved, and the next frame gets a new
-// one. For one thread, which leaves the recorder alone from the first Send() to Finish(). The
-// arguments must outlive it.
+// one. The frames of a stream that is refused are saved too. For one thread, which leaves the
+// recorder alone from the first Send() to Finish(). The arguments must outlive it.
 class Ledger {
  public:
   Ledger(Link& link, Recorder& recorder, StreamSaver& saver, Metrics& metrics)

@@ -16,6 +16,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kFirstPause(50);
 constexpr std::chrono::milliseconds kLongestPause(1000);
+// The forwarding waits for the trial.
+constexpr std::chrono::milliseconds kTrialTimeout(2000);
 
 // Whether time or its keeper can make the daemon take the same request: it is full for now, or
 // lacks the geometry or the token. Of a request that can never fit, it says what "the limit is".
@@ -45,7 +47,36 @@ bool Has(const std::vector<client::Geometry>& geometries, const std::string& nam
   return std::ranges::count(geometries, name, &client::Geometry::name) > 0;
 }
 
+absl::Status TryStream(const client::Client& client, const job::Options& options) {
+  POWDERD_ASSIGN_OR_RETURN(const client::Geometry first,
+                           client.GetGeometry(options.stream.geometries.front()));
+  job::GeometryInputs inputs;
+  inputs.source.shape = first.shape;
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<client::Geometry> geometries,
+                           job::GeometriesFor(client, options, inputs, SayOnStderr));
+  client::StreamOptions trial = job::Job{options, inputs, geometries}.StreamOptions();
+  trial.pixel_type = client::PixelType::kFloat32;  // The detector's is not known yet.
+  POWDERD_ASSIGN_OR_RETURN(
+      client::Stream stream,
+      client.OpenStream(trial, [](const client::Results&) { return absl::OkStatus(); }));
+  return stream.Finish();
+}
+
 }  // namespace
+
+absl::Status Link::CheckNamedGeometries() const {
+  if (options_.stream.geometries.empty()) return absl::OkStatus();
+  client::ClientOptions brief = options_.connection;
+  brief.timeout = brief.ping_timeout = kTrialTimeout;
+  brief.outage_timeout = {};
+  brief.ring_bytes = 0;
+  const absl::StatusOr<client::Client> client = client::Client::Connect(options_.server, brief);
+  if (!client.ok()) return absl::OkStatus();
+  const absl::Status status = TryStream(*client, options_);
+  const bool refused = absl::IsInvalidArgument(status) || absl::IsUnimplemented(status) ||
+                       (absl::IsResourceExhausted(status) && !IsWorthWaiting(status));
+  return refused || job::IsUsageError(status) ? status : absl::OkStatus();
+}
 
 absl::Status Link::Connect() {
   if (connection_) return absl::OkStatus();

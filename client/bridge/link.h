@@ -32,6 +32,10 @@ class Link {
   // other calls do so by themselves.
   absl::Status Connect();
 
+  // Fails if the daemon would refuse every stream of the geometries that the options name. One that
+  // is absent, busy or slow, or lacks them, refuses nothing yet.
+  absl::Status CheckNamedGeometries() const;
+
   // Makes these the current geometries, at no cost if they are already. Those that they replace are
   // deleted from the daemon, unless it had them from someone else.
   absl::StatusOr<std::shared_ptr<const Geometries>> Register(job::GeometryInputs inputs);

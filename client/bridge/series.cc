@@ -1,6 +1,7 @@
 #include "client/bridge/series.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -17,9 +18,17 @@ using client::FrameStatus;
 // Trying a shape can cost a second.
 constexpr size_t kMaxRefusedShapes = 4;
 
-void ReportNode(const std::string& address, const absl::Status& status, bool& lost) {
-  if (!status.ok()) Warn("lost a daemon: ", status.message());
-  if (std::exchange(lost, !status.ok()) && status.ok()) Note("using the daemon at ", address);
+client::NodeHandler NodeReporter() {
+  return [in_use = std::map<std::string, bool>()](const std::string& address,
+                                                  const absl::Status& status) mutable {
+    const bool known = in_use.contains(address);
+    const bool was_in_use = std::exchange(in_use[address], status.ok());
+    if (!status.ok()) {
+      Warn(was_in_use ? "lost a daemon: " : "the stream does not open: ", status.message());
+    } else if (known) {
+      Note("using the daemon at ", address);
+    }
+  };
 }
 
 }  // namespace
@@ -96,9 +105,7 @@ client::StreamOptions Series::StreamOptions(const job::PixelRule& rule) const {
 void Series::UseRule(const job::PixelRule& rule) {
   pixel_type_ = rule.type();
   client::StreamOptions stream = StreamOptions(rule);
-  stream.on_node = [lost = false](const std::string& address, const absl::Status& status) mutable {
-    ReportNode(address, status, lost);
-  };
+  stream.on_node = NodeReporter();
   ledger_.Use(stream.merge > 1 ? client::internal::Merger::SingleFrames(stream) : stream);
 }
 
@@ -176,6 +183,8 @@ void Series::Pass(ArrivedFrame arrived) {
     return ledger_.Skip(frame.number, FrameStatus::kDropped, std::string(status.message()), times);
   }
   if (!status.ok()) {
+    // Other flags or files may give it a geometry.
+    if (frame.pixels.ok() && calibrated_.geometries == nullptr) saver_.Save(*arrived.parts);
     return ledger_.Skip(
         frame.number,
         absl::IsUnimplemented(status) ? FrameStatus::kUnsupported : FrameStatus::kBadChunk,

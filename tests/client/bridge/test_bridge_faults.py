@@ -64,6 +64,11 @@ def test_what_can_never_fit_the_daemon_holds_up_no_other_series(
     refused, good = bridge.reports(2)
     assert "the limit is 2000" in refused.file
     assert_whole(good, 8)
+    bridge.stop()
+    (saved,) = bridge.output.glob("*.stream")
+    again = start_bridge(source=saved)
+    assert again.wait() == 0
+    assert again.reports()[0].counts == (2, 2, 0, 0, 0)
 
 
 def test_frames_wait_for_a_named_geometry(bin_dir, tmp_path, stack, detector, start_daemon, poni):

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pyFAI
-from bridge_frames import images, random_frames, whole
+import pytest
+from bridge_frames import SHAPE, images, random_frames, totals, whole
 from nexusformat.nexus.validate import validate_application
 from numpy.testing import assert_allclose, assert_array_equal
 
+import powderd
+from support.bridge import Bridge
 from support.dectris import Version2
 
 
@@ -70,3 +73,47 @@ def test_the_median_is_pyfais(start_bridge, detector, poni):
     bridge.wait()
     expected = pyFAI.load(str(poni)).medfilt1d_ng(frames[2], 20).intensity
     assert_allclose(bridge.reports()[0].read("data/I")[2], expected, 5e-6)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "flags", "code", "reason"),
+    [
+        ({"bins": 20}, "--sigma-clip 5", 1, "register it with the split 'no'"),
+        ({"bins": 20}, "--peaks --with-pattern", 1, "register it with the split 'no'"),
+        ({"bins": 20, "azimuth_bins": 4}, "--median", 2, "is a cake"),
+        ({"bins": 100001, "split": "no"}, "--median", 2, "has 100001; register one with fewer"),
+        (None, "--sigma-clip 5 --bins 100001", 2, "give fewer --bins"),
+    ],
+)
+def test_what_the_daemon_would_refuse_is_refused_before_it_is_ready(
+    powder, cpu_daemon, cpu_client, detector, poni, tmp_path, geometry, flags, code, reason
+):
+    words = ["--from", detector.endpoint, "--server", cpu_daemon.address, "-o", tmp_path / "out"]
+    if geometry is None:
+        words += ["--poni", poni]
+    else:
+        words += ["--geometry", cpu_client.register(poni, shape=SHAPE, **geometry).name]
+    refused = powder("bridge", *words, *flags.split(), check=code)
+    assert reason in refused.stderr and "ready" not in refused.stdout
+
+
+def test_the_frames_of_a_refused_stream_are_saved(
+    bin_dir, tmp_path, stack, detector, start_daemon, start_bridge, poni
+):
+    daemon = start_daemon("cpu")
+    client = stack.enter_context(powderd.Client(daemon.address))
+    name = client.register(poni, shape=SHAPE, bins=20).name
+    client.delete_geometry(name)  # So that the refusal cannot be foreseen.
+    flags = ["--server", daemon.address, "--geometry", name, "--sigma-clip", 5, "--series", 1]
+    bridge = Bridge(bin_dir / "powder", tmp_path, detector.endpoint, *flags)
+    stack.callback(bridge.kill)
+    client.register(poni, shape=SHAPE, bins=20)
+    frames = spotty(3)
+    detector.send(*whole(Version2(1), frames, like=frames[0]))
+    assert bridge.wait() == 3
+    assert bridge.reports()[0].counts == (3, 0, 0, 0, 3)
+    assert "the split 'no'" in bridge.stderr() and "lost a daemon" not in bridge.stderr()
+    (saved,) = bridge.output.glob("*.stream")
+    again = start_bridge(source=saved)
+    assert again.wait() == 0
+    assert_array_equal(again.reports()[0].totals(), totals(frames))
