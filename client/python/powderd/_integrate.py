@@ -117,6 +117,7 @@ def integrate(
             return _private.client(server, keywords.get("devices") or "auto")
 
         if ai is not None:
+            words.pop("devices", None)  # From here on, the client stands for them.
             words = _calibrate(ai, words, keywords.get("unit"), connect)
             parsed = _keywords.options(words, connected=True)
             stack.callback(parsed.drop_contents)
@@ -155,7 +156,7 @@ def _calibrate(
     building = {name: words[name] for name in words.keys() & _keywords.GEOMETRY}
     if _keywords.clips(words):
         building.setdefault("split", ["no"])
-    recipes, done = [building], _keywords.names("geometry") | {"devices"}
+    recipes, done = [building], _keywords.names("geometry")
     if words.get("with_pattern") == ["true"] and "azimuth_bins" in words:
         recipes.insert(0, {name: building[name] for name in building.keys() - {"azimuth_bins"}})
     if any(isinstance(each, str) and each == "scan" for each in words.get("mask", ())):

@@ -218,6 +218,17 @@ def test_a_pyfai_integrator_gives_pyfais_pattern_with_the_files_mask(integrate, 
     np.testing.assert_allclose(result.intensity[0], expected.intensity, 1e-6)
 
 
+@pytest.mark.parametrize("dummy", [None, 5], ids=["as a PONI", "as a matrix"])
+def test_a_pyfai_integrator_goes_with_devices(integrate, dummy):
+    ai = pyFAI.load("a.poni")
+    ai.detector.shape = ai.detector.max_shape = SHAPE
+    if dummy:
+        ai.detector.dummy = dummy
+    same_rows(integrate(poni=ai, server=None, devices="cpu"), integrate(poni=ai))
+    with pytest.raises(InvalidInputError, match="devices excludes server"):
+        integrate(poni=ai, devices="cpu")
+
+
 def test_a_geometry_brings_its_client(integrate, cpu_client):
     geometry = cpu_client.register(PONI, shape=SHAPE)
     same_rows(powderd.integrate("a.h5", geometry=geometry), integrate())
