@@ -13,6 +13,15 @@ size_t RecordBytes(size_t input_bytes) {
   return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
 }
 
+// Kernels load whole words from these buffers, and ignore the bytes between and behind the frames.
+// With zeros there, compute-sanitizer reports only the reads that matter.
+absl::Status ReserveZeroed(DeviceBuffer& buffer, size_t bytes) {
+  if (bytes <= buffer.size()) return absl::OkStatus();
+  POWDERD_RETURN_IF_ERROR(buffer.Reserve(bytes));
+  POWDERD_RETURN_IF_ERROR(Zero(buffer.data(), buffer.size(), cudaStreamPerThread));
+  return CudaStatus(cudaStreamSynchronize(cudaStreamPerThread), "clearing memory");
+}
+
 }  // namespace
 
 size_t Decoder::Bytes(const DeviceTraits& traits) {
@@ -30,7 +39,7 @@ absl::Status Decoder::Allocate(const DeviceTraits& traits, std::shared_ptr<Uplin
 }
 
 absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t frames, size_t starts) {
-  POWDERD_RETURN_IF_ERROR(input_.Reserve(input_bytes + kInputPadding));
+  POWDERD_RETURN_IF_ERROR(ReserveZeroed(input_, input_bytes + kInputPadding));
   POWDERD_RETURN_IF_ERROR(records_.Reserve(RecordBytes(blocks_end)));
   POWDERD_RETURN_IF_ERROR(table_.Reserve(frames * sizeof(FrameRef)));
   POWDERD_RETURN_IF_ERROR(starts_.Reserve(starts * sizeof(uint32_t)));
@@ -38,7 +47,7 @@ absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t fram
 }
 
 absl::Status Decoder::ReserveUnpacking() {
-  POWDERD_RETURN_IF_ERROR(unpacked_.Reserve(staging_.unpack_list().NeededBytes()));
+  POWDERD_RETURN_IF_ERROR(ReserveZeroed(unpacked_, staging_.unpack_list().NeededBytes()));
   return packed_blocks_.Reserve(staging_.packed_blocks().size());
 }
 
