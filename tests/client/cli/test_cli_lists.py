@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from cli_job import remarks
 from numpy.testing import assert_allclose, assert_array_equal
-from spotty import SPOT, assert_pixels, spotty_frames
+from spotty_scans import SPOT, assert_pixels, spotty_frames
 
 BINS = ["--bins", 20]
 

@@ -7,7 +7,7 @@ import pytest
 from nexusformat.nexus.validate import validate_application
 from numpy.testing import assert_allclose, assert_array_equal
 from silx.io import nxdata
-from spotty import spotty_frames
+from spotty_scans import spotty_frames
 
 from support.chunks import write_scan
 
