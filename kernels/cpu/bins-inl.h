@@ -68,10 +68,11 @@ class LoneTeam {
     }
   }
 
-  template <typename Add>
-  BinSums Sum(Add add) {
+  template <typename Takes, typename Add>
+  BinSums Sum(Takes takes, Add add) {
     Strands strands = {};
     const auto add_to = [&](size_t strand, const Item item) {
+      if (!takes(item)) return;
       BinSums sums;
       for (size_t i = 0; i < BinSums::kSize; ++i) sums.at[i] = strands[i][strand];
       add(item, sums);
@@ -89,7 +90,7 @@ class LoneTeam {
     }
     BinSums total;
     for (size_t sum = 0; sum < BinSums::kSize; ++sum) {
-      std::array<double, kStrands>& own = strands[sum];
+      auto& own = strands[sum];
       for (size_t first = 32; first < kStrands; first += 32) {
         for (size_t i = 0; i < 32; ++i) own[i] += own[first + i];
       }
@@ -125,7 +126,8 @@ class LoneTeam {
   }
 
  private:
-  using Strands = std::array<std::array<double, kStrands>, BinSums::kSize>;
+  // The padding keeps a strand's sums from sharing a set of the cache.
+  using Strands = std::array<std::array<double, kStrands + 8>, BinSums::kSize>;
 
   const ReductionPlan& reduction_;
   const BinExtent extent_;

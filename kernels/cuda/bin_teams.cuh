@@ -151,8 +151,8 @@ class WarpTeam {
     for (uint32_t row = 0; row < count_; ++row) visit(memory_.items[row][Lane()]);
   }
 
-  template <typename Add>
-  __device__ __forceinline__ BinSums Sum(Add add) {
+  template <typename Takes, typename Add>
+  __device__ __forceinline__ BinSums Sum(Takes takes, Add add) {
     BinSums total;
     BinSums strand;
     uint32_t current = 0;
@@ -163,7 +163,7 @@ class WarpTeam {
         strand = {};
         current = next;
       }
-      add(memory_.items[row][Lane()], strand);
+      if (const Item item = memory_.items[row][Lane()]; takes(item)) add(item, strand);
     }
     AddSums(strand, 1, total);
     return AddHalves(total);
@@ -275,10 +275,12 @@ class BlockTeam {
     for (uint32_t row = kRows; row < count_; ++row) visit(spill_[(row - kRows) * kStrands]);
   }
 
-  template <typename Add>
-  __device__ __forceinline__ BinSums Sum(Add add) {
+  template <typename Takes, typename Add>
+  __device__ __forceinline__ BinSums Sum(Takes takes, Add add) {
     BinSums sums;
-    ForEach([&](const Item& item) { add(item, sums); });
+    ForEach([&](const Item& item) {
+      if (takes(item)) add(item, sums);
+    });
     __syncthreads();
 #pragma unroll
     for (uint32_t i = 0; i < BinSums::kSize; ++i) memory_.strands[i][Strand()] = sums.at[i];

@@ -92,7 +92,8 @@ absl::StatusOr<RoundView> Decoder::Enqueue(std::span<uint8_t> counters, uint32_t
                         .starts = starts_.data<uint32_t>(),
                         .records = records_.data<BlockRecord>(),
                         .parsed = parsed_.data<ParsedBlock>(),
-                        .faults = faults};
+                        .faults = faults,
+                        .any_dim = staging_.AnyDim()};
   if (staging_.blocks_end() != 0) {
     WalkBlocks(round, staging_.layout().tail_bytes, stream);
     POWDERD_RETURN_IF_ERROR(CheckLaunches());

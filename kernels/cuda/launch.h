@@ -68,6 +68,7 @@ struct RoundView {
   BlockRecord* records;
   ParsedBlock* parsed;  // [frames, blocks]
   uint32_t* faults;     // One a frame, zero at first.
+  bool any_dim;         // By FrameRef::IsDim.
 
   // Up to `most_frames` of the frames from `first` on.
   RoundView Part(size_t first, size_t most_frames) const {

@@ -177,6 +177,11 @@ absl::Status Staging::Stage(std::span<const Chunk> chunks, uint32_t pixels, Pixe
   return absl::OkStatus();
 }
 
+bool Staging::AnyDim() const {
+  return std::ranges::any_of(std::span(table_.data<FrameRef>(), frames_),
+                             [this](const FrameRef& frame) { return frame.IsDim(pixels_); });
+}
+
 absl::Status Staging::ExplainFraming(const Chunk& chunk) {
   BlockReader reader;
   POWDERD_RETURN_IF_ERROR(reader.Open(chunk, pixels_, pixel_bytes_));

@@ -48,6 +48,7 @@ class Staging {
   size_t input_bytes() const { return input_bytes_; }
   size_t blocks_end() const { return blocks_end_; }  // No compressed block lies past this offset.
   ByteSpan table() const { return {table_.data(), frames_ * sizeof(FrameRef)}; }  // FrameRefs.
+  bool AnyDim() const;
   // Not counting those that it only copied, with or without a new header.
   size_t host_decoded_frames() const { return host_decoded_frames_; }
   ByteSpan packed_blocks() const {  // PackedBlocks, with the wide ones last.

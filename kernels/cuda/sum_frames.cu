@@ -179,7 +179,9 @@ void FillTiles(const RoundView& round, const PlanGroup& group, const Stacks& sta
                cudaStream_t stream) {
   const dim3 block(kLanes, kFramesTogether);
   const uint32_t lone_blocks = (stacks.count() - 1) / kFramesTogether + 1;
-  LoneKernel<kPixelBytes, kMoments><<<lone_blocks, block, 0, stream>>>(round, group, stacks);
+  if (round.any_dim) {
+    LoneKernel<kPixelBytes, kMoments><<<lone_blocks, block, 0, stream>>>(round, group, stacks);
+  }
   const uint32_t each = std::min((stacks.count() - 1) / kWantedBlocks + 1, kLanes);
   FusedKernel<kPixelBytes, kMoments>
       <<<(stacks.count() - 1) / each + 1, block, 0, stream>>>(round, group, stacks);

@@ -59,14 +59,14 @@ struct AnyPixels {
     // The safe spread takes only the signal for photons, since a dark may be a mere offset.
     const bool safe = reduction.error_model == ErrorModel::kNone ||
                       reduction.error_model == ErrorModel::kPoissonCounts;
-    return team.Sum([&](const Item& item, BinSums& sums) {
-      if (item.out()) return;
-      const Sample sample = Of(item);
-      const double photons = safe ? sample.signal : sample.raw;
-      AddProducts(sample, 1, 1, sums);
-      sums.at[BinSums::kPoisson] += photons > 1 ? photons : 1;
-      sums.at[BinSums::kPoissonCounts] += sample.raw > 0 ? sample.raw : 0;
-    });
+    return team.Sum([](const Item& item) { return !item.out(); },
+                    [&](const Item& item, BinSums& sums) {
+                      const Sample sample = Of(item);
+                      const double photons = safe ? sample.signal : sample.raw;
+                      AddProducts(sample, 1, 1, sums);
+                      sums.at[BinSums::kPoisson] += photons > 1 ? photons : 1;
+                      sums.at[BinSums::kPoissonCounts] += sample.raw > 0 ? sample.raw : 0;
+                    });
   }
 };
 
@@ -85,9 +85,9 @@ struct PlainCounts {
   }
   template <typename Team>
   static POWDERD_HOST_DEVICE BinSums Sum(Team& team) {
-    BinSums total = team.Sum([&](const Item& item, BinSums& sums) {
-      if (!item.out()) AddProducts(Of(item), 1, 1, sums);
-    });
+    BinSums total =
+        team.Sum([](const Item& item) { return !item.out(); },
+                 [](const Item& item, BinSums& sums) { AddProducts(Of(item), 1, 1, sums); });
     total.at[BinSums::kPoisson] = total.at[BinSums::kPoissonCounts] = total.at[BinSums::kSignal];
     return total;
   }
@@ -123,9 +123,9 @@ POWDERD_HOST_DEVICE ClippedBin ClipPixels(const ReductionPlan& reduction, uint32
       BinSums listed = kept;
       if (team.Any(invalid)) {
         const auto add = [&](const Item& item, BinSums& sums) {
-          if (item.out()) AddProducts({0, 0, pixels.Normalization(item)}, 1, 1, sums);
+          AddProducts({0, 0, pixels.Normalization(item)}, 1, 1, sums);
         };
-        AddSums(team.Sum(add), 1, listed);
+        AddSums(team.Sum([](const Item& item) { return item.out(); }, add), 1, listed);
       }
       zeros = ZerosOf(reduction.totals[bin], listed);
     }

@@ -142,8 +142,7 @@ POWDERD_HOST_DEVICE KeySurvey LoadKeys(const ReductionPlan& reduction, float sca
 template <typename Team, typename Items>
 POWDERD_HOST_DEVICE BinSums TotalsWithout(const BinView& table, const BinTotals& totals, Team& team,
                                           Items items) {
-  const BinSums chosen = team.Sum([&](const Item& item, BinSums& sums) {
-    if (!items(item)) return;
+  const BinSums chosen = team.Sum(items, [&](const Item& item, BinSums& sums) {
     const Entry entry = EntryAt(table, item.payload(), 0);
     AddSample({0, 0, entry.normalization}, entry.weight, 1, sums);
   });
@@ -198,12 +197,12 @@ POWDERD_HOST_DEVICE BinResult QuantileBin(const ReductionPlan& reduction, uint32
     last_share = range.Overlap(last);
   }
 
-  const auto is_kept = [&](uint32_t key) { return key >= first.key && key <= last.key; };
+  const auto is_kept = [&](uint32_t key) { return key - first.key <= last.key - first.key; };
+  const auto takes = [&](const Item& item) { return is_kept(item.first) && !item.out(); };
   const auto share_of = [&](uint32_t key) {
     return key == first.key ? first_share : key == last.key ? last_share : 1;
   };
-  BinSums kept = team.Sum([&](const Item& item, BinSums& sums) {
-    if (!is_kept(item.first) || item.out()) return;
+  BinSums kept = team.Sum(takes, [&](const Item& item, BinSums& sums) {
     AddSample(Correct(table, item.second, RawValue(reduction, team.Bits(item.second))),
               WeightAt(table, item.second), share_of(item.first), sums);
   });

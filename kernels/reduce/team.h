@@ -4,7 +4,7 @@
 //   Load(make)       Calls make(Entry) for each entry that is to be listed, which gives its Item.
 //                    Those that the stream masks are not, nor zeros if they are plain.
 //   ForEach(visit)   Calls visit(Item&) for each item.
-//   Sum(add)         Calls add(item, BinSums&) for each item, and returns the total.
+//   Sum(takes, add)  Calls add(item, BinSums&) where takes(item), and returns the total.
 //   Any(own)         Whether it is true in any thread.
 //   Merge(own)       Combines a value from each thread by its Merge(), and returns that.
 //   Bits(place)      The pixel of an entry.

@@ -27,27 +27,35 @@ extern "C" cudaError_t __wrap_cudaLaunchKernel(const void* kernel, dim3 grid, di
 namespace powderd::test {
 namespace {
 
+constexpr PixelType kType = PixelType::kUint16;
+constexpr uint32_t kPixels = 20005;
+
 class FailedLaunchTest : public DeviceTest {
  protected:
   void TearDown() override { refused_launch = -1; }
+
+  // Such a frame meets every kernel.
+  Frame DimFrame() {
+    std::vector<double> pixels(kPixels);
+    for (int i = 0; i < 60; ++i) pixels[random_() % kPixels] = static_cast<double>(random_() % 50);
+    return Compress(pixels, kType);
+  }
 };
 
 INSTANTIATE_TEST_SUITE_P(Backends, FailedLaunchTest, testing::Values("cuda"),
                          [](const auto& backend) { return backend.param; });
 
 TEST_P(FailedLaunchTest, FailsItsBatchAndLeavesNothingToTheNext) {
-  constexpr PixelType kType = PixelType::kUint16;
-  constexpr uint32_t kPixels = 20005;
   const Geometry geometry = RandomGeometry(random_, kPixels, 30);
   const auto integrator = Prepare(*device_, geometry, AllOutputs(kType));
-  const std::vector frames = {Compress(RandomPixels(random_, kPixels, kType), kType)};
+  const std::vector frames = {DimFrame()};
   const std::vector<Answer> expected = RunOnCpu(geometry, AllOutputs(kType), frames);
   launches = 0;
   ASSERT_EQ(RunFrames(*slot_, integrator, frames), expected);
   const int kernels = launches;
   if (kernels == 0) GTEST_SKIP() << "this toolkit does not launch through cudaLaunchKernel";
 
-  const Frame other = Compress(RandomPixels(random_, kPixels, kType), kType);
+  const Frame other = DimFrame();
   const ByteSpan piece = other.bytes;
   const Chunk chunk{.pieces = {&piece, 1}};
   constexpr int kSummingKernels = 4;  // The last ones, which are safe without each other.
@@ -56,6 +64,32 @@ TEST_P(FailedLaunchTest, FailsItsBatchAndLeavesNothingToTheNext) {
     refused_launch = kernel;
     EXPECT_FALSE(slot_->Run({&integrator, 1}, {&chunk, 1}).ok()) << kernel;
     EXPECT_EQ(launches.load(), kernel < kernels - kSummingKernels ? kernel + 1 : kernels);
+    refused_launch = -1;
+    ASSERT_EQ(RunFrames(*slot_, integrator, frames), expected) << kernel;
+  }
+}
+
+TEST_P(FailedLaunchTest, NoKernelOfAReductionRunsAfterIt) {
+  Geometry geometry = PlainGeometry(kPixels, 30);
+  geometry.radii.assign(kPixels, 7);
+  IntegrationOptions options = AllOutputs(kType);
+  options.reductions = {
+      {.sigma_clip = SigmaClip{}, .pixels = PixelsAbove{1, 8}, .peaks = PeakSearch{}}};
+  const auto integrator = Prepare(*device_, geometry, options);
+  const std::vector frames = {DimFrame()};
+  const std::vector<Answer> expected = RunOnCpu(geometry, options, frames);
+  launches = 0;
+  ASSERT_EQ(RunFrames(*slot_, integrator, frames), expected);
+  const int kernels = launches;
+  if (kernels == 0) GTEST_SKIP() << "this toolkit does not launch through cudaLaunchKernel";
+
+  const ByteSpan piece = frames[0].bytes;
+  const Chunk chunk{.pieces = {&piece, 1}};
+  for (int kernel = 0; kernel < kernels; ++kernel) {
+    launches = 0;
+    refused_launch = kernel;
+    EXPECT_FALSE(slot_->Run({&integrator, 1}, {&chunk, 1}).ok()) << kernel;
+    EXPECT_EQ(launches.load(), kernel + 1);
     refused_launch = -1;
     ASSERT_EQ(RunFrames(*slot_, integrator, frames), expected) << kernel;
   }
