@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <cstring>
 #include <limits>
 #include <map>
 
@@ -36,7 +35,7 @@ auto WithType(PixelType type, Visit visit) {
 template <typename T>
 std::vector<double> ToDoubles(const Bytes& bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
-  std::memcpy(values.data(), bytes.data(), bytes.size());
+  std::ranges::copy(bytes, reinterpret_cast<uint8_t*>(values.data()));
   return {values.begin(), values.end()};
 }
 
