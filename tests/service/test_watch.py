@@ -118,6 +118,7 @@ def test_the_client_follows_several_nodes_through_a_restart(start_daemon, tmp_pa
                 result = watch.poll(PATIENCE)
                 assert (list(result.index), len(result.radial)) == ([100 + frame], 40)
                 SCAN.check(result.sum_signal, [frame])
+                assert result.average == "unknown"
         assert list(watch) == []
         wait_for_viewers(first, 0)
 

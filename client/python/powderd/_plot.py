@@ -191,7 +191,7 @@ def _average(result: Result) -> str:
     if result.average == "trimmed mean" and "quantiles" in result.settings:
         low, high = result.settings["quantiles"]
         return f"Quantile {low:g}" if low == high else f"Quantiles {low:g} to {high:g}"
-    return "" if result.average == "mean" else plain(result.average.capitalize())
+    return "" if result.average in ("mean", "unknown") else plain(result.average.capitalize())
 
 
 def _line(ax: Axes, result: Result, row: int, bins: slice, log: bool, **style: Any) -> Line2D:

@@ -110,8 +110,8 @@ class Result:
     outputs: dict[str, Floats]
     """The arrays that were asked for, by name."""
     average: str = field(default="mean", kw_only=True)
-    """Of a bin's pixels: "mean", "clipped mean", "median" or "trimmed mean". A Watch, which cannot
-    tell, always has the first."""
+    """Of a bin's pixels: "mean", "clipped mean", "median" or "trimmed mean". A Watch cannot tell,
+    and says "unknown"."""
     lists: dict[str, Lists] = field(default_factory=dict, kw_only=True)
     """Those of `pixels` and `peaks` that were asked for. Of several results, the first has them."""
     unreached: NDArray[np.bool_] | None = field(default=None, kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import time
 import weakref
@@ -21,8 +22,8 @@ class Watch:
     """An iterator of one-row Results, each the latest good frame of a named stream.
 
     `Client.watch` makes it. It goes on from one stream of that name to the next, and through a
-    daemon's restart. A result's `index` is the frame's id. Leaving its `with` block, or dropping
-    it, closes it.
+    daemon's restart. A result's `index` is the frame's id. It has no lists, and its `average` is
+    "unknown", since the stream may clip. Leaving its `with` block, or dropping it, closes it.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Watch:
                 raise
             if batches:
                 with contextlib.suppress(IndexError):
-                    return batches[-1][self._geometry]
+                    return dataclasses.replace(batches[-1][self._geometry], average="unknown")
                 raise InvalidInputError(
                     f"the stream has no geometry number {self._geometry}, "
                     f"only {len(batches[-1])} from 0 on"
