@@ -13,8 +13,9 @@ size_t RecordBytes(size_t input_bytes) {
   return (input_bytes / kLeastRecordBytes + 1) * sizeof(BlockRecord);
 }
 
-// Kernels load whole words from these buffers, and ignore the bytes between and behind the frames.
-// With zeros there, compute-sanitizer reports only the reads that matter.
+// Kernels load from these buffers what they then ignore: the bytes around the frames, and the
+// blocks of frames that have none. With zeros there, compute-sanitizer reports only the reads that
+// matter.
 absl::Status ReserveZeroed(DeviceBuffer& buffer, size_t bytes) {
   if (bytes <= buffer.size()) return absl::OkStatus();
   POWDERD_RETURN_IF_ERROR(buffer.Reserve(bytes));
@@ -42,8 +43,8 @@ absl::Status Decoder::Reserve(size_t input_bytes, size_t blocks_end, size_t fram
   POWDERD_RETURN_IF_ERROR(ReserveZeroed(input_, input_bytes + kInputPadding));
   POWDERD_RETURN_IF_ERROR(records_.Reserve(RecordBytes(blocks_end)));
   POWDERD_RETURN_IF_ERROR(table_.Reserve(frames * sizeof(FrameRef)));
-  POWDERD_RETURN_IF_ERROR(starts_.Reserve(starts * sizeof(uint32_t)));
-  return parsed_.Reserve(starts * sizeof(ParsedBlock));
+  POWDERD_RETURN_IF_ERROR(ReserveZeroed(starts_, starts * sizeof(uint32_t)));
+  return ReserveZeroed(parsed_, starts * sizeof(ParsedBlock));
 }
 
 absl::Status Decoder::ReserveUnpacking() {
