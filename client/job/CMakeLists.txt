@@ -39,6 +39,7 @@ add_library(
   summed_markers.cc
   value_names.cc
   worker_json.cc
+  worker_method.cc
   worker_settings.cc)
 target_link_libraries(powderd_job PUBLIC absl::cord powderd::client powderd_formats powderd_geometry
                       PRIVATE nlohmann_json::nlohmann_json powderd_exact)

@@ -1,7 +1,6 @@
 #include "client/job/worker_settings.h"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
@@ -15,47 +14,24 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/job/reductions.h"
 #include "client/job/worker_json.h"
+#include "client/job/worker_method.h"
+#include "client/job/worker_value.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/units.h"
 
 namespace powderd::job {
 namespace {
 
+using worker::Count;
+using worker::Number;
+using worker::Setting;
 using Keys = std::initializer_list<const char*>;
 
 constexpr uint32_t kNewestVersion = 5;
 constexpr char kPyfaiUnit[] = "2th_deg";
 
 bool IsOff(const Json& value) { return value == false || value == 0; }
-
-struct Setting {
-  std::string key{};
-  Json value{};  // Null if it is not set.
-
-  explicit operator bool() const { return !IsUnset(value); }
-  std::string text() const { return value.is_string() ? value.get<std::string>() : ""; }
-  absl::Status Refuse(const std::string& why) const {
-    constexpr size_t kLongest = 1000;
-    std::string said = absl::StrCat(key, " is ", value.dump());
-    if (said.size() > kLongest) said.replace(kLongest, std::string::npos, "...");
-    return absl::InvalidArgumentError(absl::StrCat(said, ", ", why));
-  }
-};
-
-absl::StatusOr<double> Number(const Setting& setting) {
-  if (!setting.value.is_number()) return setting.Refuse("but must be a number");
-  return setting.value.get<double>();
-}
-
-absl::StatusOr<uint32_t> Count(const Setting& setting) {
-  POWDERD_ASSIGN_OR_RETURN(const double number, Number(setting));
-  if (number < 1 || number > UINT32_MAX || number != std::floor(number)) {
-    return setting.Refuse("but must be a whole number from 1");
-  }
-  return static_cast<uint32_t>(number);
-}
 
 // In lower case. Of a method's forms, a text has the split somewhere in it.
 std::string SplitOf(const Json& method) {
@@ -185,60 +161,8 @@ class Worker {
       return kind.Refuse("but only AzimuthalIntegrator can be applied; use pyFAI for it");
     }
     const Setting method = Take({"integrator_method", "integrator_name"});
-    const Setting extra = Take({"extra_options"});
-    const auto is = [&method](Keys names) { return std::ranges::count(names, method.text()) > 0; };
-    const bool clips = is({"sigma_clip", "sigma_clip_ng"});
-    if (!clips && !is({"medfilt1d_ng"})) {
-      if (method && !is({"integrate1d", "integrate2d", "integrate1d_ng", "integrate2d_ng"})) {
-        return method.Refuse(
-            "which cannot be applied; name sigma_clip_ng or medfilt1d_ng, or remove it and "
-            "extra_options for the plain mean of each bin");
-      }
-      return extra ? extra.Refuse("which cannot be applied; remove it") : absl::OkStatus();
-    }
-    if (Given("--median") || Given("--quantiles") || (!clips && AverageFlag(options_) != nullptr)) {
-      return absl::OkStatus();
-    }
-    if (extra && !extra.value.is_object()) return extra.Refuse("but must hold names and values");
-    Spots& spots = options_.spots;
-    spots.median = !clips;
-    if (clips && !spots.sigma_clip) spots.sigma_clip = client::SigmaClip().threshold;
-    if (!extra) return absl::OkStatus();
-    for (const auto& item : extra.value.items()) {
-      const Setting setting{.key = item.key() + " in extra_options", .value = item.value()};
-      if (setting) POWDERD_RETURN_IF_ERROR(ApplyExtraOption(item.key(), setting, clips));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ApplyExtraOption(const std::string& name, const Setting& setting, bool clips) {
-    Spots& spots = options_.spots;
-    if (name == "error_model") {
-      // As in pyFAI, the file's own goes first.
-      extra_model_ = setting;
-    } else if (clips && name == "thres") {
-      POWDERD_ASSIGN_OR_RETURN(const double threshold, Number(setting));
-      if (threshold < 0) return setting.Refuse("but must not be negative");
-      if (!Given("--sigma-clip")) spots.sigma_clip = threshold;
-    } else if (clips && name == "max_iter") {
-      POWDERD_ASSIGN_OR_RETURN(const uint32_t rounds, Count(setting));
-      if (Given("--clip-rounds")) return absl::OkStatus();
-      if (rounds > Spots::kMostRounds)
-        return setting.Refuse("which is too many; give --clip-rounds");
-      spots.clip_rounds = rounds;
-    } else if (!clips && name == "percentile") {
-      const bool pair = setting.value.is_array() && setting.value.size() == 2;
-      POWDERD_ASSIGN_OR_RETURN(const double a,
-                               Number(pair ? Setting{setting.key, setting.value[0]} : setting));
-      POWDERD_ASSIGN_OR_RETURN(const double b,
-                               Number(pair ? Setting{setting.key, setting.value[1]} : setting));
-      const auto [low, high] = std::minmax(a, b);
-      if (low < 0 || high > 100) return setting.Refuse("but must be from 0 to 100");
-      spots.median = false;
-      spots.quantiles = {.low = low / 100, .high = high / 100};
-    } else {
-      return setting.Refuse("which cannot be applied; remove it");
-    }
+    POWDERD_ASSIGN_OR_RETURN(extra_model_,
+                             worker::ApplyMethod(method, Take({"extra_options"}), options_));
     return absl::OkStatus();
   }
 

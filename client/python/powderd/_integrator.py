@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
-import functools
-import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _core, _private
-from ._errors import GeometryWarning, InvalidInputError, UnsupportedError
+from . import _private
+from ._errors import InvalidInputError, UnsupportedError
 from ._geometry import Geometry
 from ._integrator_arguments import (
     as_image,
@@ -28,35 +24,14 @@ from ._integrator_arguments import (
     valid_range,
 )
 from ._integrator_cache import GeometryCache
-from ._integrator_detector import Detector, describe, detector_factory, import_pyfai, to_json
+from ._integrator_calibration import Calibration, shallow_copy
+from ._integrator_detector import Detector
 from ._integrator_result import IntegrateResult, as_pyfai, save, separated
-from ._poni import read_poni
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
-_PLACEMENT = ("dist", "poni1", "poni2", "rot1", "rot2", "rot3")
-_NUMBERS = (*_PLACEMENT, "wavelength")
-_KEV_METRES = 1.2398419843320026e-9  # h c
 _CACHE = GeometryCache()
 
 
-def _of_detector(name: str) -> Any:
-    return property(
-        lambda self: getattr(self.detector, name),
-        lambda self, value: setattr(self.detector, name, value),
-    )
-
-
-class Fit2d(dict[str, Any]):
-    """The arguments of `setFit2D`, by key or as attributes."""
-
-    def __init__(self, **values: Any) -> None:
-        super().__init__(values)
-        self.__dict__ = self
-
-
-class Integrator:
+class Integrator(Calibration):
     """Integrates frames in memory, with the calls of pyFAI's AzimuthalIntegrator.
 
         ai = powderd.Integrator("calib.poni")
@@ -67,61 +42,7 @@ class Integrator:
     uses this process's private daemon, on `devices`.
     """
 
-    # No others, so that setting one of pyFAI's that would have no effect here fails.
-    __slots__ = (*_NUMBERS, "_daemon", "_pyfai_settings", "detector", "empty")
-
-    pixel1 = _of_detector("pixel1")
-    pixel2 = _of_detector("pixel2")
-    mask = _of_detector("mask")
-    darkcurrent = _of_detector("darkcurrent")
-    flatfield = _of_detector("flatfield")
-
-    def __init__(
-        self,
-        dist: Any = 1,
-        poni1: float = 0,
-        poni2: float = 0,
-        rot1: float = 0,
-        rot2: float = 0,
-        rot3: float = 0,
-        pixel1: float | None = None,
-        pixel2: float | None = None,
-        splinefile: str | None = None,
-        detector: Any = None,
-        wavelength: float | None = None,
-        orientation: int = 0,
-        *,
-        splineFile: str | None = None,
-        server: Any = None,
-        devices: str = "auto",
-    ) -> None:
-        self._daemon = server, devices
-        self._pyfai_settings: dict[str, Any] = {}
-        self.dist, self.poni1, self.poni2 = dist, poni1, poni2
-        self.rot1, self.rot2, self.rot3, self.wavelength = rot1, rot2, rot3, wavelength
-        self.empty = 0.0
-        self.detector: Any = Detector()
-        spline = splinefile or splineFile
-        others = poni1, poni2, rot1, rot2, rot3, pixel1, pixel2, spline, detector, wavelength
-        if isinstance(dist, str | os.PathLike | Mapping) or hasattr(dist, "poni1"):
-            if any(others) or orientation:
-                raise TypeError("give a calibration alone, and then assign what is to differ")
-            self.load(dist)
-            return
-        if detector is not None:
-            self.detector = detector_factory(detector) if isinstance(detector, str) else detector
-        if spline or not isinstance(self.detector, Detector):
-            make = import_pyfai(
-                "the detector has a spline"
-            ).integrator.azimuthal.AzimuthalIntegrator
-            arguments = 1, 0, 0, 0, 0, 0, pixel1, pixel2, spline, self._pyfai_detector()
-            self.detector = make(*arguments, orientation=orientation).detector
-            return
-        for name, size in (("pixel1", pixel1), ("pixel2", pixel2)):
-            if size:
-                setattr(self, name, size)
-        if orientation:
-            self.detector._config["orientation"] = int(orientation)
+    __slots__ = ()
 
     def integrate1d(
         self,
@@ -291,7 +212,7 @@ class Integrator:
         )
         amorphous = self._image_of(median, frame.shape, unit, polarization_factor)
         bragg = frame - amorphous
-        for each in (mask, _shallow_copy(self.detector).mask) if restore_mask else ():
+        for each in (mask, shallow_copy(self.detector).mask) if restore_mask else ():
             if (image := as_image("mask", each, frame.shape)) is not None:
                 masked = image != 0
                 bragg[masked] = amorphous[masked] = frame[masked]
@@ -300,148 +221,6 @@ class Integrator:
     integrate1d_ng = integrate1d
     integrate2d_ng = integrate2d
     sigma_clip_ng = sigma_clip
-
-    @classmethod
-    def sload(cls, filename: Any, *, server: Any = None, devices: str = "auto") -> Self:
-        """A new integrator, as `load` sets it."""
-        return cls(server=server, devices=devices).load(filename)
-
-    def load(self, filename: Any) -> Self:
-        """Takes the calibration of a PONI file, of `get_config`, or of another integrator."""
-        source = filename
-        if not hasattr(source, "poni1"):
-            text = to_json(source).encode() if isinstance(source, Mapping) else read_poni(source)
-            try:
-                poni = _core.read_poni(text)
-            except UnsupportedError as error:
-                return self.load(import_pyfai(error).load(source))
-            for warning in poni["warnings"]:
-                warnings.warn(warning, GeometryWarning, stacklevel=2)
-            self.detector = Detector(name=poni["detector"], **poni["detector_config"])
-            self._pyfai_settings = {}
-        else:
-            poni = {name: getattr(source, name) for name in _NUMBERS}
-            self.detector = _shallow_copy(source.detector)
-            self.empty = float(getattr(source, "empty", 0))
-            settings = ("parallax", "chiDiscAtPi", "correct_SA_spline")
-            self._pyfai_settings = getattr(source, "_pyfai_settings", {}) | {
-                name: getattr(source, name) for name in settings if hasattr(source, name)
-            }
-        for name in _PLACEMENT:
-            setattr(self, name, poni[name])
-        self.wavelength = poni["wavelength"] or self.wavelength
-        return self
-
-    set_config = load
-
-    def get_config(self) -> dict[str, Any]:
-        """The calibration, under the keys of a PONI in JSON."""
-        config: dict[str, Any] = {"poni_version": 2.1}
-        config |= {name: float(getattr(self, name)) for name in _PLACEMENT}
-        config |= describe(self.detector)
-        if self.wavelength:
-            config["wavelength"] = float(self.wavelength)
-        if self._pyfai_settings.get("parallax"):
-            config |= {"poni_version": 3, "parallax": True}
-        return config
-
-    def to_pyfai(self) -> Any:
-        """pyFAI's own integrator, with this one's calibration, mask, dark, flat and `empty`."""
-        ai = self._bare_pyfai("to_pyfai() was called")
-        ai.detector, ai.empty = _shallow_copy(ai.detector), self.empty
-        if self.detector._mask is not False:
-            ai.detector.mask = self.detector._mask
-        ai.detector.darkcurrent, ai.detector.flatfield = self.darkcurrent, self.flatfield
-        return ai
-
-    def save(self, filename: str | os.PathLike[str]) -> None:
-        """Adds the calibration to the end of a PONI file, as pyFAI does."""
-        with open(filename, "a", encoding="utf-8") as file:
-            file.write(self._poni())
-
-    def setFit2D(
-        self,
-        directDist: float,
-        centerX: float,
-        centerY: float,
-        tilt: float = 0.0,
-        tiltPlanRotation: float = 0.0,
-        pixelX: float | None = None,
-        pixelY: float | None = None,
-        splinefile: None = None,
-        detector: Any = None,
-        wavelength: float | None = None,
-    ) -> Self:
-        """Sets the geometry in Fit2D's millimetres, pixels, degrees, microns and angstroms."""
-        if splinefile:
-            raise UnsupportedError("give the spline to the constructor, as splinefile=")
-        if detector is not None:
-            self.detector = detector_factory(detector) if isinstance(detector, str) else detector
-        for name, microns in (("pixel1", pixelY), ("pixel2", pixelX)):
-            if microns and not math.isclose(getattr(self, name) or 0, microns * 1e-6):
-                setattr(self, name, float(microns) * 1e-6)
-        if not (self.pixel1 and self.pixel2):
-            raise InvalidInputError("the detector has no pixel size: give pixelX and pixelY")
-        slope, turn = math.radians(tilt), math.radians(tiltPlanRotation)
-        # The direction of the beam, along the detector's columns, rows and normal.
-        x, y = math.sin(slope) * math.cos(turn), math.sin(slope) * math.sin(turn)
-        z, length = math.cos(slope), directDist * 1e-3
-        self.dist = length * z
-        self.poni1 = centerY * self.pixel1 - length * y
-        self.poni2 = centerX * self.pixel2 - length * x
-        self.rot1, self.rot2 = math.atan2(-x, z), math.asin(y)
-        self.rot3 = math.asin((z - 1) * math.cos(turn) * math.sin(turn) / math.hypot(x, z))
-        if wavelength:
-            self.wavelength = wavelength * 1e-10
-        return self
-
-    def getFit2D(self) -> Fit2d:
-        x, y = -math.sin(self.rot1) * math.cos(self.rot2), math.sin(self.rot2)
-        z = math.cos(self.rot1) * math.cos(self.rot2)
-        return Fit2d(
-            directDist=1e3 * self.dist / z,
-            centerX=(self.poni2 + self.dist * x / z) / self.pixel2,
-            centerY=(self.poni1 + self.dist * y / z) / self.pixel1,
-            tilt=math.degrees(math.atan2(math.hypot(x, y), z)),
-            tiltPlanRotation=math.degrees(math.atan2(y, x)) if x or y else 0.0,
-            pixelX=1e6 * self.pixel2,
-            pixelY=1e6 * self.pixel1,
-            wavelength=self.wavelength and 1e10 * self.wavelength,
-        )
-
-    @property
-    def energy(self) -> float | None:
-        """In keV."""
-        return _KEV_METRES / self.wavelength if self.wavelength else None
-
-    @energy.setter
-    def energy(self, kev: float) -> None:
-        self.wavelength = _KEV_METRES / kev
-
-    def reset(self, collect_garbage: bool | None = None) -> None:
-        """Has nothing to do: every call checks what it takes from the cache."""
-
-    def __getattr__(self, name: str) -> Any:
-        """pyFAI's older spellings: get_dist(), set_dist(value) and _dist."""
-        verb, _, subject = name.partition("_")
-        if verb in ("get", "set", "") and subject.isalnum() and hasattr(type(self), subject):
-            if not verb:
-                return getattr(self, subject)
-            return functools.partial(getattr if verb == "get" else setattr, self, subject)
-        raise AttributeError(
-            f"powderd's Integrator has no {name}; if pyFAI has, call it on ai.to_pyfai()"
-        )
-
-    def __repr__(self) -> str:
-        numbers = (f"{name}= {getattr(self, name)}" for name in _NUMBERS)
-        return f"{self.detector!r}\n{'  '.join(numbers)}"
-
-    def _poni(self) -> str:
-        """In lines, which the daemon's errors can point to."""
-        config = self.get_config()
-        config["detector_config"] = to_json(config["detector_config"])
-        keys = {"dist": "Distance", "poni_version": "poni_version"}
-        return "".join(f"{keys.get(key, key.capitalize())}: {config[key]}\n" for key in config)
 
     def _integrate(
         self, given: dict[str, Any], bins: int, azimuth_bins: int | None = None, **reduction: Any
@@ -513,34 +292,6 @@ class Integrator:
             save(made, filename)
         return made
 
-    def _image_of(
-        self, pattern: IntegrateResult, shape: tuple[int, ...], unit: Any, polarization: Any
-    ) -> NDArray[np.float64]:
-        """The frame that has this pattern, and no texture."""
-        found = None
-        if isinstance(self.detector, Detector) and not self._pyfai_settings:
-            with contextlib.suppress(UnsupportedError):
-                found = _core.place_pixels(
-                    self._poni().encode(), (shape[0], shape[1]), str(pattern.unit), polarization
-                )
-        if found is None:
-            ai = self.to_pyfai()
-            if (
-                ai.detector.shape is None
-            ):  # pyFAI would have nothing to mirror an orientation about.
-                ai.detector.shape = ai.detector.max_shape = shape
-            share = 1 if polarization is None else ai.polarization(shape, polarization)
-            found = ai.center_array(shape, unit), ai.solidAngleArray(shape) * share
-        (radii, normalization), filled = found, pattern.sum_normalization > 0
-        if not filled.any():
-            raise InvalidInputError("the frame has no valid pixel")
-        image = np.interp(radii, pattern.radial[filled], pattern.intensity[filled]) * normalization
-        if self.flatfield is not None:
-            image *= self.flatfield
-        if self.darkcurrent is not None:
-            image += self.darkcurrent
-        return np.asarray(image)
-
     def _geometry(
         self, options: dict[str, Any], arrays: dict[str, NDArray[Any] | None]
     ) -> AbstractContextManager[Geometry]:
@@ -569,34 +320,3 @@ class Integrator:
             owners += [detector, detector.spline, detector._pixel_corners]
         settings = repr((poni, options, more))
         return _CACHE.use(client, settings, owners, [*arrays.values()], register)
-
-    def _as_calibration(self) -> Any:
-        """For `integrate` and `register`: a PONI's text, unless that would leave something out."""
-        detector = self.detector
-        is_plain = isinstance(detector, Detector) and not self._pyfai_settings
-        has_images = detector.darkcurrent is not None or detector.flatfield is not None
-        if is_plain and detector._mask is False and not has_images:
-            return self._poni().encode()
-        return self.to_pyfai()
-
-    def _bare_pyfai(self, cause: object) -> Any:
-        ai = import_pyfai(cause).integrator.azimuthal.AzimuthalIntegrator(
-            **{name: getattr(self, name) for name in _NUMBERS}, detector=self._pyfai_detector()
-        )
-        for name, value in self._pyfai_settings.items():
-            setattr(ai, name, value)
-        return ai
-
-    def _pyfai_detector(self) -> Any:
-        if not isinstance(self.detector, Detector):
-            return self.detector
-        make = import_pyfai("this detector").detector_factory
-        return make(self.detector.name, self.detector.get_config())
-
-
-def _shallow_copy(detector: Any) -> Any:
-    if isinstance(detector, Detector):
-        return copy.copy(detector)
-    from ._pyfai import _twin
-
-    return _twin(detector)
