@@ -75,7 +75,7 @@ absl::Status Calibration::Check() {
   first_poni_ = files.poni;
   for (const std::string& remark : files.remarks) SayOnStderr(remark);
   last_good_ = std::make_shared<const job::GeometryFiles>(std::move(files));
-  return FindRadialUnit(options_.source.unit).status();
+  return FindUnit(options_.source.unit).status();
 }
 
 absl::StatusOr<Calibrated> Calibration::Build(const job::GeometryFiles& given, client::Shape frames,

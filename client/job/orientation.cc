@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/base/parallel.h"
-#include "kernels/geometry/positions.h"
+#include "kernels/geometry/pixel_places.h"
 
 namespace powderd::job {
 namespace {

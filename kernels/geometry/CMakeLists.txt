@@ -1,11 +1,15 @@
 add_library(powderd_geometry STATIC
   bin_axis.cc
+  bin_layout.cc
+  binning.cc
   build_geometry.cc
+  coordinate.cc
   corrections.cc
   detector.cc
   detector_models.cc
   digest.cc
   pixel_map.cc
+  pixel_places.cc
   poni.cc
   poni_fields.cc
   poni_matrix.cc

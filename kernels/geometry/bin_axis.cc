@@ -1,5 +1,6 @@
 #include "kernels/geometry/bin_axis.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -24,14 +25,27 @@ BinAxis::BinAxis(Range range, uint32_t bins, bool crops)
       end_(range.high > 0 ? range.high * kStretch : range.high / kStretch),
       width_((end_ - range.low) / bins) {}
 
+BinAxis::BinAxis(std::span<const double> edges)
+    : BinAxis({edges.front(), edges.back()}, edges.size() - 1, /*crops=*/true) {
+  end_ = edges.back();
+  edges_ = edges;
+}
+
+BinAxis BinAxis::HalfOpen(Range range) {
+  BinAxis axis(range, 1, /*crops=*/true);
+  axis.end_ = range.high;
+  axis.width_ = range.high - range.low;
+  return axis;
+}
+
 bool BinAxis::usable() const { return std::isnormal(width_) && width_ > 0; }
 
-std::vector<double> BinAxis::Centers(double scale) const {
-  std::vector<double> centers(bins_);
-  for (uint32_t bin = 0; bin < bins_; ++bin) {
-    centers[bin] = (range_.low + (bin + 0.5) * width_) * scale;
-  }
-  return centers;
+double BinAxis::AmongEdges(double value) const {
+  const auto low = std::upper_bound(edges_.begin() + 1, edges_.end() - 1, value) - 1;
+  const auto bin = static_cast<double>(low - edges_.begin());
+  const double coordinate = bin + (value - *low) / (low[1] - *low);
+  // Rounding must not carry a value into the next bin, and the last bin holds its upper edge.
+  return value <= range_.high ? std::min(coordinate, std::nextafter(bin + 1, 0.0)) : coordinate;
 }
 
 Range AzimuthRange(Range degrees) {

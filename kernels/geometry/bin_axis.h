@@ -1,9 +1,10 @@
-// Equal bins along the radial or the azimuthal coordinate.
+// The bins along the radial or the azimuthal coordinate.
 #pragma once
 
 #include <cstdint>
 #include <numbers>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "kernels/geometry/build_geometry.h"
@@ -16,6 +17,10 @@ class BinAxis {
  public:
   // As in pyFAI, the last bin ends a float's rounding step above `range.high`, so as to hold it.
   BinAxis(Range range, uint32_t bins, bool crops);
+  // Bins with these rising edges, which must outlive the axis. It crops.
+  explicit BinAxis(std::span<const double> edges);
+  // One bin that leaves `range.high` to its neighbour.
+  static BinAxis HalfOpen(Range range);
 
   const Range& range() const { return range_; }
   double end() const { return end_; }
@@ -26,23 +31,29 @@ class BinAxis {
   // False if the range is too narrow or too wide to cut into bins.
   bool usable() const;
 
-  // Bin k reaches from coordinate k up to k + 1.
-  double Coordinate(double value) const { return (value - range_.low) / width_; }
-  std::vector<double> Centers(double scale) const;
+  // Bin k reaches from coordinate k up to k + 1. Past the ends, bins like the end ones follow.
+  double Coordinate(double value) const {
+    return edges_.empty() ? (value - range_.low) / width_ : AmongEdges(value);
+  }
+  // The reverse, for equal bins.
+  double Value(double coordinate) const { return range_.low + coordinate * width_; }
 
  private:
+  double AmongEdges(double value) const;
+
   Range range_;
   uint32_t bins_;
   bool crops_;
   double end_;
   double width_;
+  std::span<const double> edges_;  // Empty for equal bins.
 };
 
 // Takes a range of chi in degrees to radians, with its low end in [-pi, pi) and its high end at
 // most a turn above that.
 Range AzimuthRange(Range degrees);
 
-// The bins of a geometry.
+// The bins of a geometry, or of one of its sectors.
 struct BinLayout {
   BinAxis radial;
   std::optional<BinAxis> azimuthal;  // Set for a cake, and with one bin for a sector's pattern.

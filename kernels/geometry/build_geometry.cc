@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "kernels/base/status_macros.h"
+#include "kernels/geometry/bin_layout.h"
 #include "kernels/geometry/bulk.h"
 #include "kernels/geometry/corrections.h"
 #include "kernels/geometry/detector.h"
@@ -131,9 +132,16 @@ absl::Status Correct(GeometryRequest& request, Factors factors, Geometry& geomet
       "absorption or normalization is zero or not finite");
 }
 
-absl::Status Build(const PoniSource& source, GeometryRequest& request, const GeometryLimits& limits,
-                   Geometry& geometry, Warnings& warnings) {
-  POWDERD_RETURN_IF_ERROR(CheckBinCount(source.bins, source.azimuth_bins, limits.max_bins));
+// All that a PoniSource says, checked.
+struct Setup {
+  Poni poni;
+  Binning binning;
+  Detector detector;
+  std::vector<uint8_t> mask;
+};
+
+absl::StatusOr<Setup> ReadSetup(const PoniSource& source, GeometryRequest& request,
+                                const GeometryLimits& limits, Warnings& warnings) {
   if (source.polarization_factor && !(std::abs(*source.polarization_factor) <= 1)) {
     return Invalid("the polarization factor is ", *source.polarization_factor,
                    " but must be from -1 to 1");
@@ -147,14 +155,23 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
   }
   POWDERD_RETURN_IF_ERROR(CheckWavelength(source.wavelength));
   if (source.wavelength) poni.wavelength = source.wavelength;
-  POWDERD_ASSIGN_OR_RETURN(const BinningOptions options, ReadBinningOptions(source, poni));
+  POWDERD_ASSIGN_OR_RETURN(Binning binning, ReadBinning(source, poni, limits));
   const std::vector<ImageSize> images = ImageSizes(request);
   POWDERD_ASSIGN_OR_RETURN(
-      const Detector detector,
+      Detector detector,
       ResolveDetector(poni.detector, request.shape,
                       images.empty() ? std::nullopt : std::optional(images[0].shape)));
+  POWDERD_RETURN_IF_ERROR(CheckShapes(request, detector.shape(), detector.model, limits));
+  POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> mask,
+                           ChooseMask(request, detector, source.mask_only, warnings));
+  return Setup{poni, std::move(binning), detector, std::move(mask)};
+}
+
+absl::Status Build(const PoniSource& source, GeometryRequest& request, const GeometryLimits& limits,
+                   Geometry& geometry, Warnings& warnings) {
+  POWDERD_ASSIGN_OR_RETURN(const Setup setup, ReadSetup(source, request, limits, warnings));
+  const auto& [poni, binning, detector, range_mask] = setup;
   geometry.shape = detector.shape();
-  POWDERD_RETURN_IF_ERROR(CheckShapes(request, geometry.shape, detector.model, limits));
   geometry.negative_markers = detector.model->family->negative_markers;
   geometry.provenance = {.detector = detector.model->name,
                          .wavelength = poni.wavelength,
@@ -162,8 +179,6 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
                          .polarization_applied = source.polarization_factor.has_value()};
   if (poni.detector.orientation == 0) geometry.unoriented_poni = PlainPoni(poni, detector);
 
-  POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> range_mask,
-                           ChooseMask(request, detector, source.mask_only, warnings));
   geometry.mask = range_mask;
   Factors factors;
   if (source.solid_angle) factors.push_back(SolidAngle(poni, detector));
@@ -171,7 +186,7 @@ absl::Status Build(const PoniSource& source, GeometryRequest& request, const Geo
     factors.push_back(Polarization(poni, detector, *source.polarization_factor));
   }
   POWDERD_RETURN_IF_ERROR(Correct(request, std::move(factors), geometry));
-  return BuildPoniMatrix(poni, detector, options, range_mask, limits.max_matrix_entries, geometry);
+  return BuildPoniMatrix(poni, detector, binning, range_mask, limits.max_matrix_entries, geometry);
 }
 
 absl::StatusOr<Axis> UploadedAxis(const char* name, std::string unit, std::vector<double> centers,
@@ -253,6 +268,15 @@ absl::StatusOr<BuiltGeometry> BuildGeometry(GeometryRequest request, const Geome
       [&](auto& source) { return Build(source, request, limits, built.geometry, built.warnings); },
       request.source));
   return built;
+}
+
+absl::StatusOr<Part> MeasureSpans(GeometryRequest request, const GeometryLimits& limits) {
+  const auto* source = std::get_if<PoniSource>(&request.source);
+  if (source == nullptr) return Invalid("only a PONI has automatic ranges");
+  Warnings warnings;
+  POWDERD_ASSIGN_OR_RETURN(const Setup setup, ReadSetup(*source, request, limits, warnings));
+  const PixelPositions positions = ComputePositions(setup.poni, setup.detector, setup.binning);
+  return Coverage{positions, setup.binning, setup.mask}.Spans();
 }
 
 }  // namespace powderd

@@ -1,6 +1,7 @@
 // Builds a Geometry from what a client sent. proto/powderd/v1/geometry.proto explains the options.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -19,18 +20,28 @@ struct Image {
   std::vector<T> pixels;
 };
 
-struct Range {
-  double low = 0;
-  double high = 0;
+enum class Split : uint8_t { kNo, kBbox, kFull, kAuto };
+
+enum class Spacing : uint8_t { kLinear, kLog };
+
+struct Sensor {
+  std::string material;
+  std::optional<double> thickness;
+  std::optional<double> attenuation;
 };
 
-enum class Split : uint8_t { kNo, kBbox, kFull };
+struct Part {
+  std::optional<Range> radial_span;
+  std::optional<Range> azimuth_span;
+};
+
+using PixelCorners = std::array<float, 12>;
 
 struct PoniSource {
   std::string text;
   uint32_t bins = 1000;
   std::string unit = "q_nm^-1";
-  Split split = Split::kBbox;
+  Split split = Split::kAuto;
   std::optional<Range> radial_range;
   std::optional<Range> azimuth_range;
   std::optional<uint32_t> azimuth_bins;
@@ -39,6 +50,19 @@ struct PoniSource {
   bool mask_only = false;
   std::optional<uint32_t> orientation;
   std::optional<double> wavelength;
+  Spacing spacing = Spacing::kLinear;
+  std::vector<double> edges{};
+  std::string radial_unit{};
+  std::string azimuth_unit{};
+  std::vector<Range> sectors{};
+  std::optional<double> incident_angle{};
+  std::optional<double> tilt_angle{};
+  std::optional<uint32_t> sample_orientation{};
+  std::optional<double> polarization_offset{};
+  std::string spline{};
+  Sensor sensor{};
+  bool efficiency = false;
+  std::optional<Part> part{};
 };
 
 struct MatrixSource {
@@ -61,6 +85,7 @@ struct GeometryRequest {
   std::optional<Image<float>> flat;
   std::optional<Image<float>> absorption;
   std::optional<Image<float>> normalization;
+  std::optional<Image<PixelCorners>> corners{};
 };
 
 struct GeometryLimits {
@@ -75,8 +100,12 @@ struct BuiltGeometry {
 };
 
 // Checks all of `request` and builds it on all cores. The result does not depend on their number.
-// Fails with InvalidArgument for wrong input, Unimplemented for a PONI that needs pyFAI, and
+// Fails with InvalidArgument for wrong input, Unimplemented for an unknown detector, and
 // ResourceExhausted, before allocating, for one that passes `limits`.
 absl::StatusOr<BuiltGeometry> BuildGeometry(GeometryRequest request, const GeometryLimits& limits);
+
+// The automatic ranges that BuildGeometry would give the PONI of `request`, in the units of the
+// ranges. The azimuthal one is set wherever the bins depend on it. Fails likewise.
+absl::StatusOr<Part> MeasureSpans(GeometryRequest request, const GeometryLimits& limits);
 
 }  // namespace powderd

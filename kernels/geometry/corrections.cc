@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/geometry/bulk.h"
-#include "kernels/geometry/positions.h"
+#include "kernels/geometry/pixel_places.h"
 
 namespace powderd {
 namespace {

@@ -83,10 +83,22 @@ class Digester {
   void Put(const FrameShape& shape) { PutPair(shape); }
   void Put(const Range& range) { PutPair(range); }
   void Put(const Dummy& dummy) { PutPair(dummy); }
-  void Put(const Axis& axis) { PutPair(axis); }
+  void Put(const Part& part) { PutPair(part); }
   template <typename T>
   void Put(const Image<T>& image) {
     PutPair(image);
+  }
+
+  // Results record names, so equal bins keep theirs from one release to the next.
+  void Put(const Axis& axis) {
+    const auto& [unit, centers, edges, sectors] = axis;
+    Add(unit, centers);
+    if (!edges.empty() || !sectors.empty()) Add(edges, sectors);
+  }
+
+  void Put(const Sensor& sensor) {
+    const auto& [material, thickness, attenuation] = sensor;
+    Add(material, thickness, attenuation);
   }
 
   void Put(const CscMatrix& matrix) {
@@ -109,9 +121,13 @@ class Digester {
 
   void Put(const PoniSource& source) {
     const auto& [text, bins, unit, split, radial_range, azimuth_range, azimuth_bins, solid_angle,
-                 polarization_factor, mask_only, orientation, wavelength] = source;
+                 polarization_factor, mask_only, orientation, wavelength, spacing, edges,
+                 radial_unit, azimuth_unit, sectors, incident_angle, tilt_angle, sample_orientation,
+                 polarization_offset, spline, sensor, efficiency, part] = source;
     Add(text, bins, unit, split, radial_range, azimuth_range, azimuth_bins, solid_angle,
-        polarization_factor, mask_only, orientation, wavelength);
+        polarization_factor, mask_only, orientation, wavelength, spacing, edges, radial_unit,
+        azimuth_unit, sectors, incident_angle, tilt_angle, sample_orientation, polarization_offset,
+        spline, sensor, efficiency, part);
   }
 
   void Put(const MatrixSource& source) {
@@ -121,10 +137,10 @@ class Digester {
   }
 
   void Put(const GeometryRequest& request) {
-    const auto& [source, shape, mask, dark, flat, absorption, normalization] = request;
+    const auto& [source, shape, mask, dark, flat, absorption, normalization, corners] = request;
     Put(uint64_t{source.index()});
     std::visit([this](const auto& chosen) { this->Put(chosen); }, source);
-    Add(shape, mask, dark, flat, absorption, normalization);
+    Add(shape, mask, dark, flat, absorption, normalization, corners);
   }
 
   std::string summary_;

@@ -24,9 +24,17 @@ inline constexpr float kMaxWeight = 1e18F;
 
 inline constexpr const char* kAzimuthUnit = "chi_deg";
 
+struct Range {
+  double low = 0;
+  double high = 0;
+};
+
 struct Axis {
   std::string unit;
   std::vector<double> centers;
+  // These two are as in the API.
+  std::vector<double> edges{};
+  std::vector<Range> sectors{};
 };
 
 // What result files record about a geometry.

@@ -1,7 +1,5 @@
 #include "kernels/geometry/pixel_map.h"
 
-#include <utility>
-
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/build_geometry.h"
 #include "kernels/geometry/detector.h"
@@ -19,8 +17,8 @@ absl::StatusOr<PixelMap> MapPixels(const std::string& poni_text, std::optional<F
   POWDERD_ASSIGN_OR_RETURN(const Detector detector,
                            ResolveDetector(poni.detector, shape, std::nullopt));
   POWDERD_RETURN_IF_ERROR(CheckPixelCount(detector.shape(), GeometryLimits().max_pixels));
-  PixelPositions positions = ComputePositions(poni, detector, RadialSpace::kQ, {.centers = true});
-  return PixelMap{detector.shape(), std::move(positions.radial.centers), detector.Mask()};
+  return PixelMap{detector.shape(), PixelCenters(poni, detector, {"", AxisSpace::kQ}),
+                  detector.Mask()};
 }
 
 }  // namespace powderd

@@ -1,165 +1,95 @@
 #include "kernels/geometry/poni_matrix.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <limits>
-#include <numbers>
+#include <numeric>
+#include <vector>
 
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/assemble_matrix.h"
-#include "kernels/geometry/bin_axis.h"
+#include "kernels/geometry/bin_layout.h"
 #include "kernels/geometry/bulk.h"
-#include "kernels/geometry/positions.h"
 #include "kernels/geometry/refusals.h"
 #include "kernels/geometry/splitters.h"
 
 namespace powderd {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-std::string Describe(const char* name, const Range& range) {
-  return absl::StrCat("the ", name, " range ", range.low, " to ", range.high);
-}
-
-// Returns the range, or nothing if both of its ends are automatic.
-absl::StatusOr<std::optional<Range>> CheckRange(const char* name,
-                                                const std::optional<Range>& range) {
-  if (!range) return range;
-  if (std::isnan(range->low) || std::isnan(range->high)) {
-    return Invalid(Describe(name, *range), " holds a NaN");
-  }
-  if (range->low == range->high) return Invalid(Describe(name, *range), " is empty");
-  if (std::isinf(range->low) && std::isinf(range->high)) return std::nullopt;
-  return range;
-}
-
-bool IsFinite(const Range& range) { return std::isfinite(range.low) && std::isfinite(range.high); }
-
-Range Union(const Range& a, const Range& b) {
-  return {std::min(a.low, b.low), std::max(a.high, b.high)};
-}
-
-// What the finite extents of the unmasked pixels cover, within `bounds`.
-Range CoveredRange(const PixelPositions& positions, std::span<const uint8_t> mask,
-                   Range (*extent_of)(const PixelPositions&, const Cell&), Range bounds) {
-  constexpr Range kNothing{kInfinity, -kInfinity};
-  const std::vector<Range> parts = MapPieces(mask.size(), [&](const Piece& piece) {
-    Range part = kNothing;
-    ForEachCell(piece, positions.shape.columns, [&](const Cell& pixel) {
-      if (mask[pixel.index] != 0) return;
-      const Range extent = extent_of(positions, pixel);
-      if (std::isfinite(extent.high - extent.low)) part = Union(part, extent);
-    });
-    return part;
-  });
-  const Range covered = std::accumulate(parts.begin(), parts.end(), kNothing, Union);
-  return {std::max(covered.low, bounds.low), std::min(covered.high, bounds.high)};
-}
-
-Range CoveredRadii(const PixelPositions& positions, std::span<const uint8_t> mask) {
-  return CoveredRange(positions, mask, RadialExtent, {0, kInfinity});
-}
-
-Range CoveredDegrees(const PixelPositions& positions, std::span<const uint8_t> mask) {
-  const Range chi = CoveredRange(positions, mask, ChiExtent, {-kTurn / 2, kTurn / 2});
-  return {chi.low / kTurn * 360, chi.high / kTurn * 360};
-}
-
-absl::Status NoPixelInRanges(const PixelPositions& positions, const BinningOptions& options,
-                             std::span<const uint8_t> mask) {
-  const Range radii = CoveredRadii(positions, mask);
-  std::string asked = options.radial_range ? Describe("radial", *options.radial_range) : "";
-  std::string covered = absl::StrCat(radii.low * options.unit.scale, " to ",
-                                     radii.high * options.unit.scale, " ", options.unit.name);
-  if (options.azimuth_range) {
-    const Range chi = CoveredDegrees(positions, mask);
-    absl::StrAppend(&asked, asked.empty() ? "" : " and ",
-                    Describe("azimuth", *options.azimuth_range));
-    absl::StrAppend(&covered, " and ", chi.low, " to ", chi.high, " degrees");
-  }
-  return Invalid("no pixel lies in ", asked.empty() ? "any bin" : asked,
-                 ": the unmasked pixels cover ", covered);
-}
-
-absl::StatusOr<BinAxis> CheckAxis(const char* name, const BinAxis& axis, double scale) {
-  const Range& range = axis.range();
-  if (axis.usable() && range.low <= range.high && std::isfinite(axis.end() * scale)) return axis;
-  return Invalid(Describe(name, {range.low * scale, range.high * scale}), " cannot be cut into ",
-                 axis.bins(), " bins; check the PONI, or give another range");
-}
-
-absl::StatusOr<BinAxis> RadialAxis(const PixelPositions& positions, const BinningOptions& options,
-                                   std::span<const uint8_t> mask) {
-  const Range asked = options.radial_range.value_or(Range{-kInfinity, kInfinity});
-  Range range{asked.low / options.unit.scale, asked.high / options.unit.scale};
-  if (!IsFinite(asked)) {
-    const Range covered = CoveredRadii(positions, mask);
-    if (std::isinf(asked.low)) range.low = covered.low;
-    if (std::isinf(asked.high)) range.high = covered.high;
-    if (options.radial_range && range.low >= range.high)
-      return NoPixelInRanges(positions, options, mask);
-  }
-  return CheckAxis("radial", {range, options.bins, /*crops=*/options.radial_range.has_value()},
-                   options.unit.scale);
-}
-
-absl::StatusOr<BinLayout> MakeLayout(const PixelPositions& positions, const BinningOptions& options,
-                                     std::span<const uint8_t> mask) {
-  POWDERD_ASSIGN_OR_RETURN(const BinAxis radial, RadialAxis(positions, options, mask));
-  BinLayout layout{radial, std::nullopt};
-  const uint32_t bins = options.azimuth_bins.value_or(1);
-  Range sector;
-  bool crops = false;
-  if (options.azimuth_range) {
-    Range degrees = *options.azimuth_range;
-    if (!IsFinite(degrees)) {
-      const Range covered = CoveredDegrees(positions, mask);
-      if (std::isinf(degrees.low)) degrees.low = std::max(covered.low, degrees.high - 360);
-      if (std::isinf(degrees.high)) degrees.high = std::min(covered.high, degrees.low + 360);
-      if (degrees.low >= degrees.high) return NoPixelInRanges(positions, options, mask);
+// Tells which layouts a pixel may reach, so that the work does not grow with the sectors' number.
+class LayoutFinder {
+ public:
+  LayoutFinder(const PixelPositions& positions, std::span<const BinLayout> layouts)
+      : positions_(positions), all_(layouts.size()) {
+    std::iota(all_.begin(), all_.end(), 0);
+    if (layouts.size() == 1 || !positions.azimuthal.periodic) return;
+    by_degree_.resize(360);
+    for (const uint32_t i : all_) {
+      const Range range = layouts[i].azimuthal.value().range();
+      const int first = Degree(range.low) - 1;
+      const int count = std::min(Degree(range.high) + 2 - first, 360);
+      for (int k = first; k < first + count; ++k) by_degree_[(k + 360) % 360].push_back(i);
     }
-    sector = AzimuthRange(degrees);
-    crops = BinAxis(sector, bins, /*crops=*/true).end() < sector.low + kTurn;
-    layout.reaches_cut = sector.low <= -kTurn / 2 || sector.high >= kTurn / 2;
-  } else if (options.azimuth_bins) {
-    constexpr double kPi = std::numbers::pi_v<float>;
-    sector = CoveredRange(positions, mask, ChiExtent, {-kPi, kPi});
   }
-  if (options.azimuth_bins || crops) {
-    POWDERD_ASSIGN_OR_RETURN(layout.azimuthal,
-                             CheckAxis("azimuth", {sector, bins, crops}, 360 / kTurn));
+
+  std::span<const uint32_t> Near(const Cell& pixel) const {
+    if (by_degree_.empty()) return all_;
+    const Range chi = Extent(positions_, positions_.azimuthal, pixel);
+    if (!(chi.high - chi.low < kTurn / 360)) return all_;
+    return by_degree_[(Degree(std::midpoint(chi.low, chi.high)) + 360) % 360];
   }
-  return layout;
-}
+
+ private:
+  static int Degree(double chi) { return static_cast<int>(std::floor(chi / kTurn * 360)); }
+
+  const PixelPositions& positions_;
+  std::vector<uint32_t> all_;
+  std::vector<std::vector<uint32_t>> by_degree_;
+};
 
 template <typename Splitter>
-absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions, const BinLayout& layout,
+absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions,
+                                      std::span<const BinLayout> layouts,
                                       std::span<const uint8_t> mask, uint64_t max_entries) {
+  const LayoutFinder finder(positions, layouts);
+  const auto make_splitters = [&] {
+    std::vector<Splitter> splitters;
+    splitters.reserve(layouts.size());
+    for (const BinLayout& layout : layouts) splitters.emplace_back(positions, layout);
+    return splitters;
+  };
+  std::atomic<uint64_t> counted = 0;
   const auto count = [&](const Piece& piece) {
-    Splitter splitter(positions, layout);
+    std::vector<Splitter> splitters = make_splitters();
     uint64_t entries = 0;
     ForEachCell(piece, positions.shape.columns, [&](const Cell& pixel) {
-      if (mask[pixel.index] == 0) entries += splitter.Cover(pixel).size();
+      // Past the limit, the sum no longer matters, and overlapping sectors can make it take long.
+      if (mask[pixel.index] != 0 || counted > max_entries) return;
+      for (const uint32_t row : finder.Near(pixel)) entries += splitters[row].Cover(pixel).size();
     });
+    if (layouts.size() > 1) counted += entries;
     return entries;
   };
   const auto fill = [&](const Piece& piece, uint32_t entry, CscMatrix& matrix) {
-    Splitter splitter(positions, layout);
-    const uint32_t radial_bins = layout.radial.bins();
-    ForEachCell(piece, positions.shape.columns, [&](const Cell& pixel) {
-      matrix.column_starts[pixel.index] = entry;
-      if (mask[pixel.index] != 0) return;
-      const Footprint footprint = splitter.Cover(pixel);
+    std::vector<Splitter> splitters = make_splitters();
+    const uint32_t radial_bins = layouts.front().radial.bins();
+    const auto add = [&](const Cell& pixel, uint32_t row) {
+      const Footprint footprint = splitters[row].Cover(pixel);
       if (footprint.size() == 0) return;
-      splitter.Weigh(footprint, std::span(matrix.weights).subspan(entry, footprint.size()));
+      splitters[row].Weigh(footprint, std::span(matrix.weights).subspan(entry, footprint.size()));
       for (uint32_t j = 0; j < footprint.azimuthal.count; ++j) {
         const uint32_t first =
-            (footprint.azimuthal.first + j) * radial_bins + footprint.radial.first;
+            (row + footprint.azimuthal.first + j) * radial_bins + footprint.radial.first;
         for (uint32_t i = 0; i < footprint.radial.count; ++i) {
           matrix.bin_indices[entry++] = first + i;
         }
       }
+    };
+    ForEachCell(piece, positions.shape.columns, [&](const Cell& pixel) {
+      matrix.column_starts[pixel.index] = entry;
+      if (mask[pixel.index] != 0) return;
+      for (const uint32_t row : finder.Near(pixel)) add(pixel, row);
     });
   };
   return AssembleMatrix(mask.size(), max_entries, count, fill);
@@ -179,55 +109,73 @@ std::vector<float> Radii(const PixelPositions& positions, const BinAxis& axis,
   return radii;
 }
 
-}  // namespace
-
-absl::StatusOr<BinningOptions> ReadBinningOptions(const PoniSource& source, const Poni& poni) {
-  POWDERD_ASSIGN_OR_RETURN(const RadialUnit unit, FindRadialUnit(source.unit));
-  if (unit.needs_wavelength() && !poni.wavelength) {
-    return Invalid("PONI: the unit ", unit.name,
-                   " needs a Wavelength; add one, or use 2th_deg or r_mm");
+Axis EqualAxis(const Coordinate& coordinate, const BinAxis& bins) {
+  Axis axis{coordinate.unit.name, {}};
+  for (uint32_t bin = 0; bin <= bins.bins(); ++bin) {
+    if (coordinate.log) axis.edges.push_back(coordinate.InUnit(bins.Value(bin)));
+    if (bin < bins.bins()) axis.centers.push_back(coordinate.InUnit(bins.Value(bin + 0.5)));
   }
-  BinningOptions options{unit, source.split, source.bins, source.azimuth_bins, {}, {}};
-  POWDERD_ASSIGN_OR_RETURN(const std::optional<Range> radial,
-                           CheckRange("radial", source.radial_range));
-  if (radial) {
-    options.radial_range = {std::min(radial->low, radial->high),
-                            std::max(radial->low, radial->high)};
-  }
-  POWDERD_ASSIGN_OR_RETURN(options.azimuth_range, CheckRange("azimuth", source.azimuth_range));
-  if (const auto& azimuth = options.azimuth_range;
-      azimuth && IsFinite(*azimuth) && std::abs(azimuth->high - azimuth->low) > 360 + 1e-9) {
-    return Invalid(Describe("azimuth", *azimuth),
-                   " is more than a turn; the whole turn is -180 to 180");
-  }
-  return options;
+  return axis;
 }
 
-absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector,
-                             const BinningOptions& options, std::span<const uint8_t> range_mask,
-                             uint64_t max_entries, Geometry& geometry) {
-  const bool full = options.split == Split::kFull;
-  const PixelPositions positions =
-      ComputePositions(poni, detector, options.unit.space,
-                       {.centers = !full,
-                        .corners = options.split != Split::kNo,
-                        .chi = full || options.azimuth_bins || options.azimuth_range});
-  POWDERD_ASSIGN_OR_RETURN(const BinLayout layout, MakeLayout(positions, options, range_mask));
+Axis EdgedAxis(const AxisUnit& unit, const std::vector<double>& edges) {
+  Axis axis{.unit = unit.name, .centers = {}, .edges = edges};
+  for (size_t i = 1; i < edges.size(); ++i) {
+    axis.centers.push_back(std::midpoint(edges[i - 1], edges[i]));
+  }
+  return axis;
+}
+
+Axis SectorAxis(const AxisUnit& unit, const std::vector<Range>& sectors) {
+  Axis axis{.unit = unit.name, .centers = {}, .sectors = sectors};
+  if (unit.periodic()) axis.unit = unit.space == AxisSpace::kChi ? kAzimuthUnit : "chigi_deg";
+  for (const auto [low, high] : sectors) {
+    double middle = std::midpoint(low, high);
+    // From 350 to 10 the middle is 0, and from 170 to -170 it is 180.
+    if (low > high) middle += middle >= 180 ? -180 : 180;
+    axis.centers.push_back(middle);
+  }
+  return axis;
+}
+
+void SetAxes(const Binning& binning, const BinLayout& layout, Geometry& geometry) {
+  geometry.radial = binning.edges.empty() ? EqualAxis(binning.radial, layout.radial)
+                                          : EdgedAxis(binning.radial.unit, binning.edges);
+  if (!binning.sectors.empty()) {
+    geometry.azimuthal = SectorAxis(binning.azimuthal.unit, binning.sectors);
+  } else if (binning.azimuth_bins && layout.azimuthal) {
+    Axis axis = EqualAxis(binning.azimuthal, *layout.azimuthal);
+    (binning.round_the_ring ? geometry.radial : geometry.azimuthal.emplace()) = std::move(axis);
+  }
+}
+
+}  // namespace
+
+absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector, const Binning& binning,
+                             std::span<const uint8_t> range_mask, uint64_t max_entries,
+                             Geometry& geometry) {
+  const PixelPositions positions = ComputePositions(poni, detector, binning);
+  std::vector<double> edges = binning.edges;
+  for (double& edge : edges) edge = binning.radial.From(edge);
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<BinLayout> layouts,
+                           (Coverage{positions, binning, range_mask}.Layouts(edges)));
+  const BinLayout& layout = layouts.front();
 
   auto* split = SplitPixels<BoxSplitter>;
-  if (full) {
+  if (binning.split == Split::kFull) {
+    if (positions.own_corners > 4) {
+      return Invalid("hexagonal pixels cannot be split by their outline; use the split bbox");
+    }
     split = layout.azimuthal ? SplitPixels<CakeOutlineSplitter> : SplitPixels<OutlineSplitter>;
   }
-  POWDERD_ASSIGN_OR_RETURN(geometry.matrix, split(positions, layout, geometry.mask, max_entries));
-  if (std::ranges::all_of(geometry.matrix.weights, [](float weight) { return weight == 0; })) {
-    return NoPixelInRanges(positions, options, geometry.mask);
+  POWDERD_ASSIGN_OR_RETURN(geometry.matrix, split(positions, layouts, geometry.mask, max_entries));
+  if (!binning.part &&
+      std::ranges::all_of(geometry.matrix.weights, [](float weight) { return weight == 0; })) {
+    return Coverage{positions, binning, geometry.mask}.NoPixelInRanges();
   }
-  geometry.radial = {options.unit.name, layout.radial.Centers(options.unit.scale)};
-  if (options.split == Split::kNo && !options.azimuth_bins) {
+  SetAxes(binning, layout, geometry);
+  if (binning.split == Split::kNo && !binning.azimuth_bins && binning.sectors.empty()) {
     geometry.radii = Radii(positions, layout.radial, geometry.matrix);
-  }
-  if (options.azimuth_bins && layout.azimuthal) {
-    geometry.azimuthal = {kAzimuthUnit, layout.azimuthal->Centers(360 / kTurn)};
   }
   return absl::OkStatus();
 }

@@ -9,9 +9,15 @@ namespace {
 
 using Quad = std::array<double, 4>;
 
-Quad Corners(const CoordinateGrid& grid, FrameShape shape, const Cell& pixel) {
+// Four of them, from corner `first` on.
+Quad StoredCorners(const PixelPositions& positions, const CoordinateGrid& grid, const Cell& pixel,
+                   uint32_t first) {
+  if (positions.own_corners > 0) {
+    const float* own = &grid.corners[pixel.index * positions.own_corners + first];
+    return {own[0], own[1], own[2], own[3]};
+  }
   const float* top = &grid.corners[pixel.index + pixel.row];
-  const float* bottom = top + shape.columns + 1;
+  const float* bottom = top + positions.shape.columns + 1;
   return {top[0], bottom[0], bottom[1], top[1]};
 }
 
@@ -22,18 +28,14 @@ Range Span(const Quad& quad) {
 
 double Mean(const Quad& quad) { return 0.25 * (quad[0] + quad[1] + quad[2] + quad[3]); }
 
-template <bool kPeriodic>
-Range Extent(const CoordinateGrid& grid, FrameShape shape, const Cell& pixel) {
-  if (grid.centers.empty()) return Span(Corners(grid, shape, pixel));
-  const double center = grid.centers[pixel.index];
-  double reach = 0;
-  if (!grid.corners.empty()) {
-    for (const double corner : Corners(grid, shape, pixel)) {
-      const double distance = std::abs(corner - center);
-      reach = std::max(reach, kPeriodic ? std::min(distance, kTurn - distance) : distance);
-    }
+Quad Corners(const PixelPositions& positions, const CoordinateGrid& grid, const Cell& pixel,
+             uint32_t first = 0) {
+  Quad corners = StoredCorners(positions, grid, pixel, first);
+  if (grid.jumps) {
+    const double side = grid.centers.empty() ? Mean(corners) : grid.centers[pixel.index];
+    for (double& corner : corners) corner = std::copysign(corner, side);
   }
-  return {center - reach, center + reach};
+  return corners;
 }
 
 // False for a pixel on the beam in units of d, which has no place among the bins.
@@ -89,19 +91,33 @@ class BoxShares {
   bool whole_;
 };
 
-// A pixel on the cut has corners near both -pi and pi, which turns its outline inside out. This
-// brings them to one side. The lopsided area is pyFAI's; it decides the pixels next to the beam.
-Outline UnwrappedOutline(const PixelPositions& positions, const Cell& pixel) {
-  Outline outline{Corners(positions.radial, positions.shape, pixel),
-                  Corners(positions.chi, positions.shape, pixel)};
+// Whether the cut at 180 degrees runs through an outline, which has corners near both -pi and pi
+// then, and is turned inside out.
+bool IsCut(const PixelPositions& positions, const Outline& outline) {
+  if (!positions.azimuthal.periodic || positions.azimuthal.jumps) return false;
   const Quad& r = outline.radial;
-  Quad& chi = outline.chi;
+  const Quad& chi = outline.chi;
+  if (positions.winding == 0 || positions.own_corners > 0) {
+    const Range span = Span(chi);
+    const double width = span.high - span.low;
+    // Corners that were given may run either way round, so their width decides where it is clear.
+    const bool clear = width < kTurn / 8 || width > kTurn * 7 / 8;
+    if (positions.winding == 0 || clear) return width > kTurn / 2;
+  }
+  // The lopsided area is pyFAI's; it decides the pixels next to the beam.
   const double area = 0.5 * ((r[2] - r[0]) * (chi[3] - chi[1])) - (chi[2] - chi[0]) * (r[3] - r[1]);
-  if (positions.mirrored != positions.falling ? area < 0 : area > 0) {
-    for (double& angle : chi) angle += angle < 0 ? kTurn : 0;
-    if (Mean(chi) > std::numbers::pi) {
-      for (double& angle : chi) angle -= kTurn;
-    }
+  return area * positions.winding < 0;
+}
+
+// Brings the corners of a pixel on the cut to one side.
+Outline UnwrappedOutline(const PixelPositions& positions, const Cell& pixel) {
+  Outline outline{Corners(positions, positions.radial, pixel),
+                  Corners(positions, positions.azimuthal, pixel)};
+  if (!IsCut(positions, outline)) return outline;
+  Quad& chi = outline.chi;
+  for (double& angle : chi) angle += angle < 0 ? kTurn : 0;
+  if (Mean(chi) > std::numbers::pi) {
+    for (double& angle : chi) angle -= kTurn;
   }
   return outline;
 }
@@ -204,25 +220,34 @@ bool HasNan(const Outline& outline) { return std::isnan(Mean(outline.radial) + M
 
 }  // namespace
 
-Range RadialExtent(const PixelPositions& positions, const Cell& pixel) {
-  return Extent<false>(positions.radial, positions.shape, pixel);
-}
-
-Range ChiExtent(const PixelPositions& positions, const Cell& pixel) {
-  return Extent<true>(positions.chi, positions.shape, pixel);
+Range Extent(const PixelPositions& positions, const CoordinateGrid& grid, const Cell& pixel) {
+  if (grid.centers.empty()) return Span(Corners(positions, grid, pixel));
+  const double center = grid.centers[pixel.index];
+  double reach = 0;
+  const auto take = [&](uint32_t first) {
+    for (const double corner : Corners(positions, grid, pixel, first)) {
+      const double distance = std::abs(corner - center);
+      reach = std::max(reach, grid.periodic ? std::min(distance, kTurn - distance) : distance);
+    }
+  };
+  if (!grid.corners.empty()) {
+    take(0);
+    if (positions.own_corners > 4) take(positions.own_corners - 4);
+  }
+  return {center - reach, center + reach};
 }
 
 Footprint BoxSplitter::Cover(const Cell& pixel) {
-  const Range radial = RadialExtent(positions_, pixel);
+  const Range radial = Extent(positions_, positions_.radial, pixel);
   radial_ = {layout_.radial.Coordinate(radial.low), layout_.radial.Coordinate(radial.high)};
   Footprint footprint{.radial = BoxBins(radial_, layout_.radial)};
   if (!layout_.azimuthal || footprint.radial.count == 0) return footprint;
 
   const BinAxis& axis = *layout_.azimuthal;
-  const Range chi = ChiExtent(positions_, pixel);
+  const Range chi = Extent(positions_, positions_.azimuthal, pixel);
   footprint.azimuthal = {};
   chi_.clear();
-  layout_.ForEachTurn(positions_.chi.centers[pixel.index], [&](double turn) {
+  layout_.ForEachTurn(positions_.azimuthal.centers[pixel.index], [&](double turn) {
     const Range box{axis.Coordinate(chi.low + turn), axis.Coordinate(chi.high + turn)};
     if (Misses(box, axis)) return;
     chi_.push_back(box);
@@ -271,9 +296,10 @@ void OutlineSplitter::Weigh(const Footprint& footprint, std::span<float> weights
     areas_[i] = static_cast<float>(areas_[i] + line.Area(a, b));
   };
   ForEachStretch<ExactLine>(outline_, window_, add);
-  Normalize(areas_);
-  std::copy_n(areas_.begin() + (footprint.radial.first - window_.first), weights.size(),
-              weights.begin());
+  const std::span<float> inside =
+      std::span(areas_).subspan(footprint.radial.first - window_.first, weights.size());
+  Normalize(layout_.radial.crops() ? areas_ : inside);
+  std::ranges::copy(inside, weights.begin());
 }
 
 Footprint CakeOutlineSplitter::Cover(const Cell& pixel) {

@@ -21,8 +21,7 @@ namespace powderd {
 
 // How far a pixel reaches. With centres alone it is a point, and with corners alone their span.
 // With both it is the interval around the centre that holds all corners.
-Range RadialExtent(const PixelPositions& positions, const Cell& pixel);
-Range ChiExtent(const PixelPositions& positions, const Cell& pixel);
+Range Extent(const PixelPositions& positions, const CoordinateGrid& grid, const Cell& pixel);
 
 struct BinSpan {
   uint32_t first = 0;

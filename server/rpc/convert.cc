@@ -55,6 +55,12 @@ void SetAxis(const Axis& axis, AxisValues values, v1::Axis& message) {
   message.set_bins(axis.centers.size());
   if (values == AxisValues::kInclude) {
     message.set_centers(axis.centers.data(), axis.centers.size() * sizeof(double));
+    message.set_edges(axis.edges.data(), axis.edges.size() * sizeof(double));
+    for (const Range& sector : axis.sectors) {
+      v1::Range& range = *message.add_sectors();
+      range.set_low(sector.low);
+      range.set_high(sector.high);
+    }
   }
 }
 

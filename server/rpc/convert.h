@@ -31,7 +31,8 @@ inline constexpr std::array kFeatures = {"bitshuffle_lz4",
                                          "watch",
                                          "owners",
                                          "pixel_rule",
-                                         "reductions"};
+                                         "reductions",
+                                         "axes"};
 
 grpc::Status ToGrpc(const absl::Status& status);
 

@@ -23,25 +23,47 @@ std::string ArrayName(v1::ArrayRole role) {
          absl::AsciiStrToLower(absl::StripPrefix(v1::ArrayRole_Name(role), "ARRAY_ROLE_"));
 }
 
+Range FromProto(const v1::Range& message) { return {message.low(), message.high()}; }
+
+void ReadAxes(const v1::PoniSource& message, PoniSource& source) {
+  if (message.has_bins()) source.bins = message.bins();
+  if (!message.unit().empty()) source.unit = message.unit();
+  if (message.has_radial_range()) source.radial_range = FromProto(message.radial_range());
+  if (message.has_azimuth_range()) source.azimuth_range = FromProto(message.azimuth_range());
+  if (message.has_azimuth_bins()) source.azimuth_bins = message.azimuth_bins();
+  if (message.spacing() == v1::SPACING_LOG) source.spacing = Spacing::kLog;
+  source.radial_unit = message.radial_unit();
+  source.azimuth_unit = message.azimuth_unit();
+  for (const v1::Range& sector : message.sectors()) source.sectors.push_back(FromProto(sector));
+  if (message.has_incident_angle()) source.incident_angle = message.incident_angle();
+  if (message.has_tilt_angle()) source.tilt_angle = message.tilt_angle();
+  if (message.has_sample_orientation()) source.sample_orientation = message.sample_orientation();
+  if (!message.has_part()) return;
+  Part& part = source.part.emplace();
+  if (message.part().has_radial_span()) part.radial_span = FromProto(message.part().radial_span());
+  if (message.part().has_azimuth_span())
+    part.azimuth_span = FromProto(message.part().azimuth_span());
+}
+
 PoniSource FromProto(const v1::PoniSource& message) {
   PoniSource source;
   source.text = message.text();
-  if (message.has_bins()) source.bins = message.bins();
-  if (!message.unit().empty()) source.unit = message.unit();
+  ReadAxes(message, source);
   if (message.split() == v1::SPLIT_NO) source.split = Split::kNo;
+  if (message.split() == v1::SPLIT_BBOX) source.split = Split::kBbox;
   if (message.split() == v1::SPLIT_FULL) source.split = Split::kFull;
-  if (message.has_radial_range()) {
-    source.radial_range = Range{message.radial_range().low(), message.radial_range().high()};
-  }
-  if (message.has_azimuth_range()) {
-    source.azimuth_range = Range{message.azimuth_range().low(), message.azimuth_range().high()};
-  }
-  if (message.has_azimuth_bins()) source.azimuth_bins = message.azimuth_bins();
   if (message.has_solid_angle()) source.solid_angle = message.solid_angle();
   if (message.has_polarization_factor()) source.polarization_factor = message.polarization_factor();
   source.mask_only = message.mask_only() && !message.add_detector_mask();
   if (message.has_orientation()) source.orientation = message.orientation();
   if (message.has_wavelength()) source.wavelength = message.wavelength();
+  if (message.has_polarization_offset()) source.polarization_offset = message.polarization_offset();
+  source.spline = message.spline();
+  const v1::Sensor& sensor = message.sensor();
+  source.sensor.material = sensor.material();
+  if (sensor.has_thickness()) source.sensor.thickness = sensor.thickness();
+  if (sensor.has_attenuation()) source.sensor.attenuation = sensor.attenuation();
+  source.efficiency = message.efficiency();
   return source;
 }
 
@@ -103,6 +125,26 @@ absl::Status GeometryUpload::ExpectImage(const v1::ArrayHeader& header,
   return absl::OkStatus();
 }
 
+absl::Status GeometryUpload::AnnounceWithPoni(const v1::ArrayHeader& header) {
+  const std::string name = ArrayName(header.role());
+  auto* source = std::get_if<PoniSource>(&request_.source);
+  if (source == nullptr) {
+    return absl::InvalidArgumentError(name + " goes with a PONI, not with a matrix");
+  }
+  if (header.role() == v1::ARRAY_ROLE_BIN_EDGES) {
+    POWDERD_RETURN_IF_ERROR(Expect(header, 1, limits_.max_bins + 1, source->edges));
+    return header.dimensions(0) > 0 ? absl::OkStatus()
+                                    : absl::InvalidArgumentError(name + " is empty");
+  }
+  if (header.dimensions_size() != 4 || header.dimensions(2) != 4 || header.dimensions(3) != 3) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        name, " is ", absl::StrJoin(header.dimensions(), " x "), ", not rows x columns x 4 x 3"));
+  }
+  v1::ArrayHeader pixels = header;
+  pixels.mutable_dimensions()->Truncate(2);
+  return ExpectImage(pixels, request_.corners);
+}
+
 absl::Status GeometryUpload::Announce(const v1::ArrayHeader& header) {
   const v1::ArrayRole role = header.role();
   if (arrays_.contains(role)) {
@@ -121,6 +163,9 @@ absl::Status GeometryUpload::Announce(const v1::ArrayHeader& header) {
       return ExpectImage(header, request_.absorption);
     case v1::ARRAY_ROLE_NORMALIZATION:
       return ExpectImage(header, request_.normalization);
+    case v1::ARRAY_ROLE_BIN_EDGES:
+    case v1::ARRAY_ROLE_PIXEL_CORNERS:
+      return AnnounceWithPoni(header);
     default:
       break;
   }

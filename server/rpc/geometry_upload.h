@@ -41,6 +41,7 @@ class GeometryUpload {
   absl::Status AddSpec(const v1::GeometrySpec& spec);
   absl::Status AddPart(const v1::ArrayPart& part);
   absl::Status Announce(const v1::ArrayHeader& header);
+  absl::Status AnnounceWithPoni(const v1::ArrayHeader& header);
   template <typename T>
   absl::Status Expect(const v1::ArrayHeader& header, int rank, uint64_t limit,
                       std::vector<T>& target);

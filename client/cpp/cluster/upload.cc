@@ -4,6 +4,7 @@
 #include <future>
 #include <memory>
 #include <thread>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -59,7 +60,11 @@ absl::Status Upload::AddImage(v1::ArrayRole role, const char* name,
     return absl::InvalidArgumentError(absl::StrCat(name, " is ", image->shape.ToString(),
                                                    " but has ", image->pixels.size(), " pixels"));
   }
-  Add(role, image->pixels, {image->shape.rows, image->shape.columns});
+  if constexpr (std::is_same_v<T, PixelCorners>) {
+    Add(role, image->pixels, {image->shape.rows, image->shape.columns, 4, 3});
+  } else {
+    Add(role, image->pixels, {image->shape.rows, image->shape.columns});
+  }
   return absl::OkStatus();
 }
 
@@ -69,11 +74,14 @@ absl::Status Upload::AddMaps(const PixelMaps& maps) {
   status.Update(AddImage(v1::ARRAY_ROLE_FLAT, "flat", maps.flat));
   status.Update(AddImage(v1::ARRAY_ROLE_ABSORPTION, "absorption", maps.absorption));
   status.Update(AddImage(v1::ARRAY_ROLE_NORMALIZATION, "normalization", maps.normalization));
+  status.Update(AddImage(v1::ARRAY_ROLE_PIXEL_CORNERS, "corners", maps.corners));
   return status;
 }
 
 absl::StatusOr<Upload> Upload::Of(const PoniSource& source, const PixelMaps& maps) {
   Upload upload(ToProto(source, maps.mask.has_value()));
+  if (!source.edges.empty())
+    upload.Add(v1::ARRAY_ROLE_BIN_EDGES, source.edges, {source.edges.size()});
   POWDERD_RETURN_IF_ERROR(upload.AddMaps(maps));
   return upload;
 }

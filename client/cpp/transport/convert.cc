@@ -113,6 +113,31 @@ void Set(v1::Reduction* proto, const Reduction& reduction) {
   }
 }
 
+// These two set nothing that is at its default, which an earlier daemon would refuse.
+void SetAxes(const PoniSource& source, v1::PoniSource& poni) {
+  if (source.spacing == Spacing::kLog) poni.set_spacing(v1::SPACING_LOG);
+  poni.set_radial_unit(source.radial_unit);
+  poni.set_azimuth_unit(source.azimuth_unit);
+  for (const Range& sector : source.sectors) Set(poni.add_sectors(), sector);
+  if (source.incident_angle) poni.set_incident_angle(*source.incident_angle);
+  if (source.tilt_angle) poni.set_tilt_angle(*source.tilt_angle);
+  if (source.sample_orientation) poni.set_sample_orientation(*source.sample_orientation);
+  if (!source.part) return;
+  v1::Part& part = *poni.mutable_part();
+  if (source.part->radial_span) Set(part.mutable_radial_span(), *source.part->radial_span);
+  if (source.part->azimuth_span) Set(part.mutable_azimuth_span(), *source.part->azimuth_span);
+}
+
+void SetDetector(const PoniSource& source, v1::PoniSource& poni) {
+  if (source.polarization_offset) poni.set_polarization_offset(*source.polarization_offset);
+  poni.set_spline(source.spline);
+  const Sensor& sensor = source.sensor;
+  if (!sensor.material.empty()) poni.mutable_sensor()->set_material(sensor.material);
+  if (sensor.thickness) poni.mutable_sensor()->set_thickness(*sensor.thickness);
+  if (sensor.attenuation) poni.mutable_sensor()->set_attenuation(*sensor.attenuation);
+  poni.set_efficiency(source.efficiency);
+}
+
 std::string PackBits(const std::vector<uint8_t>& values) {
   std::string bits((values.size() + 7) / 8, '\0');
   for (size_t i = 0; i < values.size(); ++i) {
@@ -121,17 +146,28 @@ std::string PackBits(const std::vector<uint8_t>& values) {
   return bits;
 }
 
+absl::StatusOr<std::vector<double>> AxisValues(const std::string& bytes, size_t count) {
+  if (count == 0 || bytes.size() != count * sizeof(double)) {
+    return absl::DataLossError(
+        absl::StrCat("the daemon sent ", bytes.size(), " bytes for an axis of ", count, " values"));
+  }
+  std::vector<double> values(count);
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
 absl::StatusOr<Axis> AxisFromProto(const v1::Axis& proto, bool with_centers) {
   Axis axis{.unit = proto.unit(), .bins = proto.bins(), .centers = {}};
   if (!with_centers) return axis;
-  const std::string& centers = proto.centers();
-  if (axis.bins == 0 || centers.size() != axis.bins * sizeof(double)) {
-    return absl::DataLossError(absl::StrCat("the daemon sent ", centers.size(),
-                                            " bytes for an axis of ", axis.bins, " bins"));
+  POWDERD_ASSIGN_OR_RETURN(axis.centers, AxisValues(proto.centers(), axis.bins));
+  if (!proto.edges().empty()) {
+    POWDERD_ASSIGN_OR_RETURN(axis.edges, AxisValues(proto.edges(), size_t{axis.bins} + 1));
   }
-  axis.centers.resize(axis.bins);
-  std::memcpy(axis.centers.data(), centers.data(), centers.size());
-  return axis;
+  for (const v1::Range& sector : proto.sectors())
+    axis.sectors.push_back({sector.low(), sector.high()});
+  if (axis.sectors.empty() || axis.sectors.size() == axis.bins) return axis;
+  return absl::DataLossError(
+      absl::StrCat("the daemon sent ", axis.sectors.size(), " sectors for ", axis.bins, " rows"));
 }
 
 }  // namespace
@@ -173,7 +209,7 @@ v1::GeometrySpec ToProto(const PoniSource& source, bool has_mask) {
   poni.set_text(source.text);
   poni.set_bins(source.bins);
   poni.set_unit(source.unit);
-  poni.set_split(ToProto<v1::Split>(source.split));
+  if (source.split != Split::kAuto) poni.set_split(ToProto<v1::Split>(source.split));
   if (source.radial_range) Set(poni.mutable_radial_range(), *source.radial_range);
   if (source.azimuth_range) Set(poni.mutable_azimuth_range(), *source.azimuth_range);
   if (source.azimuth_bins) poni.set_azimuth_bins(*source.azimuth_bins);
@@ -182,6 +218,8 @@ v1::GeometrySpec ToProto(const PoniSource& source, bool has_mask) {
   poni.set_mask_only(source.mask_only || (has_mask && !source.add_detector_mask));
   if (source.orientation) poni.set_orientation(*source.orientation);
   if (source.wavelength) poni.set_wavelength(*source.wavelength);
+  SetAxes(source, poni);
+  SetDetector(source, poni);
   return spec;
 }
 

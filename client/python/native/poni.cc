@@ -72,7 +72,7 @@ std::pair<ArrayOut<double>, ArrayOut<float>> PlacePixels(const nb::bytes& text, 
                                                          std::optional<double> polarization) {
   std::vector<std::string> warnings;
   const Poni poni = Checked(ParsePoni({text.c_str(), text.size()}, warnings));
-  const RadialUnit unit = Checked(FindRadialUnit(unit_name));
+  const AxisUnit unit = Checked(FindUnit(unit_name));
   if (unit.needs_wavelength() && !poni.wavelength) {
     Check(absl::InvalidArgumentError("the unit " + unit_name + " needs a wavelength"));
   }
@@ -80,9 +80,7 @@ std::pair<ArrayOut<double>, ArrayOut<float>> PlacePixels(const nb::bytes& text, 
       Checked(ResolveDetector(poni.detector, FrameShape{shape.rows, shape.columns}, std::nullopt));
   using Maps = std::pair<std::vector<double>, std::vector<float>>;
   auto [radii, normalization] = Run([=](const std::stop_token& /*stop*/) -> absl::StatusOr<Maps> {
-    std::vector<double> centers =
-        ComputePositions(poni, detector, unit.space, {.centers = true}).radial.centers;
-    for (double& center : centers) center *= unit.scale;
+    std::vector<double> centers = PixelCenters(poni, detector, unit);
     std::vector<float> factors = SolidAngle(poni, detector);
     if (polarization) {
       const std::vector<float> shares = Polarization(poni, detector, *polarization);
