@@ -17,7 +17,7 @@ _ANY_PONI = (
 SERVICE = "/powderd.v1.PowderService/"
 # A field that no message has: number 1000, a varint.
 UNKNOWN_FIELD = b"\xc0\x3e\x01"
-_ARRAY_TYPES = {"mask": "u1", "column_starts": "<u4", "bin_indices": "<u4"}
+_ARRAY_TYPES = {"mask": "u1", "column_starts": "<u4", "bin_indices": "<u4", "bin_edges": "<f8"}
 
 
 def connect(daemon, trusted=None):
