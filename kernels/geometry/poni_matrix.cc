@@ -174,7 +174,8 @@ absl::Status BuildPoniMatrix(const Poni& poni, const Detector& detector, const B
     return Coverage{positions, binning, geometry.mask}.NoPixelInRanges();
   }
   SetAxes(binning, layout, geometry);
-  if (binning.split == Split::kNo && !binning.azimuth_bins && binning.sectors.empty()) {
+  if (binning.split == Split::kNo && binning.radial.unit.radial() && !binning.azimuth_bins &&
+      binning.sectors.empty()) {
     geometry.radii = Radii(positions, layout.radial, geometry.matrix);
   }
   return absl::OkStatus();

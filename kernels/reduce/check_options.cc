@@ -80,7 +80,8 @@ absl::Status Check(const PeakSearch& peaks, const Geometry& geometry) {
   if (peaks.limit == 0) return Invalid("the limit of the list of peaks must be 1 or more");
   if (!geometry.radii.empty()) return absl::OkStatus();
   return Invalid(
-      "peaks need the radius of each pixel, which an uploaded matrix lacks; register a PONI");
+      "peaks need the radius of each pixel, which an uploaded matrix lacks, as does a pattern that "
+      "is not radial; register a PONI with a unit such as q_A^-1");
 }
 
 absl::Status CheckReduction(const IntegrationOptions& options, const ExactGeometry& exact) {

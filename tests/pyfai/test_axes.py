@@ -1,6 +1,7 @@
 """The daemon's axes, through plain gRPC: units, log bins, edges, chi, sectors and parts."""
 
 import functools
+import itertools
 import re
 from types import SimpleNamespace
 
@@ -36,8 +37,14 @@ def integrate(daemon, frame=FRAME, text=PONI, mask=None, edges=None, monitor=Non
     requests = rpc.upload({"poni": {"text": text.encode(), **source}}, mask=mask, bin_edges=edges)
     with rpc.connect(daemon) as channel, rpc.registered(channel, requests) as geometry:
         (sums,) = reduce_call.reduce(
-            *(channel, [geometry], [{}], encode(frame[None]), frame.dtype),
-            **{"model": "poisson", "outputs": OUTPUTS, "monitors": monitor and [monitor]},
+            channel,
+            [geometry],
+            [{}],
+            encode(frame[None]),
+            frame.dtype,
+            model="poisson",
+            outputs=OUTPUTS,
+            monitors=monitor and [monitor],
         )
     assert not sums.errors
     rows = (geometry.azimuthal.bins,) if geometry.HasField("azimuthal") else ()
@@ -92,8 +99,11 @@ def test_a_map_of_qx_and_qy(ours, split):
 def test_log_bins_are_those_of_the_log_unit(ours, split):
     result = ours(unit="q_A^-1", spacing="log", bins=20, radial_range=(0.5, 2), split=split)
     theirs = oracle.integrate_inside(
-        *(oracle.load(PONI), FRAME),
-        **{"unit": "log(q.nm)_None", "bins": 20, "radial_range": np.log([5, 20]).tolist()},
+        oracle.load(PONI),
+        FRAME,
+        unit="log(q.nm)_None",
+        bins=20,
+        radial_range=np.log([5, 20]).tolist(),
         split=split,
         margin=4,
     )
@@ -161,8 +171,12 @@ def test_a_whole_ring_is_integrate_radial(ours, unit, split):
 def test_a_band_is_a_cake_with_one_radial_bin(ours, split):
     options = {"split": split, "radial_range": (8, 11), "azimuth_range": (-100, 60)}
     theirs = oracle.integrate_inside(
-        *(oracle.load(PONI), FRAME),
-        **{"unit": "2th_deg", "bins": 1, "azimuth_bins": 16, "error_model": "poisson"},
+        oracle.load(PONI),
+        FRAME,
+        unit="2th_deg",
+        bins=1,
+        azimuth_bins=16,
+        error_model="poisson",
         **options,
     )
     result = ours(unit="chi_deg", radial_unit="2th_deg", bins=16, **options)
@@ -191,7 +205,7 @@ def test_a_centre_between_two_sectors_counts_once(ours, count):
     config = {"pixel1": 2**-13, "pixel2": 2**-13, "max_shape": SHAPE}
     place = {"poni1": 30.5 * 2**-13, "poni2": 40.5 * 2**-13, "rot1": 0, "rot2": 0, "rot3": 0}
     ends = np.linspace(-180, 180, count + 1)
-    sectors = list(zip(ends[:-1], ends[1:], strict=True))
+    sectors = list(itertools.pairwise(ends))
     result = ours(
         text=oracle.poni_text(config=config, **place), sectors=sectors, bins=3, split="no"
     )
@@ -230,8 +244,11 @@ def test_a_map_has_the_partner_unit(ours, units, split):
 def test_a_cut_holds_the_centres_in_its_band(ours):
     qip, qoop = (centres(fiber_unit(unit, 0.2)) for unit in ("qip_A^-1", "qoop_A^-1"))
     result = ours(
-        **{"unit": "qoop_A^-1", "incident_angle": 0.2, "bins": 8},
-        **{"radial_range": (-1, 1), "azimuth_range": (0.9, -0.4)},
+        unit="qoop_A^-1",
+        incident_angle=0.2,
+        bins=8,
+        radial_range=(-1, 1),
+        azimuth_range=(0.9, -0.4),
     )
     band = (qip >= -0.4) & (qip <= 0.9)
     expected = np.histogram(qoop[band], 8, (-1, 1), weights=FRAME[band].astype(float))[0]
