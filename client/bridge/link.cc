@@ -39,6 +39,7 @@ bool Same(const std::optional<client::Image<T>>& a, const std::optional<client::
 // The rest comes from flags.
 bool Same(const job::GeometryInputs& a, const job::GeometryInputs& b) {
   return a.source.text == b.source.text && a.source.shape == b.source.shape &&
+         a.source.spline == b.source.spline && Same(a.maps.corners, b.maps.corners) &&
          Same(a.maps.mask, b.maps.mask) && Same(a.maps.dark, b.maps.dark) &&
          Same(a.maps.flat, b.maps.flat) && Same(a.maps.absorption, b.maps.absorption);
 }

@@ -1,10 +1,12 @@
 add_library(
   powderd_job STATIC
+  axes.cc
   background.cc
   background_inputs.cc
   connection.cc
   credentials.cc
   dark.cc
+  detector_scan.cc
   feeder.cc
   flat_field.cc
   frame_source.cc
@@ -16,6 +18,7 @@ add_library(
   interrupt.cc
   job.cc
   map_check.cc
+  module_panels.cc
   motor_map.cc
   negative_values.cc
   node_news.cc
@@ -23,7 +26,10 @@ add_library(
   option_table.cc
   options.cc
   orientation.cc
+  part_geometries.cc
+  part_sums.cc
   pixel_rule.cc
+  poni_files.cc
   private_daemon.cc
   reductions.cc
   regions.cc
@@ -35,9 +41,13 @@ add_library(
   scan_source.cc
   scan_values.cc
   send_scan.cc
+  several_options.cc
+  several_source.cc
+  spans.cc
   stack_mean.cc
   summed_markers.cc
   value_names.cc
+  worker_axes.cc
   worker_json.cc
   worker_method.cc
   worker_settings.cc)

@@ -7,7 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/stream/merger.h"
+#include "client/formats/result/job_record.h"
 #include "client/formats/result/stored_outputs.h"
+#include "client/job/axes.h"
 #include "client/job/option_table.h"
 #include "client/job/reductions.h"
 #include "client/job/scan_values.h"
@@ -39,12 +41,9 @@ absl::StatusOr<std::vector<client::Geometry>> BuildGeometries(const client::Clie
                                                               const Options& options,
                                                               const GeometryInputs& inputs,
                                                               const Say& say) {
-  const bool both = options.with_pattern && inputs.source.azimuth_bins;
-  std::vector<client::PoniSource> sources(both ? 2 : 1, inputs.source);
-  if (both) sources.front().azimuth_bins.reset();
   std::vector<client::Geometry> geometries;
   std::set<std::string> shown;
-  for (const client::PoniSource& source : sources) {
+  for (const client::PoniSource& source : SourcesFor(options, inputs.source)) {
     POWDERD_ASSIGN_OR_RETURN(client::Registration registration,
                              client.Register(source, inputs.maps));
     for (const std::string& warning : registration.warnings) {
@@ -150,6 +149,9 @@ formats::ResultDescription Job::Describe(const PixelRule& rule) const {
   }
   if (auto masks = inputs.MaskNames(); !masks.empty())
     settings.emplace_back("mask", std::move(masks));
+  if (const std::vector<double>& edges = options.source.edges; !edges.empty()) {
+    description.stamps.emplace_back("the checksum of the edges", formats::Checksum(edges));
+  }
   RecordValues(options, settings);
   rule.Record(settings);
   return description;

@@ -1,7 +1,9 @@
 #include "client/job/reductions.h"
 
 #include "absl/strings/str_cat.h"
+#include "client/job/axes.h"
 #include "kernels/base/status_macros.h"
+#include "kernels/geometry/units.h"
 #include "kernels/reduce/check_options.h"
 
 namespace powderd::job {
@@ -25,6 +27,28 @@ const char* QuantileFlag(const Options& options) {
   return options.spots.quantiles ? "--quantiles" : nullptr;
 }
 
+// Whether each of its bins is a ring, whose pixels should be alike. An unknown unit may be.
+bool MakesRings(const std::string& name) {
+  const absl::StatusOr<AxisUnit> unit = FindUnit(name);
+  return !unit.ok() || unit->radial();
+}
+
+absl::Status CheckRings(const char* flag, const client::PoniSource& source) {
+  if (source.azimuth_bins) {
+    return Refuse(flag, " works along whole rings, so it makes no cake; leave --azimuth-bins out");
+  }
+  if (!source.sectors.empty()) {
+    return Refuse(flag, " excludes --sectors; run it for each with --azimuth-range");
+  }
+  if (!MakesRings(source.unit)) {
+    return Refuse(flag, " works along whole rings, but the bins of --unit ", source.unit,
+                  " cut across them; leave it out, or give a radial unit such as q_A^-1");
+  }
+  if (source.bins <= kMaxReducedBins) return absl::OkStatus();
+  return Refuse(flag, " takes up to ", kMaxReducedBins, " bins, not ", source.bins, "; give fewer ",
+                source.edges.empty() ? "--bins" : "--edges");
+}
+
 absl::Status CheckAverage(const Options& options) {
   const char* const clip = ClipFlag(options);
   const char* const quantiles = QuantileFlag(options);
@@ -45,15 +69,8 @@ absl::Status CheckAverage(const Options& options) {
                   " excludes --error-model azimuthal, since the pixels that it keeps do not show "
                   "the ring's scatter; give poisson-counts or poisson");
   }
-  if (const char* flag = AverageFlag(options); flag != nullptr && options.source.azimuth_bins) {
-    return Refuse(flag, " works along whole rings, so it makes no cake; leave --azimuth-bins out");
-  }
-  if (const char* flag = AverageFlag(options);
-      flag != nullptr && options.source.bins > kMaxReducedBins) {
-    return Refuse(flag, " takes up to ", kMaxReducedBins, " bins, not ", options.source.bins,
-                  "; give fewer --bins");
-  }
-  return absl::OkStatus();
+  const char* const flag = AverageFlag(options);
+  return flag != nullptr ? CheckRings(flag, options.source) : absl::OkStatus();
 }
 
 absl::Status CheckMerging(const Options& options) {
@@ -93,9 +110,10 @@ absl::Status CheckReductions(const Options& options) {
   if (options.with_std && options.stream.error_model == ErrorModel::kNone) {
     return Refuse("--std requires --error-model, such as azimuthal for the scatter along the ring");
   }
-  if (options.with_pattern && AverageFlag(options) == nullptr && !options.source.azimuth_bins) {
+  if (options.with_pattern && AverageFlag(options) == nullptr && !HasRows(options.source)) {
     return Refuse(
-        "--with-pattern requires --azimuth-bins, --sigma-clip, --peaks, --median or --quantiles");
+        "--with-pattern requires --azimuth-bins, --sectors, --sigma-clip, --peaks, --median or "
+        "--quantiles");
   }
   return absl::OkStatus();
 }
@@ -107,6 +125,10 @@ absl::Status CheckReductions(const Options& options, std::span<const client::Geo
     if (geometry.azimuthal) {
       return Refuse(flag, " works along whole rings, but --geometry ", geometry.name,
                     " is a cake; name a 1-D geometry");
+    }
+    if (!MakesRings(geometry.radial.unit)) {
+      return Refuse(flag, " works along whole rings, but --geometry ", geometry.name, " is in ",
+                    geometry.radial.unit, "; name one with a radial unit");
     }
     if (geometry.bins() > kMaxReducedBins) {
       return Refuse(flag, " takes up to ", kMaxReducedBins, " bins, but --geometry ", geometry.name,

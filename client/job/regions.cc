@@ -49,8 +49,10 @@ absl::StatusOr<Window> FindWindow(const formats::Region& region, const client::A
   const double last = centers[order.back()];
   const double before = centers[order[1]] - first;
   const double after = last - centers[order.end()[-2]];
-  const std::string range = absl::StrCat("the radial axis, which runs from ", first - before / 2,
-                                         " to ", last + after / 2, " ", axis.unit);
+  const bool equal = axis.edges.empty();
+  const std::string range =
+      absl::StrCat("the axis, which runs from ", equal ? first - before / 2 : axis.edges.front(),
+                   " to ", equal ? last + after / 2 : axis.edges.back(), " ", axis.unit);
   // A region that the axis cuts short would have too small an area.
   if (region.low <= first - before || region.high >= last + after) {
     return Refuse(region, absl::StrCat("is not within ", range,
@@ -75,55 +77,34 @@ absl::StatusOr<Window> FindWindow(const formats::Region& region, const client::A
   return window;
 }
 
-// With a frame of ones, the count is the sum of each bin's weights, and the variance that of their
-// squares.
-absl::StatusOr<client::Patterns> IntegrateOnes(const client::Client& client, const Job& job,
-                                               const client::Geometry& geometry) {
-  const client::StreamOptions options{.geometries = {geometry.name},
-                                      .pixel_type = client::PixelType::kUint8,
-                                      .outputs = {Quantity::kCount, Quantity::kSumVariance},
-                                      .float_type = client::FloatType::kFloat64,
-                                      .error_model = client::ErrorModel::kPoissonCounts,
-                                      .no_dummy = true,
-                                      .mask = job.StreamOptions().mask,
-                                      .priority = job.options.stream.priority};
-  client::Patterns sums;
-  const auto keep = [&sums](client::Results results) {
-    sums = std::move(results.patterns[0]);
-    return absl::OkStatus();
-  };
-  POWDERD_ASSIGN_OR_RETURN(client::Stream stream, client.OpenStream(options, keep));
-  std::vector<uint8_t> ones(geometry.shape.pixels(), 1);
-  POWDERD_RETURN_IF_ERROR(stream.Send({.encoding = client::Encoding::kRaw},
-                                      client::SharedBytes::From(std::move(ones))));
-  POWDERD_RETURN_IF_ERROR(stream.Finish());
-  return sums;
-}
-
 // How many bins wide a pixel is whose squared weights add up to `squares`, on average over all the
 // places where it may lie.
 double PixelWidth(double squares) {
+  squares = std::clamp(squares, 1e-6, 1.0);
   if (squares >= 2.0 / 3) return 3 * (1 - squares);
   return (1 + std::sqrt(1 - 4 * squares / 3)) / (2 * squares);
 }
 
-// Bins that share pixels scatter together. This slides a pixel of that `width` across the bins, and
-// gives for each how much more its pixels add to the variance of the sum of `weights` x bins than
-// if they did not.
-std::vector<double> Inflation(std::span<const double> weights, double width) {
+// Bins that share pixels scatter together. This slides a pixel across the bins, at each of which it
+// has one of the `widths`, and gives for each how much more its pixels add to the variance of the
+// sum of `weights` x bins than if they did not.
+std::vector<double> Inflation(std::span<const double> weights, std::span<const double> widths) {
   constexpr double kSteps = 64;  // In a bin or a pixel, whichever is wider.
   const auto bins = static_cast<double>(weights.size());
-  const double step = std::max(width, 1.0) / kSteps;
   std::vector<double> inflation(weights.size());
   std::vector<double> totals(weights.size());
-  for (uint64_t place = 0; place < static_cast<uint64_t>((bins + width) / step); ++place) {
-    const double left = (static_cast<double>(place) + 0.5) * step - width;
+  double middle = -widths.front() / 2;
+  while (middle < bins + widths.back() / 2) {
+    const double width = widths[static_cast<size_t>(std::clamp(middle, 0.0, bins - 1))];
+    const double step = std::max(width, 1.0) / kSteps;
+    const double left = middle + (step - width) / 2;
+    middle += step;
     const auto share = [&](size_t bin) {
       const auto edge = static_cast<double>(bin);
       return std::min(left + width, edge + 1) - std::max(left, edge);
     };
     const auto begin = static_cast<size_t>(std::max(left, 0.0));
-    const auto end = static_cast<size_t>(std::min(std::ceil(left + width), bins));
+    const auto end = static_cast<size_t>(std::clamp(std::ceil(left + width), 0.0, bins));
     double sum = 0;
     double squares = 0;
     for (size_t bin = begin; bin < end; ++bin) {
@@ -131,8 +112,8 @@ std::vector<double> Inflation(std::span<const double> weights, double width) {
       squares += std::pow(weights[bin] * share(bin), 2);
     }
     for (size_t bin = begin; bin < end && squares > 0; ++bin) {
-      inflation[bin] += std::pow(share(bin), 2) * sum * sum / squares;
-      totals[bin] += std::pow(share(bin), 2);
+      inflation[bin] += step * std::pow(share(bin), 2) * sum * sum / squares;
+      totals[bin] += step * std::pow(share(bin), 2);
     }
   }
   for (size_t bin = 0; bin < totals.size(); ++bin) {
@@ -142,7 +123,8 @@ std::vector<double> Inflation(std::span<const double> weights, double width) {
 }
 
 absl::Status WeighVariances(const formats::Region& region, const client::Patterns& ones,
-                            Window& window) {
+                            bool equal_bins, Window& window) {
+  std::vector<double> pixel_widths;
   double count = 0;
   double squares = 0;
   for (size_t i = 0; i < window.bins.size(); ++i) {
@@ -153,14 +135,17 @@ absl::Status WeighVariances(const formats::Region& region, const client::Pattern
                                  window.positions[i], "; move the region, or give fewer --bins"));
     }
     count += reach;
-    squares += (*ones.Find(Quantity::kSumVariance))[window.bins[i]];
+    const double own = (*ones.Find(Quantity::kSumVariance))[window.bins[i]];
+    squares += own;
+    pixel_widths.push_back(PixelWidth(own / reach));
   }
+  if (equal_bins) std::ranges::fill(pixel_widths, PixelWidth(squares / count));
   // The baseline takes half of the region's width off the weight of each end.
   std::vector<double> weights = window.widths;
   const double half = (window.positions.back() - window.positions.front()) / 2;
   weights.front() -= half;
   weights.back() -= half;
-  window.variance_weights = Inflation(weights, PixelWidth(std::clamp(squares / count, 1e-6, 1.0)));
+  window.variance_weights = Inflation(weights, pixel_widths);
   for (size_t i = 0; i < weights.size(); ++i) window.variance_weights[i] *= weights[i] * weights[i];
   return absl::OkStatus();
 }
@@ -236,8 +221,31 @@ formats::Peak Measure(const Window& window, const Rows& rows, size_t offset,
 
 }  // namespace
 
-absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job,
-                                       const Say& say) {
+absl::StatusOr<client::Patterns> IntegrateOnes(const client::Client& client, const Job& job,
+                                               const client::Geometry& geometry) {
+  const client::StreamOptions options{.geometries = {geometry.name},
+                                      .pixel_type = client::PixelType::kUint8,
+                                      .outputs = {Quantity::kCount, Quantity::kSumVariance},
+                                      .float_type = client::FloatType::kFloat64,
+                                      .error_model = client::ErrorModel::kPoissonCounts,
+                                      .no_dummy = true,
+                                      .mask = job.StreamOptions().mask,
+                                      .priority = job.options.stream.priority};
+  client::Patterns sums;
+  const auto keep = [&sums](client::Results results) {
+    sums = std::move(results.patterns[0]);
+    return absl::OkStatus();
+  };
+  POWDERD_ASSIGN_OR_RETURN(client::Stream stream, client.OpenStream(options, keep));
+  std::vector<uint8_t> ones(geometry.shape.pixels(), 1);
+  POWDERD_RETURN_IF_ERROR(stream.Send({.encoding = client::Encoding::kRaw},
+                                      client::SharedBytes::From(std::move(ones))));
+  POWDERD_RETURN_IF_ERROR(stream.Finish());
+  return sums;
+}
+
+absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job, const Say& say,
+                                       const client::Patterns* ones) {
   const auto geometry = std::ranges::find_if(
       job.geometries, [](const client::Geometry& each) { return !each.azimuthal; });
   if (geometry == job.geometries.end()) {
@@ -252,11 +260,16 @@ absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& 
   if (say && !is_said && !job.options.given.contains("--unit")) {
     say(absl::StrCat("note: the unit is ", geometry->radial.unit, ", and so is that of --roi"));
   }
-  POWDERD_ASSIGN_OR_RETURN(const client::Patterns ones, IntegrateOnes(client, job, *geometry));
+  client::Patterns own;
+  if (ones == nullptr) {
+    POWDERD_ASSIGN_OR_RETURN(own, IntegrateOnes(client, job, *geometry));
+    ones = &own;
+  }
   std::vector<Window> windows;
   for (const formats::Region& region : job.options.regions) {
     POWDERD_ASSIGN_OR_RETURN(windows.emplace_back(), FindWindow(region, geometry->radial));
-    POWDERD_RETURN_IF_ERROR(WeighVariances(region, ones, windows.back()));
+    POWDERD_RETURN_IF_ERROR(
+        WeighVariances(region, *ones, geometry->radial.edges.empty(), windows.back()));
   }
   std::optional<double> emptied;
   if (!job.options.background.locations.empty()) emptied = job.options.stream.empty;

@@ -15,9 +15,14 @@ namespace powderd::job {
 // region with an empty bin, and the centroid and width are NaN where there is no peak.
 using PeakFinder = std::function<std::vector<std::vector<formats::Peak>>(const client::Results&)>;
 
-// Refuses regions that do not fit the job's first 1-D geometry. It integrates one frame of its
-// own, to learn how far bins share their pixels.
-absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job,
-                                       const Say& say);
+// With a frame of ones, the count is the sum of each bin's weights, and the variance that of their
+// squares. They tell how far bins share their pixels.
+absl::StatusOr<client::Patterns> IntegrateOnes(const client::Client& client, const Job& job,
+                                               const client::Geometry& geometry);
+
+// Refuses regions that do not fit the job's first 1-D geometry. It calls IntegrateOnes() for that,
+// unless it is given the `ones`.
+absl::StatusOr<PeakFinder> PlanRegions(const client::Client& client, const Job& job, const Say& say,
+                                       const client::Patterns* ones = nullptr);
 
 }  // namespace powderd::job

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <numbers>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "client/job/worker_axes.h"
 #include "client/job/worker_json.h"
 #include "client/job/worker_method.h"
 #include "client/job/worker_value.h"
@@ -29,7 +31,6 @@ using worker::Setting;
 using Keys = std::initializer_list<const char*>;
 
 constexpr uint32_t kNewestVersion = 5;
-constexpr char kPyfaiUnit[] = "2th_deg";
 
 bool IsOff(const Json& value) { return value == false || value == 0; }
 
@@ -58,15 +59,15 @@ class Worker {
     }
     const size_t settings = left_.size();
     for (const auto step :
-         {&Worker::CheckGeometry, &Worker::ApplyIntegrator, &Worker::ApplyBins,
-          &Worker::ApplyRadialAxis, &Worker::ApplyAzimuth, &Worker::ApplySplit,
-          &Worker::ApplySolidAngle, &Worker::ApplyPolarization, &Worker::ApplyDummy,
-          &Worker::ApplyErrorModel, &Worker::ApplyImages, &Worker::ApplyNormalization}) {
+         {&Worker::CheckGeometry, &Worker::ApplyIntegrator, &Worker::ApplyAxes, &Worker::ApplyBins,
+          &Worker::ApplySplit, &Worker::ApplySolidAngle, &Worker::ApplyPolarization,
+          &Worker::ApplyDummy, &Worker::ApplyErrorModel, &Worker::ApplyImages,
+          &Worker::ApplyNormalization}) {
       POWDERD_RETURN_IF_ERROR((this->*step)());
     }
     // A PONI in JSON, perhaps with remarks of its own.
     if (!IsOfWorker(keys_) && left_.size() == settings) return false;
-    if (!unit_chosen_ && !Given("--unit")) options_.source.unit = kPyfaiUnit;
+    if (!unit_chosen_ && !Given("--unit")) options_.source.unit = worker::kPyfaiUnit;
     for (const auto& item : left_.items()) {
       if (item.value() == false) continue;
       return Setting{.key = item.key(), .value = item.value()}.Refuse(
@@ -156,9 +157,10 @@ class Worker {
   }
 
   absl::Status ApplyIntegrator() {
-    if (const Setting kind = Take({"integrator_class"});
-        kind && kind.text() != "AzimuthalIntegrator") {
-      return kind.Refuse("but only AzimuthalIntegrator can be applied; use pyFAI for it");
+    if (const Setting kind = Take({"integrator_class"}); kind.text() == "FiberIntegrator") {
+      POWDERD_RETURN_IF_ERROR(worker::TranslateFiber(left_, options_));
+    } else if (kind && kind.text() != "AzimuthalIntegrator") {
+      return kind.Refuse("but only AzimuthalIntegrator and FiberIntegrator can be applied");
     }
     const Setting method = Take({"integrator_method", "integrator_name"});
     POWDERD_ASSIGN_OR_RETURN(extra_model_,
@@ -170,54 +172,38 @@ class Worker {
     if (const Setting bins = Take({"nbpt_rad"}); bins && !Given("--bins")) {
       POWDERD_ASSIGN_OR_RETURN(options_.source.bins, Count(bins));
     }
-    Setting sectors = Take({"nbpt_azim"});
-    if (sectors.value == 0 || sectors.value == 1) sectors = {};
-    POWDERD_ASSIGN_OR_RETURN(sectors, Switched({"do_2D"}, sectors));
-    if (sectors && !Given("--azimuth-bins")) {
-      POWDERD_ASSIGN_OR_RETURN(options_.source.azimuth_bins, Count(sectors));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status ApplyRadialAxis() {
     client::PoniSource& source = options_.source;
-    const Setting unit = Take({"unit"});
-    POWDERD_ASSIGN_OR_RETURN(const std::optional<client::Range> range,
-                             TakeRange("--radial-range", {"do_radial_range"}, "radial_range",
-                                       {"radial_range_min"}, {"radial_range_max"}));
-    unit_chosen_ = unit || range;
-    const std::string name = unit ? unit.text() : kPyfaiUnit;
-    const absl::StatusOr<RadialUnit> own = FindRadialUnit(name);
-    if (unit_chosen_ && !Given("--unit")) {
-      if (!own.ok()) return unit.Refuse("which cannot be applied; give --unit, such as 2th_deg");
-      source.unit = name;
+    const absl::StatusOr<AxisUnit> unit = FindUnit(source.unit);
+    const bool round_ring = unit.ok() && unit->periodic();
+    Setting rows = Take({"nbpt_azim"});
+    if (rows.value == 0 || rows.value == 1) rows = {};
+    POWDERD_ASSIGN_OR_RETURN(rows, Switched({"do_2D"}, rows));
+    if (rows && !Given("--azimuth-bins") && !Given("--sectors") &&
+        !(round_ring && Given("--unit"))) {
+      POWDERD_ASSIGN_OR_RETURN(source.azimuth_bins, Count(rows));
     }
-    if (!range) return absl::OkStatus();
-    POWDERD_ASSIGN_OR_RETURN(const RadialUnit used, FindRadialUnit(source.unit));
-    if (!own.ok() || own->space != used.space) {
-      return absl::InvalidArgumentError(absl::StrCat("radial_range is in ", name,
-                                                     ", but --unit is ", source.unit,
-                                                     "; give --radial-range LO HI too"));
-    }
-    const double scale = used.scale / own->scale;
-    source.radial_range = {.low = range->low * scale, .high = range->high * scale};
-    return absl::OkStatus();
-  }
-
-  absl::Status ApplyAzimuth() {
-    client::PoniSource& source = options_.source;
-    POWDERD_ASSIGN_OR_RETURN(
-        const std::optional<client::Range> range,
-        TakeRange("--azimuth-range", {"do_azimuthal_range", "do_azimuth_range"}, "azimuth_range",
-                  {"azimuth_range_min", "azimuthal_range_min"},
-                  {"azimuth_range_max", "azimuthal_range_max"}));
-    if (range) source.azimuth_range = range;
     // A range may cross the cut, so its place matters only to an automatic axis.
     const Setting cut = Take({"chi_discontinuity_at_0"});
-    if (cut && !IsOff(cut.value) && source.azimuth_bins && !source.azimuth_range) {
+    if (cut && !IsOff(cut.value) && (source.azimuth_bins || round_ring) && !source.azimuth_range) {
       return cut.Refuse("but a cake's own axis is cut at 180 degrees; give --azimuth-range 0 360");
     }
     return absl::OkStatus();
+  }
+
+  absl::Status ApplyAxes() {
+    const Setting unit = Take({"unit"});
+    POWDERD_ASSIGN_OR_RETURN(std::optional<client::Range> radial,
+                             TakeRange("--radial-range", {"do_radial_range"}, "radial_range",
+                                       {"radial_range_min"}, {"radial_range_max"}));
+    POWDERD_ASSIGN_OR_RETURN(
+        std::optional<client::Range> azimuth,
+        TakeRange("--azimuth-range", {"do_azimuthal_range", "do_azimuth_range"}, "azimuth_range",
+                  {"azimuth_range_min", "azimuthal_range_min"},
+                  {"azimuth_range_max", "azimuthal_range_max"}));
+    if (Given("--edges")) radial.reset();
+    if (!options_.source.sectors.empty() || options_.equal_sectors.centered) azimuth.reset();
+    unit_chosen_ = unit || radial;
+    return worker::ApplyUnits(unit, radial, azimuth, options_);
   }
 
   // The algorithm, its implementation and the device do not change the numbers.
@@ -244,6 +230,7 @@ class Worker {
     if (options_.spots.clips() && split != client::Split::kNo) {
       return method.Refuse("but clipping keeps or drops whole pixels; give --split no");
     }
+    options_.given.insert("--split");  // It is no default, which a unit might change.
     return absl::OkStatus();
   }
 
@@ -262,11 +249,14 @@ class Worker {
       factor.value = Json(factor.value[0]);
     }
     POWDERD_ASSIGN_OR_RETURN(factor, Switched({"do_polarization"}, factor));
-    if (!factor || Given("--polarization")) return absl::OkStatus();
-    POWDERD_ASSIGN_OR_RETURN(options_.source.polarization_factor, Number(factor));
-    if (!offset || offset.value == 0) return absl::OkStatus();
-    return offset.Refuse(absl::StrCat("which cannot be applied; --polarization ",
-                                      factor.value.dump(), " corrects without an offset"));
+    if (!factor) return absl::OkStatus();
+    if (!Given("--polarization")) {
+      POWDERD_ASSIGN_OR_RETURN(options_.source.polarization_factor, Number(factor));
+    }
+    if (!offset || offset.value == 0 || Given("--polarization-offset")) return absl::OkStatus();
+    POWDERD_ASSIGN_OR_RETURN(const double radians, Number(offset));
+    options_.source.polarization_offset = radians * 180 / std::numbers::pi;
+    return absl::OkStatus();
   }
 
   absl::Status ApplyDummy() {

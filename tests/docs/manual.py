@@ -7,8 +7,8 @@ from pathlib import Path
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-JOBS = HEATING, SAXS, MESH = [
-    ROOT / "docs" / f"{n}.md" for n in ("heating-run", "saxs", "mesh-scan")
+JOBS = HEATING, SAXS, MESH, GIWAXS = [
+    ROOT / "docs" / f"{n}.md" for n in ("heating-run", "saxs", "mesh-scan", "giwaxs")
 ]
 FENCE = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Output and diagrams.

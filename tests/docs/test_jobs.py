@@ -1,6 +1,7 @@
 """The how-tos of whole experiments give pyFAI's numbers, on simulated frames and on real ones."""
 
 import csv
+import gzip
 import shutil
 from pathlib import Path
 
@@ -10,16 +11,19 @@ import hdf5plugin  # noqa: F401
 import numpy as np
 import pyFAI
 import pytest
-from manual import HEATING, MESH, SAXS, examples
+from manual import GIWAXS, HEATING, MESH, SAXS
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
-from running import run_shell
+from pyFAI.integrator.fiber import FiberIntegrator
 from sasdata.dataloader.loader import Loader
 
+import powderd
 from support.images import cbf
 from support.scans import write_data
 
 NUMBERS = np.arange(1, 13)
 KELVIN = 275 + 25 * NUMBERS
+UNSPLIT = ("no", "csc", "cython")
+MAP_FIELDS = ("radial_axis", "azimuthal_axis", "I")
 
 
 def simulate(distance, ring):
@@ -103,29 +107,82 @@ def test_solution_saxs(real, request, scratch, run_page):
             file["entry/sample/transmission"] = transmission
     run_page(SAXS)
 
-    # With bins to spare below the range, where pyFAI puts more than belongs there.
-    spare = {"bins": 101, "radial_range": (0.005 - 0.00195, 0.2), "unit": "q_A^-1", "split": "no"}
-    sample, buffer = (
-        by_pyfai(image, normalization_factor=t * 0.1 / 0.001, **spare)
-        for image, t in scans.values()
-    )
-    filled = (sample.count > 0) & (np.arange(101) > 0)
+    ai, edges = pyFAI.load("calib.poni"), np.geomspace(0.005, 0.2, 101)
+    valid = (fabio.open("mask.edf").data == 0) & (frame >= 0)
+    q = ai.center_array(frame.shape, unit="q_A^-1")[valid]
+
+    def binned(image):
+        return np.histogram(q, edges, weights=image[valid].astype(float))[0]
+
+    solid_angle = binned(ai.solidAngleArray(frame.shape))
+    filled = solid_angle > 0
+    counts = np.array([binned(image)[filled] for image, _ in scans.values()])
+    norms = np.outer([t * 0.1 / 0.001 for _, t in scans.values()], solid_angle[filled])
     for name in "sample.cansas.h5", "curve.cansas.h5":
         (curve,) = Loader().load(name)
-        np.testing.assert_allclose(curve.x, sample.radial[filled], rtol=1e-6)
-        difference = sample.intensity - buffer.intensity
-        np.testing.assert_allclose(curve.y, difference[filled], rtol=1e-5)
-        np.testing.assert_allclose(
-            curve.dy, np.hypot(sample.sigma, buffer.sigma)[filled], rtol=1e-6
-        )
+        np.testing.assert_allclose(curve.x, np.sqrt(edges[1:] * edges[:-1])[filled], rtol=1e-6)
+        np.testing.assert_allclose(curve.y, np.subtract(*counts / norms), rtol=1e-6)
+        np.testing.assert_allclose(curve.dy, np.hypot(*np.sqrt(counts) / norms), rtol=1e-6)
         assert "cm" in curve.y_unit
+        if real:
+            top = np.where(curve.x > 0.05, curve.y, 0).argmax()
+            assert 0.1068 < curve.x[top] < 0.1108
+            assert f"{curve.y[top]:.2f} {curve.dy[top]:.4f}" == "16.03 0.0046"
+
+
+def test_giwaxs_of_a_film(real, request, scratch, run_page):
     if real:
-        low, high = np.geomspace(0.005, 0.2, 101)[83:85]
-        one_bin = f"--force --bins 1 --radial-range {low} {high}"
-        run_shell(examples(SAXS)[0].code.replace("--bins 100 --radial-range 0.005 0.2", one_bin))
-        with h5py.File("sample.cansas.h5") as file:
-            data = file["sasentry/sasdata"]
-            assert f"{data['I'][0]:.2f} {data['Idev'][0]:.4f}" == "16.03 0.0046"
+        folder = request.getfixturevalue("data_dir") / "powder" / "giwaxs_film"
+        shutil.copy(folder / "geometry.poni", "calib.poni")
+        Path("film.tif").write_bytes(gzip.decompress((folder / "image.tiff.gz").read_bytes()))
+    else:
+        fabio.tifimage.TifImage(simulate(0.015, 12.24)).write("film.tif")
+    variables = run_page(GIWAXS)
+
+    frame, ai = fabio.open("film.tif").data, pyFAI.load("calib.poni", type_=FiberIntegrator)
+    film = {"incident_angle": np.radians(0.15), "sample_orientation": 4}
+    gaps = np.zeros(frame.shape, bool) if ai.mask is None else ai.mask != 0
+    theirs = ai.integrate2d_fiber(
+        frame, 400, "qip_A^-1", None, 400, "qoop_A^-1", mask=gaps, method=UNSPLIT, **film
+    )
+    with h5py.File("map.h5") as file:
+        qip, qoop, image = (file["entry/data"][name][()] for name in MAP_FIELDS)
+    np.testing.assert_allclose(qip, theirs.inplane, atol=1e-6)
+    np.testing.assert_allclose(qoop, theirs.outofplane, atol=1e-6)
+    np.testing.assert_allclose(np.nan_to_num(image[0]), theirs.intensity, rtol=1e-6)
+    np.testing.assert_array_equal(np.ravel(variables["space"].intensity), image.ravel())
+
+    q = ai.center_array(frame.shape, unit="q_A^-1")
+    band = (q >= 1.3) & (q <= 1.38) & ~gaps & (frame >= 0)
+    chi = ai.center_array(frame.shape, unit=pyFAI.units.get_unit_fiber("chigi_deg", **film))[band]
+    edges = np.arange(-90, 91, 2)
+    signal, norm = (
+        np.histogram(chi, edges, weights=each[band].astype(float))[0]
+        for each in (frame, ai.solidAngleArray(frame.shape))
+    )
+    angle, intensity, _ = np.loadtxt("ring.csv", delimiter=",", skiprows=1).T
+    filled = norm > 0
+    np.testing.assert_allclose(angle, edges[:-1][filled] + 1, atol=1e-4)
+    np.testing.assert_allclose(intensity, signal[filled] / norm[filled], rtol=1e-6)
+    np.testing.assert_allclose(np.ravel(variables["ring"].intensity)[filled], intensity, 1e-6)
+    assert np.abs(angle).min() > 4
+    if not real:
+        return
+    half = (qoop[1] - qoop[0]) / 2
+    assert f"{qoop[0] - half:.2f} {qoop[-1] + half:.2f}" == "-1.18 3.11"
+
+    def integrate(**options):
+        return powderd.integrate("film.tif", sums=True, **variables["film"], **options)
+
+    ring = {"unit": "chigi_deg", "radial_range": (1.3, 1.38), "radial_unit": "q_A^-1"}
+    fine = integrate(**ring, azimuth_range=(-180, 180), bins=3600)
+    assert fine.count.sum() == 17337
+    assert f"{np.abs(fine.radial[np.ravel(fine.count) > 0]).min() - 0.05:.1f}" == "5.3"
+    coarse = np.ravel(integrate(**ring, azimuth_range=(0, 50), bins=5).intensity)
+    assert f"{coarse[4] / coarse[0]:.2f}" == "1.69"
+    pattern = integrate(unit="qtot_A^-1", split="bbox")
+    near = np.abs(pattern.radial - 1.34) < 0.1
+    assert f"{pattern.radial[near][np.ravel(pattern.intensity)[near].argmax()]:.3f}" == "1.339"
 
 
 def test_a_mesh_scan(real, powder_frame, run_page):

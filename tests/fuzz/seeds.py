@@ -228,6 +228,15 @@ def values(rng):
             yield bytes([scan]) + text.encode()
 
 
+def edges(rng):
+    yield b'Edges\n"q (1/A)"\n0.1\n# narrow\n2.5D-1\n1e0 # last\n'
+    yield from (b"0,1;0,25;1\r\n", b"[3, 2,\n -1]", b"1,5\n1,75\n", b"0.1,1\n0.2,2\n")
+    for dtype in ("<f8", ">f4", "f2", "i8"):
+        file = io.BytesIO()
+        np.save(file, rng.integers(1, 9, 5).cumsum().astype(dtype))
+        yield file.getvalue()
+
+
 def image(rng):
     yield _tiled_tiff()
     for number, content in enumerate(_stacks(rng)):

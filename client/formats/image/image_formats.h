@@ -17,6 +17,7 @@ struct ImageLimit {
   // The words before and after " is ROWS x COLUMNS" in a refusal.
   std::string subject = "it";
   std::string objection = ", which is not one detector image";
+  bool takes_lists = false;  // A NumPy array with one axis is then an image of one row.
 
   // OutOfRange for a shape with more pixels, or none. The readers give that code for nothing else.
   absl::Status Check(uint64_t rows, uint64_t columns) const;

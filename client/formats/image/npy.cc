@@ -60,7 +60,7 @@ absl::Status ParseType(const std::string& name, Header& header) {
       "' is not supported; save the array as bool, an integer type, float16, float32 or float64"));
 }
 
-absl::StatusOr<Header> ParseHeader(std::string text) {
+absl::StatusOr<Header> ParseHeader(std::string text, bool takes_lists) {
   // Python 2 wrote an L after a long integer.
   std::erase_if(text, [](char c) { return c == ' ' || c == '\'' || c == '"' || c == 'L'; });
   Header header;
@@ -80,6 +80,7 @@ absl::StatusOr<Header> ParseHeader(std::string text) {
     header.images = lengths[0];
     lengths.erase(lengths.begin());
   }
+  if (lengths.size() == 1 && takes_lists) lengths.insert(lengths.begin(), 1);
   if (lengths.size() != 2) {
     return absl::InvalidArgumentError(absl::StrCat("its shape is (", absl::StrJoin(lengths, ", "),
                                                    "), which is not one detector image"));
@@ -124,7 +125,7 @@ ParsedPage ParseNpy(ByteSource& source, uint64_t /*place*/, const ImageLimit& li
   const size_t start = kLengthOffset + length_type.bytes;
   const std::string text = source.Text(start, std::min(header_bytes, kLongestHeader));
   if (text.size() < header_bytes) return truncated;
-  POWDERD_ASSIGN_OR_RETURN(const Header header, ParseHeader(text));
+  POWDERD_ASSIGN_OR_RETURN(const Header header, ParseHeader(text, limit.takes_lists));
   POWDERD_RETURN_IF_ERROR(limit.Check(header.shape.rows, header.shape.columns));
 
   ImagePage page{.images = header.images, .shape = header.shape, .type = header.type};

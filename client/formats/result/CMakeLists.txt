@@ -16,6 +16,7 @@ target_sources(
           result_writer.cc
           row_encoder.cc
           stored_column.cc
+          stored_geometry.cc
           stored_result.cc
           structure_edit.cc
           text_axis.cc

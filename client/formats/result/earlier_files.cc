@@ -44,7 +44,7 @@ bool StartsAsAPattern(const std::string& path) {
   const bool is_signed = line.starts_with('#') && absl::StrContains(*start, "# Program: powderd ");
   switch (format.header) {
     case Header::kNone:
-      return start->empty() || IsPoint(line, 2);
+      return start->empty() || IsPoint(line, 2) || is_signed;
     case Header::kCommentsIfAsked:
       return start->empty() || IsPoint(line, 3) || is_signed;
     case Header::kComments:
@@ -59,7 +59,8 @@ bool StartsAsAPattern(const std::string& path) {
   const std::pair<std::string, std::string> headings =
       absl::StrSplit(line, absl::MaxSplits(',', 1));
   return (headings.first == "bin" || absl::StrContains(headings.first, '_')) &&
-         (headings.second == "I" || headings.second == "I,sigma");
+         (headings.second == "I" || headings.second == "I,sigma" ||
+          headings.second.starts_with("I("));
 }
 
 // With their quotes, as CsvCell() makes them.

@@ -12,8 +12,10 @@
 #include "client/formats/printable.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/result/structure_edit.h"
+#include "client/formats/result/text_axis.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/base/version.h"
+#include "kernels/geometry/units.h"
 
 namespace powderd::formats {
 namespace {
@@ -34,6 +36,19 @@ Texts AxesOf(const MapShape& map) {
 }
 
 std::string OrUnknown(const std::string& name) { return name.empty() ? "unknown" : name; }
+
+bool Measures(const client::Axis& axis, AxisSpace space) {
+  const absl::StatusOr<AxisUnit> unit = FindUnit(axis.unit);
+  return unit.ok() && unit->space == space;
+}
+
+// NXazint knows only q and 2theta, and chi. Null for any other axis.
+const char* DefinitionOf(const client::Geometry& geometry) {
+  const client::Axis& radial = geometry.radial;
+  if (!Measures(radial, AxisSpace::kQ) && !Measures(radial, AxisSpace::kTwoTheta)) return nullptr;
+  if (!geometry.azimuthal) return "NXazint1d";
+  return Measures(*geometry.azimuthal, AxisSpace::kChi) ? "NXazint2d" : nullptr;
+}
 
 class Structure {
  public:
@@ -77,7 +92,7 @@ class Structure {
       file_.AddGroup(entry + "/frames", "NXcollection");
     }
     file_.AddAttribute(entry, "default", "data");
-    file_.AddField(entry + "/definition", geometry.azimuthal ? "NXazint2d" : "NXazint1d");
+    if (const char* name = DefinitionOf(geometry)) file_.AddField(entry + "/definition", name);
     file_.AddField(entry + "/solid_angle_applied", geometry.provenance.solid_angle_applied);
     file_.AddField(entry + "/polarization_applied", geometry.provenance.polarization_applied);
     file_.AddField(entry + "/normalization_applied", true);
@@ -92,9 +107,7 @@ class Structure {
     if (description_.map) file_.AddGroup(entry + "/map", "NXprocess");
     AddPatterns(entry + "/data", geometry, {"."});
     AddAxis(entry + "/data/radial_axis", geometry.radial);
-    if (geometry.azimuthal) {
-      AddAxis(entry + "/data/azimuthal_axis", *geometry.azimuthal, "azimuthal bin center");
-    }
+    if (geometry.azimuthal) AddRows(entry + "/data", *geometry.azimuthal);
     std::set<std::string> groups = {"data"};
     for (const Quantity quantity : description_.outputs) {
       const char* group = StorageOf(quantity).group;
@@ -316,6 +329,23 @@ class Structure {
     file_.AddAttribute(path, "long_name", name != nullptr ? name : words.name);
     file_.AddAttribute(path, "units", words.units);
     file_.AddAttribute(path, "pyfai_unit", axis.unit);
+    if (axis.edges.empty()) return;
+    file_.AddField(path + "_edges", axis.edges);
+    file_.AddAttribute(path + "_edges", "long_name", words.name + " bin edges");
+    file_.AddAttribute(path + "_edges", "units", words.units);
+  }
+
+  void AddRows(const std::string& group, const client::Axis& axis) {
+    AddAxis(group + "/azimuthal_axis", axis,
+            Measures(axis, AxisSpace::kChi) ? "azimuthal bin center" : nullptr);
+    if (axis.sectors.empty()) return;
+    std::vector<double> ends;
+    for (const client::Range& sector : axis.sectors)
+      ends.insert(ends.end(), {sector.low, sector.high});
+    const std::string path = group + "/sector_ranges";
+    file_.AddArray(path, ends, {axis.sectors.size(), 2});
+    file_.AddAttribute(path, "long_name", "start and end of each sector");
+    file_.AddAttribute(path, "units", InNexusWords(UnitOfSectors(axis)).units);
   }
 
   NexusBuilder& file_;

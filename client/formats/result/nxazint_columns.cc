@@ -102,8 +102,10 @@ void AddList(const ResultDescription& description, ListKind kind, std::vector<Co
 
 std::string Translated(const std::string& part) {
   static constexpr std::pair<const char*, const char*> kWords[] = {
-      {"2th", "2theta"},      {"deg", "degrees"},  {"A", "angstrom"},       {"nm^-1", "1/nm"},
-      {"A^-1", "1/angstrom"}, {"nm^-2", "1/nm^2"}, {"A^-2", "1/angstrom^2"}};
+      {"2th", "2theta"},          {"deg", "degrees"},     {"A", "angstrom"},
+      {"nm^-1", "1/nm"},          {"A^-1", "1/angstrom"}, {"nm^-2", "1/nm^2"},
+      {"A^-2", "1/angstrom^2"},   {"None", ""},           {"qip", "q in plane"},
+      {"qoop", "q out of plane"}, {"qtot", "q"},          {"chigi", "chi from the surface normal"}};
   for (const auto& [pyfai, nexus] : kWords) {
     if (part == pyfai) return nexus;
   }

@@ -52,6 +52,14 @@ absl::Status CheckEnding(const std::string& path) {
   return absl::InvalidArgumentError(message);
 }
 
+absl::Status CheckTakesSectors(const std::string& path) {
+  constexpr OutputFormat kWithColumns[] = {kNexus, kXy, kXye, kDat, kCsv};
+  if (std::ranges::count(kWithColumns, FormatOf(path)) > 0) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      path, " holds one pattern; name a .dat, .csv, .xy or .xye file for a column of each sector, ",
+      "or integrate each with --azimuth-range"));
+}
+
 std::string UnitOf(OutputFormat format) {
   for (const TextFormat& text : kTextFormats) {
     if (text.format == format && !text.any_unit) return std::string(text.unit);

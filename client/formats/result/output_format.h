@@ -45,6 +45,9 @@ OutputFormat FormatOf(const std::string& path);
 // Fails, listing the known endings, if the name has another. It need not have one.
 absl::Status CheckEnding(const std::string& path);
 
+// Fails, naming endings that do, unless the name's format can have a column for each sector.
+absl::Status CheckTakesSectors(const std::string& path);
+
 // The only unit of a file in this format. Empty if the file may have any.
 std::string UnitOf(OutputFormat format);
 

@@ -14,6 +14,7 @@
 #include "client/formats/hdf5/small_values.h"
 #include "client/formats/result/nxazint.h"
 #include "client/formats/result/stored_column.h"
+#include "client/formats/result/stored_geometry.h"
 #include "client/formats/result/stored_outputs.h"
 #include "kernels/base/status_macros.h"
 
@@ -25,12 +26,7 @@ using client::Quantity;
 constexpr int kNewestFormat = 1;
 constexpr uint64_t kBlockRows = 1024;
 constexpr uint64_t kBlockValues = 1 << 18;
-constexpr uint64_t kMaxBins = 1 << 26;
 constexpr uint64_t kMaxSettingBytes = 1 << 24;
-
-bool IsCount(double value, double most) {
-  return value >= 0 && value <= most && value == std::floor(value);
-}
 
 absl::Status CheckRoot(const Object& root, const std::string& path) {
   const std::optional<double> version = ReadNumber(root, "@powderd_format_version");
@@ -69,7 +65,7 @@ absl::StatusOr<Object> ChooseEntry(const Object& top, const std::string& path,
   // "azint1d" comes before "azint2d".
   const std::string name = !wanted.empty() ? wanted : names.empty() ? "/entry" : names.front();
   POWDERD_ASSIGN_OR_RETURN(Object entry, Follow(top, name));
-  if (!entry.Has("data/azimuthal_axis")) return entry;
+  if (!entry.Has("data/azimuthal_axis") || entry.Has("data/sector_ranges")) return entry;
   return absl::InvalidArgumentError(absl::StrCat(
       path, ": ", name, " holds cakes, but these formats take 1-D patterns; integrate without ",
       "--azimuth-bins, or with --with-pattern"));
@@ -142,7 +138,6 @@ class FileResult final : public StoredResult {
   absl::Status Damaged(const absl::Status& cause) const;
   absl::Status Describe(const Object& top, const Object& entry);
   absl::Status ReadRows(const Object& entry);
-  absl::Status ReadGeometry(const Object& entry);
   absl::Status OpenPatterns(const Object& entry);
   absl::Status OpenMetadata(const Object& top, const Object& entry);
   absl::Status OpenRegions(const Object& top, const Object& entry);
@@ -183,7 +178,7 @@ absl::Status FileResult::Damaged(const absl::Status& cause) const {
 
 absl::Status FileResult::Describe(const Object& top, const Object& entry) {
   POWDERD_RETURN_IF_ERROR(ReadRows(entry));
-  POWDERD_RETURN_IF_ERROR(ReadGeometry(entry));
+  POWDERD_ASSIGN_OR_RETURN(description_.geometries.emplace_back(), ReadStoredGeometry(entry));
   POWDERD_RETURN_IF_ERROR(OpenPatterns(entry));
   POWDERD_RETURN_IF_ERROR(OpenMetadata(top, entry));
   POWDERD_RETURN_IF_ERROR(OpenRegions(top, entry));
@@ -195,6 +190,9 @@ absl::Status FileResult::Describe(const Object& top, const Object& entry) {
   }
   if (const auto empty = ReadNumber(entry, "reduction/input/empty")) {
     description_.settings.emplace_back("empty", *empty);
+  }
+  if (entry.Has("reduction/input/centered_sectors")) {
+    description_.settings.emplace_back("centered_sectors", true);
   }
   if (const auto scale = ReadNumber(entry, "background/scale")) {
     description_.background.emplace_back();
@@ -238,30 +236,9 @@ absl::Status FileResult::ReadRows(const Object& entry) {
   return absl::OkStatus();
 }
 
-absl::Status FileResult::ReadGeometry(const Object& entry) {
-  POWDERD_ASSIGN_OR_RETURN(const StoredColumn axis, StoredColumn::Open(entry, "data/radial_axis"));
-  const uint64_t bins = axis.shape()[0];
-  if (axis.shape().size() != 1 || bins == 0 || bins > kMaxBins) {
-    return absl::DataLossError("data/radial_axis has the shape " + ToString(axis.shape()));
-  }
-  client::Geometry& geometry = description_.geometries.emplace_back();
-  geometry.name = ReadText(entry, "reduction/input/geometry");
-  geometry.radial.unit = ReadText(axis.object(), "@pyfai_unit");
-  geometry.radial.bins = static_cast<uint32_t>(bins);
-  POWDERD_ASSIGN_OR_RETURN(geometry.radial.centers, axis.Numbers(0, bins));
-  const double angstrom = ReadNumber(entry, "instrument/monochromator/wavelength").value_or(0);
-  if (std::isfinite(angstrom) && angstrom > 0) geometry.provenance.wavelength = angstrom / 1e10;
-  for (const double bin : ReadNumbers(entry, "reduction/unreached_bins", nullptr, bins)) {
-    if (!IsCount(bin, geometry.radial.bins - 1))
-      return absl::DataLossError("a bin is off its axis");
-    geometry.unreached.resize(bins);
-    geometry.unreached[static_cast<size_t>(bin)] = true;
-  }
-  return absl::OkStatus();
-}
-
 absl::Status FileResult::OpenPatterns(const Object& entry) {
-  const Dimensions shape = {rows_.size(), description_.geometries[0].bins()};
+  const Dimensions shape =
+      Table{.row_shape = ShapeOf(description_.geometries[0])}.Shape(rows_.size());
   for (const Quantity quantity : {Quantity::kIntensity, Quantity::kSigma,
                                   Quantity::kSumNormalization, Quantity::kSumVariance}) {
     const std::string path =
@@ -299,7 +276,9 @@ absl::Status FileResult::OpenMetadata(const Object& top, const Object& entry) {
 
 absl::Status FileResult::OpenRegions(const Object& top, const Object& entry) {
   // They are those of the first 1-D result.
-  if (LastName(entry.location.dataset).starts_with("azint1d_")) return absl::OkStatus();
+  if (LastName(entry.location.dataset).starts_with("azint1d_") ||
+      description_.geometries[0].azimuthal)
+    return absl::OkStatus();
   POWDERD_ASSIGN_OR_RETURN(const std::vector<Link> links, MembersOf(top, "regions"));
   for (const Link& link : links) {
     description_.regions.push_back({.name = link.name});

@@ -1,4 +1,4 @@
-// Reads the patterns of a finished NeXus result back, for the writer of text.
+// Reads the patterns or sectors of a finished NeXus result back, for the writer of text.
 #pragma once
 
 #include <memory>

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/units.h"
 
@@ -16,41 +17,60 @@ namespace {
 using Conversion = std::function<double(double)>;
 
 // sin(theta) / wavelength, in 1/m. Only an angle needs the wavelength.
-double ToScattering(RadialSpace space, double value, double wavelength) {
-  if (space == RadialSpace::kTwoTheta) {
+double ToScattering(AxisSpace space, double value, double wavelength) {
+  if (space == AxisSpace::kTwoTheta) {
     return value <= std::numbers::pi ? std::sin(value / 2) / wavelength : NAN;
   }
-  if (space == RadialSpace::kQ) return value / (4e-9 * std::numbers::pi);
-  return space == RadialSpace::kSpacing ? 0.5 / value : std::sqrt(value) / 2e-9;
+  if (space == AxisSpace::kQ) return value / (4e-9 * std::numbers::pi);
+  return space == AxisSpace::kSpacing ? 0.5 / value : std::sqrt(value) / 2e-9;
 }
 
-double FromScattering(RadialSpace space, double value, double wavelength) {
+double FromScattering(AxisSpace space, double value, double wavelength) {
   if (value < 0) return NAN;
-  if (space == RadialSpace::kTwoTheta) return 2 * std::asin(value * wavelength);
-  if (space == RadialSpace::kQ) return value * 4e-9 * std::numbers::pi;
-  return space == RadialSpace::kSpacing ? 0.5 / value : std::pow(value * 2e-9, 2);
+  if (space == AxisSpace::kTwoTheta) return 2 * std::asin(value * wavelength);
+  if (space == AxisSpace::kQ) return value * 4e-9 * std::numbers::pi;
+  return space == AxisSpace::kSpacing ? 0.5 / value : std::pow(value * 2e-9, 2);
+}
+
+// q is the same whichever way the sample lies.
+AxisUnit Plain(AxisUnit unit) {
+  if (unit.space == AxisSpace::kQTotal) unit.space = AxisSpace::kQ;
+  return unit;
+}
+
+bool IsOfScattering(AxisSpace space) {
+  return space >= AxisSpace::kTwoTheta && space <= AxisSpace::kDStarSquared;
+}
+
+bool IsReached(const client::Geometry& geometry, size_t bin) {
+  for (; bin < geometry.unreached.size(); bin += geometry.radial.bins) {
+    if (!geometry.unreached[bin]) return true;
+  }
+  return false;
 }
 
 absl::StatusOr<Conversion> FindConversion(const client::Geometry& geometry,
                                           const std::string& unit) {
   const std::string& own = geometry.radial.unit;
   if (own == unit) return Conversion(std::identity());
-  POWDERD_ASSIGN_OR_RETURN(const RadialUnit to, FindRadialUnit(unit));
-  const absl::StatusOr<RadialUnit> found = FindRadialUnit(own);
+  POWDERD_ASSIGN_OR_RETURN(const AxisUnit wanted, FindUnit(unit));
+  const absl::StatusOr<AxisUnit> found = FindUnit(own);
   const auto refuse = [&](const char* cause) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the axis is ", own.empty() ? "without a unit" : own, ", which ", cause, " ", unit,
         "; integrate with --unit ", unit, ", or keep the axis in a .dat or .csv file"));
   };
   if (!found.ok()) return refuse("cannot be converted to");
-  const RadialUnit from = *found;
+  const AxisUnit from = Plain(*found);
+  const AxisUnit to = Plain(wanted);
   if (from.space == to.space) {
     return Conversion([from, to](double center) { return center / from.scale * to.scale; });
   }
-  const auto has = [&](RadialSpace space) { return from.space == space || to.space == space; };
-  if (has(RadialSpace::kRadius)) return refuse("cannot be converted to");
+  const auto has = [&](AxisSpace space) { return from.space == space || to.space == space; };
+  if (!IsOfScattering(from.space) || !IsOfScattering(to.space))
+    return refuse("cannot be converted to");
   const double wavelength = geometry.provenance.wavelength.value_or(0);
-  if (has(RadialSpace::kTwoTheta) && wavelength <= 0) {
+  if (has(AxisSpace::kTwoTheta) && wavelength <= 0) {
     return refuse("needs a wavelength that the result lacks to become");
   }
   return Conversion([from, to, wavelength](double center) {
@@ -65,11 +85,12 @@ absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description,
                                       const std::string& unit) {
   const client::Geometry& geometry = description.geometries[0];
   POWDERD_ASSIGN_OR_RETURN(const Conversion convert, FindConversion(geometry, unit));
-  const bool filled = geometry.unreached.empty() || FindSetting(description, "empty") != nullptr;
-  TextAxis axis{.unit = unit};
+  TextAxis axis{
+      .unit = unit,
+      .filled = geometry.unreached.empty() || FindSetting(description, "empty") != nullptr};
   for (size_t bin = 0; bin < geometry.radial.centers.size(); ++bin) {
     const double center = convert(geometry.radial.centers[bin]);
-    if (!std::isfinite(center) || (!filled && geometry.unreached[bin])) continue;
+    if (!std::isfinite(center) || (!axis.filled && !IsReached(geometry, bin))) continue;
     axis.bins.push_back(bin);
     axis.centers.push_back(center);
   }
@@ -78,6 +99,24 @@ absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description,
     std::ranges::reverse(axis.centers);
   }
   return axis;
+}
+
+std::string UnitOfSectors(const client::Axis& rows) {
+  const absl::StatusOr<AxisUnit> unit = FindUnit(rows.unit);
+  if (!unit.ok() || !unit->periodic()) return rows.unit;
+  return unit->grazing() ? "chigi_deg" : "chi_deg";
+}
+
+std::vector<std::string> SectorLabels(const ResultDescription& description) {
+  const auto& rows = description.geometries[0].azimuthal;
+  if (!rows) return {};
+  const bool centered = FindSetting(description, "centered_sectors") != nullptr;
+  std::vector<std::string> labels;
+  for (const auto& [low, high] : rows->sectors) {
+    labels.push_back(centered ? absl::StrFormat("%.12g", (low + high) / 2)
+                              : absl::StrFormat("%.12g:%.12g", low, high));
+  }
+  return labels;
 }
 
 const Value* FindSetting(const ResultDescription& description, const std::string& name) {

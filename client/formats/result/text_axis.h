@@ -1,4 +1,4 @@
-// The radial axis as a text file has it.
+// The axes as a text file has them.
 #pragma once
 
 #include <cstddef>
@@ -12,6 +12,7 @@ namespace powderd::formats {
 
 struct TextAxis {
   std::string unit{};
+  bool filled = false;            // Every bin has a value, even one that no pixel reaches.
   std::vector<size_t> bins{};     // Of the geometry.
   std::vector<double> centers{};  // Of those bins, in `unit`.
 };
@@ -22,6 +23,11 @@ struct TextAxis {
 // is a mean, so it holds in any unit.
 absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description,
                                       const std::string& unit);
+
+// That of the ranges of an axis's sectors, which for any chi is degrees.
+std::string UnitOfSectors(const client::Axis& rows);
+// For each sector of the first geometry: its range, or its middle if the user asked to centre it.
+std::vector<std::string> SectorLabels(const ResultDescription& description);
 
 // Null if the description has none of that name.
 const Value* FindSetting(const ResultDescription& description, const std::string& name);

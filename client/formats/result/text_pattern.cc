@@ -48,7 +48,8 @@ std::string Comment(const KeptValue& value) {
 
 absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
                                                 const ResultDescription& description) {
-  if (description.geometries.size() != 1 || description.geometries[0].azimuthal ||
+  const auto is_cake = [](const auto& rows) { return rows && rows->sectors.empty(); };
+  if (description.geometries.size() != 1 || is_cake(description.geometries[0].azimuthal) ||
       description.growing || description.map) {
     return absl::InvalidArgumentError(absl::StrCat(
         output.path,
@@ -57,6 +58,7 @@ absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
   if (description.pixels || description.peaks) {
     return absl::InvalidArgumentError(output.path + " holds no pixels or peaks; name a .h5 file");
   }
+  if (description.geometries[0].azimuthal) POWDERD_RETURN_IF_ERROR(CheckTakesSectors(output.path));
   const TextFormat& format = *FindTextFormat(output.path);
   if (format.errors == Errors::kRequired && !HasSigma(description)) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -77,6 +79,7 @@ TextPattern::TextPattern(const TextFormat& format, const ResultDescription& desc
       description_(description),
       kept_(description),
       axis_(std::move(axis)),
+      sectors_(SectorLabels(description)),
       with_sigma_(format.errors != Errors::kNone && HasSigma(description)) {
   for (double& center : axis_.centers) {
     if (format.header == Header::kGsas) center *= kCentidegrees;
@@ -86,6 +89,7 @@ TextPattern::TextPattern(const TextFormat& format, const ResultDescription& desc
 
 uint64_t TextPattern::bytes() const {
   constexpr uint64_t kLineBytes = 28;  // Two numbers with all their digits.
+  if (!sectors_.empty()) return axis_.bins.size() * sectors_.size() * kLineBytes / 2;
   return axis_.bins.size() * (format_.header == Header::kGsas ? kGsasRecordBytes : kLineBytes);
 }
 
@@ -108,7 +112,8 @@ std::vector<std::string> TextPattern::warnings() const {
   return warnings;
 }
 
-absl::StatusOr<Points> TextPattern::PointsOf(const RowView& row, std::vector<size_t>& places) {
+absl::StatusOr<Points> TextPattern::PointsOf(const RowView& row, size_t sector,
+                                             std::vector<size_t>& places) {
   const client::Patterns& patterns = row.results->patterns[0];
   const client::ResultArray& intensities = *patterns.Find(Quantity::kIntensity);
   const client::ResultArray* sigmas = with_sigma_ ? patterns.Find(Quantity::kSigma) : nullptr;
@@ -118,13 +123,18 @@ absl::StatusOr<Points> TextPattern::PointsOf(const RowView& row, std::vector<siz
     const bool single = description_.float_type == client::FloatType::kFloat32;
     return single ? static_cast<float>(value) : value;
   };
+  const client::Geometry& geometry = description_.geometries[0];
+  // Columns of sectors are not for GSAS-II.
+  const bool only_positive = format_.bins == Bins::kPositive && sectors_.empty();
   Points points;
   for (size_t place = 0; place < axis_.bins.size(); ++place) {
-    const size_t at = row.index * description_.geometries[0].bins() + axis_.bins[place];
+    const size_t bin = sector * geometry.radial.bins + axis_.bins[place];
+    if (!axis_.filled && geometry.unreached[bin]) continue;
+    const size_t at = row.index * geometry.bins() + bin;
     const double intensity = stored(intensities[at]);
     double sigma = sigmas != nullptr ? stored((*sigmas)[at]) : 1;
     if (!std::isfinite(intensity) || !std::isfinite(sigma)) continue;
-    if (format_.bins == Bins::kPositive && (intensity <= 0 || sigma <= 0)) {
+    if (only_positive && (intensity <= 0 || sigma <= 0)) {
       ++refused_bins_;
       continue;
     }
@@ -155,6 +165,10 @@ std::vector<std::string> TextPattern::Notes(const client::Row& row) const {
   if (!description_.averages.empty()) {
     notes.push_back("Average: " + Printable(description_.averages[0]));
   }
+  if (!sectors_.empty()) {
+    notes.push_back("Sectors: in " +
+                    Printable(UnitOfSectors(*description_.geometries[0].azimuthal)));
+  }
   if (description_.merges()) notes.push_back(absl::StrCat("Frames merged: ", row.good_frames));
   if (!description_.background.empty()) {
     notes.push_back("Background: subtracted, times " + Digits(description_.background_scale));
@@ -176,6 +190,17 @@ std::vector<std::string> TextPattern::Comments(const RowView& row) const {
   return comments;
 }
 
+std::string TextPattern::Headings() const {
+  const char* const gap = format_.header == Header::kHeadings ? "," : " ";
+  std::string line;
+  for (size_t i = 0; i < std::max<size_t>(sectors_.size(), 1); ++i) {
+    const std::string label = sectors_.empty() ? "" : absl::StrCat("(", sectors_[i], ")");
+    absl::StrAppend(&line, gap, "I", label);
+    if (with_sigma_) absl::StrAppend(&line, gap, "sigma", label);
+  }
+  return line + "\n";
+}
+
 // GSAS-II converts q with a wavelength from the comments. Of a .qye file, newer releases take the
 // second word of the first comment with "wavelength". Older ones take the first word of the first
 // comment with a "q", whatever the ending, so there must be none unless the axis is q.
@@ -195,7 +220,7 @@ std::string TextPattern::CommentHeader(const RowView& row) const {
   for (const std::string& comment : Comments(row)) {
     absl::StrAppend(&header, "# ", absl::StrReplaceAll(comment, {{"q", letter}}), "\n");
   }
-  absl::StrAppend(&header, "# ", unit.empty() ? "bin" : unit, with_sigma_ ? " I sigma\n" : " I\n");
+  absl::StrAppend(&header, "# ", unit.empty() ? "bin" : unit, Headings());
   return header;
 }
 
@@ -225,6 +250,7 @@ std::string TextPattern::GsasHeader(const RowView& row, const Points& points) co
 }
 
 std::string TextPattern::HeaderOf(const RowView& row, const Points& points) const {
+  if (!sectors_.empty() && format_.header != Header::kHeadings) return CommentHeader(row);
   switch (format_.header) {
     case Header::kNone:
       break;
@@ -237,29 +263,55 @@ std::string TextPattern::HeaderOf(const RowView& row, const Points& points) cons
     case Header::kGsas:
       return GsasHeader(row, points);
     case Header::kHeadings:
-      return CsvCell(axis_.unit.empty() ? "bin" : axis_.unit) +
-             (with_sigma_ ? ",I,sigma\n" : ",I\n");
+      return CsvCell(axis_.unit.empty() ? "bin" : axis_.unit) + Headings();
   }
   return "";
 }
 
+void TextPattern::AddCell(double value, std::string& line) const {
+  const bool is_csv = format_.header == Header::kHeadings;
+  line += is_csv ? ',' : ' ';
+  if (is_csv && std::isnan(value)) return;
+  const bool single = description_.float_type == client::FloatType::kFloat32;
+  line += single ? Digits(static_cast<float>(value)) : Digits(value);
+}
+
+// A bin has a line if any sector has it, and is NaN in the others.
+absl::StatusOr<std::string> TextPattern::FormatSectors(const RowView& row) {
+  std::vector<std::string> lines = axis_digits_;
+  std::vector<bool> used(lines.size());
+  for (size_t sector = 0; sector < sectors_.size(); ++sector) {
+    std::vector<size_t> places;
+    POWDERD_ASSIGN_OR_RETURN(const Points points, PointsOf(row, sector, places));
+    for (size_t place = 0, point = 0; place < lines.size(); ++place) {
+      const bool has = point < places.size() && places[point] == place;
+      AddCell(has ? points.intensity[point] : NAN, lines[place]);
+      if (with_sigma_) AddCell(has ? points.sigma[point] : NAN, lines[place]);
+      if (!has) continue;
+      used[place] = true;
+      ++point;
+    }
+  }
+  std::string text = HeaderOf(row, {});
+  for (size_t place = 0; place < lines.size(); ++place) {
+    if (used[place]) text.append(lines[place]).push_back('\n');
+  }
+  return text;
+}
+
 absl::StatusOr<std::string> TextPattern::Format(const RowView& row) {
+  if (!sectors_.empty()) return FormatSectors(row);
   std::vector<size_t> places;
-  POWDERD_ASSIGN_OR_RETURN(const Points points, PointsOf(row, places));
+  POWDERD_ASSIGN_OR_RETURN(const Points points, PointsOf(row, 0, places));
   if (format_.format == OutputFormat::kCanSas) {
     return CanSasFile(description_, row.row(), points, kept_.Of(row), Notes(row.row()));
   }
   std::string text = HeaderOf(row, points);
   std::string line;
-  const bool single = description_.float_type == client::FloatType::kFloat32;
-  const auto add = [&](double value) {
-    line += format_.header == Header::kHeadings ? ',' : ' ';
-    line += single ? Digits(static_cast<float>(value)) : Digits(value);
-  };
   for (size_t point = 0; point < places.size(); ++point) {
     line = axis_digits_[places[point]];
-    add(points.intensity[point]);
-    if (with_sigma_) add(points.sigma[point]);
+    AddCell(points.intensity[point], line);
+    if (with_sigma_) AddCell(points.sigma[point], line);
     if (format_.header == Header::kGsas) {
       text += GsasRecords(line);
     } else {

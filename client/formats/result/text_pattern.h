@@ -1,4 +1,5 @@
-// The file of one pattern, in the forms that GSAS-II, TOPAS, Dioptas, diffpy and SasView read.
+// The file of one pattern, in the forms that GSAS-II, TOPAS, Dioptas, diffpy and SasView read, or
+// with columns for each sector.
 #pragma once
 
 #include <cstdint>
@@ -31,19 +32,24 @@ class TextPattern {
   TextPattern(const TextFormat& format, const ResultDescription& description, TextAxis axis);
 
   // `places` gets each point's place on the axis.
-  absl::StatusOr<Points> PointsOf(const RowView& row, std::vector<size_t>& places);
+  absl::StatusOr<Points> PointsOf(const RowView& row, size_t sector, std::vector<size_t>& places);
   std::vector<std::string> Notes(const client::Row& row) const;
   // The notes and the values.
   std::vector<std::string> Comments(const RowView& row) const;
+  // Those after the axis's, to the end of the line.
+  std::string Headings() const;
   std::string CommentHeader(const RowView& row) const;
   std::string Fit2dHeader(const RowView& row, const Points& points) const;
   std::string GsasHeader(const RowView& row, const Points& points) const;
   std::string HeaderOf(const RowView& row, const Points& points) const;
+  void AddCell(double value, std::string& line) const;
+  absl::StatusOr<std::string> FormatSectors(const RowView& row);
 
   const TextFormat& format_;
   const ResultDescription& description_;
   KeptValues kept_;
   TextAxis axis_;
+  std::vector<std::string> sectors_;  // Their labels.
   std::vector<std::string> axis_digits_;
   bool with_sigma_;
   uint64_t refused_bins_ = 0;  // Measured, but left out because they were not positive.

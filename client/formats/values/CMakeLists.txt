@@ -1,9 +1,12 @@
 target_sources(
   powderd_formats
   PRIVATE alignment.cc
+          bin_edges.cc
+          arm_formula.cc
           dataset_source.cc
           entry_survey.cc
           formula.cc
+          goniometer.cc
           image_source.cc
           sidecars.cc
           table_heading.cc

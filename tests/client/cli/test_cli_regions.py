@@ -165,7 +165,7 @@ def test_an_emptied_bin_or_a_failed_frame_has_no_area(job, empty):
 def test_regions_that_do_not_fit_are_refused(job):
     job.write(random_frames())
     message = job.refusal("--roi", "a", 19.9, 30, check=2)
-    assert "--roi a 19.9 30 is not within the radial axis, which runs from 0" in message
+    assert "--roi a 19.9 30 is not within the axis, which runs from 0" in message
     assert "q_nm^-1; give LO and HI in that unit" in message
     assert "holds only 2 of the 20 bins" in job.refusal(
         *DEGREES, "--bins", 20, "--radial-range", 0, 20, "--roi", "a", 5, 7, check=2

@@ -1,0 +1,122 @@
+"""Logarithmic bins, and those of --edges."""
+
+import h5py
+import numpy as np
+import pytest
+from axis_job import centers, histogram
+from cli_job import SHAPE, random_frames, remarks
+from test_cli_nexus import findings
+from text_job import write
+
+EDGES = [0.5, 1.0, 2.25, 7.0, 12.5]
+FLAGS = ("--edges", "edges.txt", "--unit", "q_nm^-1", "--split", "no")
+
+
+@pytest.fixture
+def job(job):
+    job.frames = job.write(random_frames(2))
+    job.edges = job.folder / "edges.txt"
+    np.savetxt(job.edges, EDGES)
+    return job
+
+
+@pytest.mark.parametrize("is_log", [False, True])
+def test_unequal_bins_are_a_histogram_and_keep_their_edges(job, is_log):
+    edges = np.geomspace(2, 20, 9) if is_log else np.array(EDGES)
+    flags = ("--spacing", "log", "--bins", 8, "--radial-range", 2, 20) if is_log else FLAGS[:2]
+    done = job.run(*flags, "--split", "no", "--error-model", "poisson-counts", "--empty", "nan")
+    assert ("the unit is q_nm^-1, and so is that of --edges" in done.stderr) != is_log
+    intensity, sigma = histogram(job, job.frames[1], "q_nm^-1", edges)
+    np.testing.assert_allclose(job["data/I"][1], intensity, 1e-6)
+    np.testing.assert_allclose(job["data/I_errors"][1], sigma, 1e-6)
+    np.testing.assert_allclose(job["data/radial_axis_edges"], edges, 1e-6)
+    middles = np.sqrt(edges[1:] * edges[:-1]) if is_log else (edges[1:] + edges[:-1]) / 2
+    np.testing.assert_allclose(job["data/radial_axis"], middles, 1e-6)
+    assert job["reduction/input/bins"] == len(middles)
+    assert findings(job.out) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffq (1/nm)\r\n0.5\r\n1\r\n\r\n2.25 # ring\r\n7\r\n1.25D+01",
+        '# From run 12\nBins of 2026\n"2th_deg",\n"12.5",\n7,\n2.25,\n1,\n.5,\n',
+        "0.5,1,2.25,7,12.5",
+        "0,5;1;2,25;7;12,5\n",
+        "q\n0,5\n1\n2,25\n7\n12,5\n",
+        "[ 0.5   1.    2.25\n  7.   12.5 ]",
+        np.array(EDGES),
+        np.array(EDGES[::-1], ">f4")[:, None],
+    ],
+    ids=range(8),
+)
+def test_edges_are_read_as_people_save_them(job, content):
+    with job.edges.open("wb") as file:
+        file.write(content.encode()) if isinstance(content, str) else np.save(file, content)
+    assert not remarks(job.run(*FLAGS))
+    assert list(job["data/radial_axis_edges"]) == EDGES
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("# q\n1\n3\n2\n4\n", 'line 4 has "2", after 3'),
+        ("1\n2\n2\n", 'line 3 has "2", after 2'),
+        ("1\n2.o\n3\n", 'line 2 has "2.o", which is not a number'),
+        ("O.5\n2\n3\n", 'line 1 has "O.5", which is not a number'),
+        ("nan\n2\n3\n", 'line 1 has "nan"'),
+        ("1\n2\n#N/A\n", 'line 3 has "#N/A"'),
+        ("1 2 inf", "not finite"),
+        ("0 1.5\n1 2.5\n", "second column"),
+        ("1,2\n2,4\n", "one number or two"),
+        ("q\n1\n", "two edges"),
+        (np.ones((2, 3)), "2 x 3"),
+    ],
+    ids=range(11),
+)
+def test_bad_edges_are_refused_with_their_line(job, content, cause):
+    with job.edges.open("wb") as file:
+        file.write(content.encode()) if isinstance(content, str) else np.save(file, content)
+    message = job.refusal(*FLAGS)
+    assert "--edges: edges.txt: " in message
+    assert cause in message
+
+
+def test_the_file_is_recorded_and_never_replaced(job, powder):
+    job.edges = job.edges.rename(job.folder / "edges.csv")
+    flags = ("--edges", job.edges, "--unit", "q_nm^-1", "--frames", ":1")
+    assert "input" in write(job, "edges.csv", *flags, "--force", check=1).stderr
+    job.run(*flags)
+    assert job["reduction/input/edges"].decode() == str(job.edges)
+    export = ("export", job.out, "-o", job.edges, "--unit", "q_nm^-1", "--force")
+    assert "input" in powder(*export, check=1).stderr
+    assert list(np.loadtxt(job.edges)) == EDGES
+
+
+def test_other_edges_cannot_be_resumed(job):
+    job.run(*FLAGS)
+    partial = job.out.rename(f"{job.out}.partial")
+    np.savetxt(job.edges, np.add(EDGES, 0.125))
+    assert "the checksum of the edges" in job.refusal(*FLAGS, "--resume")
+    np.savetxt(job.edges, EDGES)
+    job.run(*FLAGS, "--resume")
+    assert not partial.exists()
+
+
+def test_formats_for_refinement_have_each_bins_own_angle(job):
+    write(job, "p.fxye", "--edges", job.edges, "--frames", ":1")
+    lines = (job.folder / "p.fxye").read_text().splitlines()
+    assert [float(line.split()[0]) for line in lines[-4:]] == [75, 162.5, 462.5, 975]
+
+
+def test_a_region_of_unequal_bins_has_its_area_and_its_true_error(job):
+    edges = np.r_[5:9:1.0, 9:11:0.125, 11:15.5:1.0]
+    np.savetxt(job.edges, edges)
+    mean = 20 + 500 * np.exp(-0.5 * (centers(job, "q_nm^-1") - 10) ** 2)
+    job.write(np.random.default_rng(0).poisson(mean, (1500, *SHAPE)).astype("u2"))
+    job.run(*FLAGS[:4], "--roi", "peak", 5, 15)
+    x, y = job["data/radial_axis"], job["data/I"][0].astype(float)
+    with h5py.File(job.out) as file:
+        area, error = (file["entry/regions/peak"][name][()] for name in ("area", "area_errors"))
+    assert area[0] == pytest.approx(np.trapezoid(y - np.interp(x, x[[0, -1]], y[[0, -1]]), x), 1e-6)
+    assert error.mean() / area.std() == pytest.approx(1, abs=0.1)
