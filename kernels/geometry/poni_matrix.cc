@@ -92,7 +92,11 @@ absl::StatusOr<CscMatrix> SplitPixels(const PixelPositions& positions,
       for (const uint32_t row : finder.Near(pixel)) add(pixel, row);
     });
   };
-  return AssembleMatrix(mask.size(), max_entries, count, fill);
+  absl::StatusOr<CscMatrix> matrix = AssembleMatrix(mask.size(), max_entries, count, fill);
+  if (counted <= max_entries) return matrix;
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the sectors need too many entries in the matrix: the limit is ", max_entries,
+                   "; let fewer overlap, or use fewer bins"));
 }
 
 std::vector<float> Radii(const PixelPositions& positions, const BinAxis& axis,
