@@ -18,6 +18,10 @@ namespace powderd::job {
 // The PONI, masks, dark, flat and absorption that the options name.
 struct GeometryFiles {
   std::string poni;
+  // These three are as in PoniFiles.
+  std::string spline;
+  std::optional<client::Image<client::PixelCorners>> corners;
+  std::optional<client::Image<uint8_t>> detector_mask;
   std::vector<std::pair<std::string, client::Image<uint8_t>>> masks;  // By the user's names.
   std::optional<client::Image<float>> dark;                           // Scaled.
   std::optional<double> dark_exposure;  // In seconds, if its file says.
@@ -58,7 +62,8 @@ absl::StatusOr<GeometryInputs> FitGeometry(const Options& options, GeometryFiles
 absl::Status CheckShape(const char* role, const std::string& name, client::Shape shape,
                         client::Shape frames);
 
-// Empty for a PONI that the daemon will refuse, or that has no shape while `frames` is empty.
+// Empty for a PONI that the daemon will refuse, or that has no shape while `frames` is empty. It
+// reads no file that the PONI names: a plain grid of the frames' shape stands in for those.
 std::optional<std::pair<Poni, Detector>> ReadDetector(const std::string& poni,
                                                       std::optional<client::Shape> frames);
 

@@ -59,16 +59,13 @@ struct Sharpness {
 
 // The sum of the squared steps between neighbouring bins, each times the pixels of the smaller. The
 // two factors of a square come from the two halves of a chessboard, so noise and hot pixels cancel.
-Sharpness Measure(const Poni& poni, const Detector& detector, std::span<const Sample> samples,
+Sharpness Measure(const Poni& poni, Detector detector, std::span<const Sample> samples,
                   bool mirrored) {
-  DetectorAxis rows = detector.rows;
-  rows.mirrored = mirrored;
-  const std::vector<double> u = CenterOffsets(rows, poni.poni1);
-  const std::vector<double> v = CenterOffsets(detector.columns, poni.poni2);
-  const Projection projection(poni);
+  detector.rows.mirrored = mirrored;
+  const PixelPlaces places(poni, detector, /*rounded=*/false);
   std::vector<double> angles(samples.size());
   std::ranges::transform(samples, angles.begin(), [&](const Sample& sample) {
-    const auto [x, y, z] = projection.At(u[sample.row], v[sample.column]);
+    const auto [x, y, z] = places.Center(sample.row, sample.column);
     return std::atan2(std::sqrt(x * x + y * y), z);
   });
   const auto [low, high] = std::ranges::minmax(angles);
@@ -79,7 +76,8 @@ Sharpness Measure(const Poni& poni, const Detector& detector, std::span<const Sa
     std::array<double, 2> count{};
     double squares = 0;
   };
-  std::vector<Bin> bins(std::clamp<size_t>(std::max(u.size(), v.size()) * 2 / 3, 2, kMostBins));
+  const size_t longer = std::max(detector.rows.length, detector.columns.length);
+  std::vector<Bin> bins(std::clamp<size_t>(longer * 2 / 3, 2, kMostBins));
   const double scale = static_cast<double>(bins.size()) / (high - low);
   for (size_t i = 0; i < samples.size(); ++i) {
     Bin& bin = bins[std::min(static_cast<size_t>((angles[i] - low) * scale), bins.size() - 1)];

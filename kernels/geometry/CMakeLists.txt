@@ -6,15 +6,22 @@ add_library(powderd_geometry STATIC
   coordinate.cc
   corrections.cc
   detector.cc
+  detector_lines.cc
+  detector_mask.cc
   detector_models.cc
   digest.cc
+  experiment.cc
+  pixel_layout.cc
   pixel_map.cc
   pixel_places.cc
   poni.cc
   poni_fields.cc
   poni_matrix.cc
   positions.cc
+  sensor.cc
+  sensor_materials.cc
   size_checks.cc
+  spline.cc
   splitters.cc
   units.cc
   uploaded_matrix.cc

@@ -12,8 +12,7 @@
 #include "kernels/geometry/bin_layout.h"
 #include "kernels/geometry/bulk.h"
 #include "kernels/geometry/corrections.h"
-#include "kernels/geometry/detector.h"
-#include "kernels/geometry/poni.h"
+#include "kernels/geometry/experiment.h"
 #include "kernels/geometry/poni_matrix.h"
 #include "kernels/geometry/refusals.h"
 #include "kernels/geometry/size_checks.h"
@@ -41,6 +40,7 @@ std::vector<ImageSize> ImageSizes(const GeometryRequest& request) {
   add("flat", request.flat);
   add("absorption", request.absorption);
   add("normalization", request.normalization);
+  add("the table of corners", request.corners);
   return sizes;
 }
 
@@ -57,11 +57,6 @@ absl::Status CheckShapes(const GeometryRequest& request, FrameShape shape,
     }
   }
   return absl::OkStatus();
-}
-
-absl::Status CheckWavelength(const std::optional<double>& wavelength) {
-  if (!wavelength || (std::isfinite(*wavelength) && *wavelength > 0)) return absl::OkStatus();
-  return Invalid("the wavelength is ", *wavelength, " but must be positive and finite");
 }
 
 // Takes the request's mask, as zeros and ones.
@@ -86,6 +81,7 @@ absl::StatusOr<std::vector<uint8_t>> ChooseMask(GeometryRequest& request, const 
                                                 bool mask_only, Warnings& warnings) {
   std::vector<uint8_t> mask =
       mask_only ? LargeVector<uint8_t>(detector.shape().pixels()) : detector.Mask();
+  detector.MaskUnplaced(mask);
   if (!request.mask) return mask;
   POWDERD_ASSIGN_OR_RETURN(const std::vector<uint8_t> given, TakeMask(*request.mask, warnings));
   std::ranges::transform(mask, given, mask.begin(), std::bit_or<>());
@@ -134,57 +130,44 @@ absl::Status Correct(GeometryRequest& request, Factors factors, Geometry& geomet
 
 // All that a PoniSource says, checked.
 struct Setup {
-  Poni poni;
+  Experiment experiment;
   Binning binning;
-  Detector detector;
   std::vector<uint8_t> mask;
 };
 
 absl::StatusOr<Setup> ReadSetup(const PoniSource& source, GeometryRequest& request,
                                 const GeometryLimits& limits, Warnings& warnings) {
-  if (source.polarization_factor && !(std::abs(*source.polarization_factor) <= 1)) {
-    return Invalid("the polarization factor is ", *source.polarization_factor,
-                   " but must be from -1 to 1");
+  FrameFacts frames{.shape = request.shape};
+  if (const auto images = ImageSizes(request); !images.empty()) {
+    frames.shape_of_arrays = images.front().shape;
   }
-  POWDERD_ASSIGN_OR_RETURN(Poni poni, ParsePoni(source.text, warnings));
-  if (const auto orientation = source.orientation) {
-    if (*orientation < 1 || *orientation > 4) {
-      return Invalid("the orientation is ", *orientation, " but must be 1, 2, 3 or 4");
-    }
-    poni.detector.orientation = *orientation;
-  }
-  POWDERD_RETURN_IF_ERROR(CheckWavelength(source.wavelength));
-  if (source.wavelength) poni.wavelength = source.wavelength;
-  POWDERD_ASSIGN_OR_RETURN(Binning binning, ReadBinning(source, poni, limits));
-  const std::vector<ImageSize> images = ImageSizes(request);
-  POWDERD_ASSIGN_OR_RETURN(
-      Detector detector,
-      ResolveDetector(poni.detector, request.shape,
-                      images.empty() ? std::nullopt : std::optional(images[0].shape)));
+  if (request.corners) frames.corners = request.corners->pixels;
+  POWDERD_ASSIGN_OR_RETURN(Experiment experiment, ReadExperiment(source, frames, warnings));
+  const Detector& detector = experiment.detector;
+  POWDERD_ASSIGN_OR_RETURN(Binning binning, ReadBinning(source, experiment.poni, limits));
   POWDERD_RETURN_IF_ERROR(CheckShapes(request, detector.shape(), detector.model, limits));
   POWDERD_ASSIGN_OR_RETURN(std::vector<uint8_t> mask,
                            ChooseMask(request, detector, source.mask_only, warnings));
-  return Setup{poni, std::move(binning), detector, std::move(mask)};
+  return Setup{std::move(experiment), std::move(binning), std::move(mask)};
 }
 
 absl::Status Build(const PoniSource& source, GeometryRequest& request, const GeometryLimits& limits,
                    Geometry& geometry, Warnings& warnings) {
   POWDERD_ASSIGN_OR_RETURN(const Setup setup, ReadSetup(source, request, limits, warnings));
-  const auto& [poni, binning, detector, range_mask] = setup;
+  const auto& [experiment, binning, range_mask] = setup;
+  const auto& [poni, detector] = experiment;
   geometry.shape = detector.shape();
   geometry.negative_markers = detector.model->family->negative_markers;
   geometry.provenance = {.detector = detector.model->name,
                          .wavelength = poni.wavelength,
                          .solid_angle_applied = source.solid_angle,
                          .polarization_applied = source.polarization_factor.has_value()};
-  if (poni.detector.orientation == 0) geometry.unoriented_poni = PlainPoni(poni, detector);
+  if (poni.detector.orientation == 0 && detector.is_grid()) {
+    geometry.unoriented_poni = PlainPoni(poni, detector);
+  }
 
   geometry.mask = range_mask;
-  Factors factors;
-  if (source.solid_angle) factors.push_back(SolidAngle(poni, detector));
-  if (source.polarization_factor) {
-    factors.push_back(Polarization(poni, detector, *source.polarization_factor));
-  }
+  POWDERD_ASSIGN_OR_RETURN(Factors factors, Corrections(source, experiment));
   POWDERD_RETURN_IF_ERROR(Correct(request, std::move(factors), geometry));
   return BuildPoniMatrix(poni, detector, binning, range_mask, limits.max_matrix_entries, geometry);
 }
@@ -236,6 +219,7 @@ absl::Status TakeDescription(MatrixSource& source, Geometry& geometry) {
 
 absl::Status Build(MatrixSource& source, GeometryRequest& request, const GeometryLimits& limits,
                    Geometry& geometry, Warnings& warnings) {
+  if (request.corners) return Invalid("pixel corners go with a PONI, not with a matrix");
   if (!request.shape) return Invalid("a matrix needs the shape of the frames");
   geometry.shape = *request.shape;
   POWDERD_RETURN_IF_ERROR(CheckBinCount(source.bins, source.azimuth_bins, limits.max_bins));
@@ -275,7 +259,8 @@ absl::StatusOr<Part> MeasureSpans(GeometryRequest request, const GeometryLimits&
   if (source == nullptr) return Invalid("only a PONI has automatic ranges");
   Warnings warnings;
   POWDERD_ASSIGN_OR_RETURN(const Setup setup, ReadSetup(*source, request, limits, warnings));
-  const PixelPositions positions = ComputePositions(setup.poni, setup.detector, setup.binning);
+  const PixelPositions positions =
+      ComputePositions(setup.experiment.poni, setup.experiment.detector, setup.binning);
   return Coverage{positions, setup.binning, setup.mask}.Spans();
 }
 

@@ -3,17 +3,16 @@
 
 #include <vector>
 
-#include "kernels/geometry/detector.h"
+#include "absl/status/statusor.h"
+#include "kernels/geometry/experiment.h"
 #include "kernels/geometry/geometry.h"
-#include "kernels/geometry/poni.h"
 
 namespace powderd {
 
-// Each pixel's solid angle, relative to one at the PONI.
-std::vector<float> SolidAngle(const Poni& poni, const Detector& detector);
-
-// Each pixel's share of the intensity, for pyFAI's polarization factor.
-std::vector<float> Polarization(const Poni& poni, const Detector& detector, double factor);
+// The factors of the normalization that `source` asks for: the solid angle, relative to that of a
+// pixel at the PONI, the polarization and the efficiency. Each has a value for every pixel.
+absl::StatusOr<std::vector<std::vector<float>>> Corrections(const PoniSource& source,
+                                                            const Experiment& experiment);
 
 // Sets the normalization of `geometry` to the product of `factors`, and its dark to `dark`, which
 // may be empty. Adds to its mask the pixels where either is not finite or the product is zero.

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "kernels/base/status_macros.h"
-#include "kernels/geometry/bulk.h"
 #include "kernels/geometry/refusals.h"
 
 namespace powderd {
@@ -52,6 +51,7 @@ absl::StatusOr<DetectorAxis> ResolveAxis(const DetectorConfig& config, uint32_t 
     unbinned = SaturatedCount(unbinned * native_pixel / axis.pixel + 1e-6);
   }
   if (config.binning) POWDERD_RETURN_IF_ERROR(Rebin(model, (*config.binning).*side, axis));
+  axis.unbinned = unbinned;
   axis.length = unbinned / axis.binning;
   if (axis.length == 0 && config.max_shape.value_or(model.shape).pixels() > 0) {
     return Invalid("PONI: a pixel size of ", axis.pixel, " m is larger than the whole ",
@@ -74,7 +74,7 @@ absl::Status CheckFrames(const DetectorConfig& config, const Detector& detector,
   const DetectorModel& model = *config.model;
   if (frames == detector.shape() || IsPlateScan(detector, frames)) return absl::OkStatus();
   // A max_shape that is not the model's own was meant for the pixel size beside it.
-  const bool has_mask = model.family->disc || detector.rows.module > 0;
+  const bool has_mask = detector.has_mask() || detector.rows.module > 0;
   if (!has_mask && !config.binning && frames == config.max_shape && frames != model.shape) {
     return absl::OkStatus();
   }
@@ -89,60 +89,58 @@ absl::Status CheckFrames(const DetectorConfig& config, const Detector& detector,
   return Invalid(mismatch, ShapeHint(frames, detector.shape(), &model));
 }
 
-// Marks each pixel along `axis` that holds any part of a gap, or of the seam within a module.
-std::vector<uint8_t> MaskedLines(const DetectorAxis& axis, uint32_t gap, uint32_t seam) {
-  std::vector<uint8_t> lines(axis.length);
-  if (axis.module == 0) return lines;
-  const uint64_t period = uint64_t{axis.module} + gap;
-  const uint64_t seam_begin = axis.module / 2 - std::min(seam, axis.module) / 2;
-  for (uint64_t i = 0; i < lines.size(); ++i) {
-    const uint64_t begin = i * axis.binning % period;
-    const uint64_t end = begin + axis.binning;
-    // pyFAI leaves out the seam of a module that is cut off before its middle.
-    const bool has_middle = begin + (lines.size() - i) * axis.binning > axis.module / 2;
-    const bool on_seam = seam > 0 && has_middle && begin < seam_begin + seam && end > seam_begin;
-    lines[i] = end > axis.module || on_seam ? 1 : 0;
+// Only a plain grid can be placed without a look at each of its unbinned lines.
+absl::Status CheckDesign(const Detector& detector) {
+  constexpr uint32_t kLongest = 1 << 16;
+  const DetectorModel& model = *detector.model;
+  const DetectorAxis& rows = detector.rows;
+  const DetectorAxis& columns = detector.columns;
+  if (model.family->design == Design::kGrid) return absl::OkStatus();
+  if (std::max(rows.unbinned, columns.unbinned) > kLongest) {
+    return Invalid("PONI: Detector_config: the max_shape is too large for ", model.name);
   }
-  return lines;
+  if (model.family->design == Design::kHexagons && std::max(rows.binning, columns.binning) > 1) {
+    return Invalid("PONI: Detector_config: the hexagons of ", model.name, " cannot be binned");
+  }
+  return absl::OkStatus();
 }
 
-}  // namespace
-
-std::vector<uint8_t> Detector::Mask() const {
-  const DetectorFamily& family = *model->family;
-  const std::vector<uint8_t> masked_rows = MaskedLines(rows, family.gap.rows, 0);
-  const std::vector<uint8_t> masked_columns =
-      MaskedLines(columns, family.gap.columns, family.seam_columns);
-  const double middle_row = std::floor(rows.length / 2.0);
-  const double middle_column = std::floor(columns.length / 2.0);
-  const auto outside_disc = [&](const Cell& cell) {
-    const double y = static_cast<double>(cell.row) + 0.5 - middle_row;
-    const double x = static_cast<double>(cell.column) + 0.5 - middle_column;
-    return y * y + x * x > middle_row * middle_row;
-  };
-  auto mask = LargeVector<uint8_t>(shape().pixels());
-  ForEachPiece(mask.size(), [&](const Piece& piece) {
-    ForEachCell(piece, columns.length, [&](const Cell& cell) {
-      mask[cell.index] = family.disc ? static_cast<uint8_t>(outside_disc(cell))
-                                     : masked_rows[cell.row] | masked_columns[cell.column];
-    });
-  });
-  return mask;
+// pyFAI saves a binned detector with its larger pixels, and without the binning.
+uint32_t SavedBinning(const std::optional<double>& pixel, double micrometres) {
+  const double ratio = pixel.value_or(0) / (micrometres * 1e-6);
+  const double whole = std::nearbyint(ratio);
+  return whole >= 2 && std::abs(ratio - whole) < 0.01 ? SaturatedCount(whole) : 1;
 }
 
-absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
-                                         std::optional<FrameShape> frames,
-                                         std::optional<FrameShape> arrays) {
+absl::Status SizeBySpline(const DetectorConfig& config, std::optional<FrameShape> frames,
+                          Detector& detector) {
+  const Spline& spline = *config.spline;
+  const FrameShape whole = spline.shape();
+  const FrameShape saved{SavedBinning(config.pixel1, spline.y_pixel),
+                         SavedBinning(config.pixel2, spline.x_pixel)};
+  const FrameShape binning = config.binning.value_or(frames == whole ? FrameShape{1, 1} : saved);
+  const FrameShape shape{whole.rows / binning.rows, whole.columns / binning.columns};
+  if (shape.pixels() == 0 || frames.value_or(shape) != shape) {
+    return Invalid(frames ? "frames are " + frames->ToString() + " but " : "",
+                   "the PONI's spline is for ", whole.ToString(), " pixels, binned ",
+                   binning.ToString(),
+                   "; for another binning, give Detector_config a \"binning\", such as [2, 2]");
+  }
+  detector.spline = std::make_shared<const Spline>(spline.Binned(binning));
+  detector.rows = {shape.rows, detector.spline->y_pixel * 1e-6, binning.rows, whole.rows};
+  detector.columns = {shape.columns, detector.spline->x_pixel * 1e-6, binning.columns,
+                      whole.columns};
+  return absl::OkStatus();
+}
+
+absl::Status SizeByModel(const DetectorConfig& config, std::optional<FrameShape> frames,
+                         std::optional<FrameShape> arrays, Detector& detector) {
   const DetectorFamily& family = *config.model->family;
-  Detector detector;
-  detector.model = config.model;
   POWDERD_ASSIGN_OR_RETURN(detector.rows,
                            ResolveAxis(config, &FrameShape::rows, family.pixel1, config.pixel1));
   POWDERD_ASSIGN_OR_RETURN(detector.columns,
                            ResolveAxis(config, &FrameShape::columns, family.pixel2, config.pixel2));
-  detector.rows.mirrored = config.orientation == 1 || config.orientation == 2;
-  detector.columns.mirrored = config.orientation == 1 || config.orientation == 4;
-
+  POWDERD_RETURN_IF_ERROR(CheckDesign(detector));
   if (detector.shape().pixels() == 0) {
     if (!frames) frames = arrays;
     if (!frames) return Invalid("the PONI gives no shape, so the shape of the frames is needed");
@@ -153,6 +151,29 @@ absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
     detector.rows.length = frames->rows;
     detector.columns.length = frames->columns;
   }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Detector> ResolveDetector(const DetectorConfig& config,
+                                         std::optional<FrameShape> frames,
+                                         std::optional<FrameShape> arrays) {
+  if (!config.files.nexus.empty()) {
+    return NotSent("the NeXus detector", config.files.nexus, "a plain detector and its corners");
+  }
+  if (!config.files.spline.empty() && !config.spline) {
+    return NotSent("the spline", config.files.spline, "its content");
+  }
+  const DetectorFamily& family = *config.model->family;
+  Detector detector;
+  detector.model = config.model;
+  POWDERD_RETURN_IF_ERROR(config.spline ? SizeBySpline(config, frames, detector)
+                                        : SizeByModel(config, frames, arrays, detector));
+  detector.rows.mirrored = config.orientation == 1 || config.orientation == 2;
+  detector.columns.mirrored = config.orientation == 1 || config.orientation == 4;
+  detector.radius = config.radius.value_or(family.radius);
+  detector.curved = family.design == Design::kCylinder || family.design == Design::kArcOfModules;
   return detector;
 }
 

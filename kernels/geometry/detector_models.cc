@@ -1,5 +1,6 @@
 #include "kernels/geometry/detector_models.h"
 
+#include <numbers>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -19,15 +20,46 @@ constexpr DetectorFamily Dectris(double pixel, FrameShape module, FrameShape gap
           .negative_markers = true};
 }
 
-constexpr DetectorFamily Rayonix(std::span<const BinningMode> modes, bool disc = false) {
-  return {.pixel1 = modes.front().pixel, .modes = modes, .disc = disc};
+constexpr DetectorFamily Pilatus(uint32_t seam_columns) {
+  DetectorFamily family = Dectris(172e-6, {195, 487}, {17, 7}, seam_columns);
+  family.takes_offsets = true;
+  return family;
+}
+
+constexpr DetectorFamily Rayonix(std::span<const BinningMode> modes,
+                                 Masking masking = Masking::kNone) {
+  return {.pixel1 = modes.front().pixel, .modes = modes, .masking = masking};
+}
+
+constexpr DetectorFamily JungfrauChips(FrameShape chip, Masking masking,
+                                       std::span<const ChipBlock> chips = {}) {
+  return {.pixel1 = 75e-6,
+          .module = chip,
+          .masking = masking,
+          .chips = chips,
+          .design = Design::kChips,
+          .border = 2};
+}
+
+constexpr DetectorFamily Xpad(FrameShape chip, Design design, double module_spacing = 0) {
+  return {.pixel1 = 130e-6,
+          .module = chip,
+          .masking = Masking::kChipRims,
+          .design = design,
+          .border = 2.5,
+          .module_spacing = module_spacing,
+          .unoriented = true};
+}
+
+constexpr DetectorFamily Cylinder(double pixel, double radius) {
+  return {.pixel1 = pixel, .design = Design::kCylinder, .radius = radius};
 }
 
 constexpr DetectorFamily kEiger = Dectris(75e-6, {514, 1030}, {37, 10});
 constexpr DetectorFamily kEiger2 = Dectris(75e-6, {512, 1028}, {38, 12});
 constexpr DetectorFamily kEiger2CdTe = Dectris(75e-6, {512, 1028}, {38, 12}, 2);
-constexpr DetectorFamily kPilatus = Dectris(172e-6, {195, 487}, {17, 7});
-constexpr DetectorFamily kPilatusCdTe = Dectris(172e-6, {195, 487}, {17, 7}, 3);
+constexpr DetectorFamily kPilatus = Pilatus(0);
+constexpr DetectorFamily kPilatusCdTe = Pilatus(3);
 constexpr DetectorFamily kPilatus4 = Dectris(150e-6, {255, 513}, {20, 7});
 constexpr DetectorFamily kPilatus4CdTe = Dectris(150e-6, {255, 513}, {20, 7}, 1);
 // Its negative values are noise.
@@ -36,8 +68,10 @@ constexpr DetectorFamily kJungfrau = {.pixel1 = 75e-6, .module = {514, 1030}, .g
 constexpr DetectorFamily kMedipix = {.pixel1 = 55e-6, .module = {256, 256}, .gap = {4, 4}};
 
 constexpr DetectorFamily kGeneric = {.sizing = Sizing::kFree};
-constexpr DetectorFamily kFrelon = {.pixel1 = 50e-6, .sizing = Sizing::kFixed};
-constexpr DetectorFamily kMar345 = {.pixel1 = 100e-6, .sizing = Sizing::kPlate, .disc = true};
+constexpr DetectorFamily kFrelon = {
+    .pixel1 = 50e-6, .sizing = Sizing::kFixed, .masking = Masking::kOutsideSpline};
+constexpr DetectorFamily kMar345 = {
+    .pixel1 = 100e-6, .sizing = Sizing::kPlate, .masking = Masking::kOutsideDisc};
 constexpr DetectorFamily kMythen = {.pixel1 = 8e-3, .pixel2 = 50e-6};
 
 // A plain grid, with its pixel size in nanometres.
@@ -65,14 +99,40 @@ constexpr BinningMode kModes225Hs[] = {
     {6, 234.375e-6}, {8, 312.5e-6}, {10, 390.625e-6}};
 // clang-format on
 
-constexpr DetectorFamily kRayonix133 = Rayonix(kModes133, /*disc=*/true);
-constexpr DetectorFamily kRayonix165 = Rayonix(kModes165, /*disc=*/true);
+constexpr DetectorFamily kRayonix133 = Rayonix(kModes133, Masking::kOutsideDisc);
+constexpr DetectorFamily kRayonix165 = Rayonix(kModes165, Masking::kOutsideDisc);
 constexpr DetectorFamily kRayonix200 = Rayonix(kModes200);
 constexpr DetectorFamily kRayonix225 = Rayonix(kModes225);
 constexpr DetectorFamily kRayonix325 = Rayonix(kModes325);
 constexpr DetectorFamily kRayonix30Hs = Rayonix(kModes30Hs);
 constexpr DetectorFamily kRayonix170Hs = Rayonix(kModes170Hs);
 constexpr DetectorFamily kRayonix225Hs = Rayonix(kModes225Hs);
+
+constexpr ChipBlock kJungfrau8MChips[] = {
+    {{597, 856, 1114, 1372}, {69, 328}},
+    {{1, 259, 550, 809, 1100, 1359}, {607, 866, 1124, 1382}},
+    {{69, 328, 619, 878, 1169, 1428}, {1646, 1905, 2163, 2421}},
+    {{667, 926, 1185, 1442}, {2698, 2957}},
+    {{1636, 1895, 2153, 2411}, {1, 259}},
+    {{1650, 1909, 2200, 2459, 2750, 3009}, {538, 797, 1055, 1313}},
+    {{1719, 1978, 2269, 2528, 2819, 3078}, {1577, 1836, 2094, 2352}},
+    {{1706, 1965, 2223, 2481}, {2629, 2888}},
+};
+
+constexpr DetectorFamily kJungfrauRaw = JungfrauChips({256, 256}, Masking::kNone);
+constexpr DetectorFamily kJungfrau8M =
+    JungfrauChips({256, 256}, Masking::kOutsideChips, kJungfrau8MChips);
+constexpr DetectorFamily kJungfrau16M = JungfrauChips({514, 1030}, Masking::kSplitPixels);
+constexpr DetectorFamily kXpad = Xpad({120, 80}, Design::kChips);
+constexpr DetectorFamily kXpadUpright = Xpad({80, 120}, Design::kChips);
+constexpr DetectorFamily kXpadFlat = Xpad({120, 80}, Design::kStackedModules, 3.57e-3);
+constexpr DetectorFamily kCirpad = Xpad({80, 120}, Design::kArcOfModules, 598 * 130e-6);
+constexpr DetectorFamily kAarhus = Cylinder(24.893e-6, 0.29989);
+constexpr DetectorFamily kRapid = Cylinder(100e-6, 0.12726);
+constexpr DetectorFamily kPixirad = {.pixel1 = 30e-6 * std::numbers::sqrt3,
+                                     .pixel2 = 60e-6,
+                                     .sizing = Sizing::kFree,
+                                     .design = Design::kHexagons};
 
 constexpr DetectorModel kModels[] = {
     {"Detector", &kGeneric},
@@ -132,6 +192,22 @@ constexpr DetectorModel kModels[] = {
 
     {"Jungfrau1M", &kJungfrau, {1064, 1030}},
     {"Jungfrau4M", &kJungfrau, {2164, 2068}},
+    {"Jungfrau", &kJungfrauRaw, {512, 1024}, "Jungfrau 500k"},
+    {"Jungfrau8M", &kJungfrau8M, {3333, 3212}},
+    {"Jungfrau_16M_cor", &kJungfrau16M, {16448, 1030}},
+
+    {"ImXPadS10", &kXpad, {120, 80}},
+    {"ImXPadS70", &kXpad, {120, 560}},
+    {"ImXPadS70V", &kXpadUpright, {560, 120}},
+    {"ImXPadS140", &kXpad, {240, 560}},
+    {"Xpad_flat", &kXpadFlat, {960, 560}, "Xpad S540 flat, d5"},
+    {"Cirpad", &kCirpad, {11200, 120}, "XCirpad"},
+    {"Pixirad1", &kPixirad, {476, 512}},
+    {"Pixirad2", &kPixirad, {476, 1024}},
+    {"Pixirad4", &kPixirad, {476, 2048}},
+    {"Pixirad8", &kPixirad, {476, 4096}},
+    {"Aarhus", &kAarhus, {1000, 16000}},
+    {"Rapid", &kRapid, {2560, 4700}, "RapidII"},
 
     {"Lambda60k", &kMedipix, {256, 256}},
     {"Lambda250k", &kMedipix, {516, 516}},
@@ -190,11 +266,6 @@ constexpr DetectorModel kModels[] = {
     {"Titan", &kGrid<60'000>, {2048, 2048}, "Titan 2k x 2k, OXD Titan, Agilent Titan"},
 };
 
-constexpr const char* kNonUniformNames =
-    "Jungfrau, Jungfrau 500k, Jungfrau8M, Jungfrau_16M_cor, Xpad_flat, Xpad S540 flat, d5, "
-    "ImXPadS10, ImXPadS70, ImXPadS70V, ImXPadS140, Pixirad1, Pixirad2, Pixirad4, Pixirad8, "
-    "Aarhus, Cirpad, XCirpad, Rapid, RapidII";
-
 // One spelling for all of a name's variants. "CdTe" may stand before or after the size.
 std::string Canonical(absl::string_view name) {
   std::string text = absl::AsciiStrToLower(name);
@@ -220,12 +291,6 @@ absl::StatusOr<const DetectorModel*> FindDetectorModel(absl::string_view name) {
   const std::string canonical = Canonical(name);
   for (const DetectorModel& model : kModels) {
     if (IsAmong(canonical, model.name) || IsAmong(canonical, model.aliases)) return &model;
-  }
-  if (IsAmong(canonical, kNonUniformNames)) {
-    return NeedsPyfai("the detector ", Quoted(name), " is not a uniform grid of pixels");
-  }
-  if (canonical == "nexusdetector" || canonical.ends_with(".h5") || canonical.ends_with(".nxs")) {
-    return NeedsPyfai("the detector ", Quoted(name), " is described by a NeXus file");
   }
   return absl::UnimplementedError(
       absl::StrCat("the detector ", Quoted(name),

@@ -1,6 +1,7 @@
 // The detectors that pyFAI knows by name.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -24,6 +25,33 @@ struct BinningMode {
   double pixel;
 };
 
+// How the pixels are arranged.
+enum class Design : uint8_t {
+  kGrid,
+  kChips,           // They are wider where two chips meet.
+  kStackedModules,  // Likewise along a row, and rows of chips have a space between them.
+  kArcOfModules,    // Modules of chips follow an arc along the columns.
+  kCylinder,        // The rows are bent round the sample.
+  kHexagons,
+};
+
+// What the detector's own mask covers.
+enum class Masking : uint8_t {
+  kNone,
+  kGaps,  // Between modules, if there are any.
+  kChipRims,
+  kSplitPixels,  // A Jungfrau's wide pixels, once they have been shared out.
+  kOutsideChips,
+  kOutsideDisc,
+  kOutsideSpline,  // What a spline displaces out of its valid region.
+};
+
+// A chip starts at each pair of these, other than 0.
+struct ChipBlock {
+  std::array<uint32_t, 6> rows;
+  std::array<uint32_t, 4> columns;
+};
+
 // What the models of one design share. Pixel sizes are in metres.
 struct DetectorFamily {
   double pixel1 = 0;  // Native; 0 if unknown.
@@ -33,8 +61,15 @@ struct DetectorFamily {
   FrameShape module = {};                   // Empty if the sensor is of one piece.
   FrameShape gap = {};
   uint32_t seam_columns = 0;      // Masked down the middle of each module, where two crystals meet.
-  bool disc = false;              // The corners outside a disc are masked.
   bool negative_markers = false;  // Bad pixels read -1 and -2.
+  bool takes_offsets = false;     // A PONI may name images that displace its pixels.
+  Masking masking = Masking::kGaps;
+  std::span<const ChipBlock> chips = {};
+  Design design = Design::kGrid;
+  double border = 1;          // The width of a pixel where two chips meet, in pixels.
+  double module_spacing = 0;  // Between stacked modules, or from one to the next along an arc.
+  double radius = 0;          // Of a cylinder.
+  bool unoriented = false;    // pyFAI calibrates it as if it had no orientation.
 };
 
 struct DetectorModel {
@@ -45,14 +80,13 @@ struct DetectorModel {
   uint32_t default_binning = 1;
 };
 
-// All uniform grids. The models live for ever.
+// The models live for ever.
 std::span<const DetectorModel> DetectorModels();
 
 // The model named "Detector", which has no properties of its own.
 const DetectorModel& GenericDetectorModel();
 
-// Ignores case, spaces, hyphens and underscores. Fails with Unimplemented for a detector that is
-// unknown or not a uniform grid.
+// Ignores case, spaces, hyphens and underscores. Fails with Unimplemented for an unknown name.
 absl::StatusOr<const DetectorModel*> FindDetectorModel(absl::string_view name);
 
 }  // namespace powderd

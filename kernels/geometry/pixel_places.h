@@ -6,11 +6,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
-#include <vector>
 
 #include "kernels/geometry/bulk.h"
 #include "kernels/geometry/detector.h"
+#include "kernels/geometry/pixel_layout.h"
 #include "kernels/geometry/poni.h"
 
 namespace powderd {
@@ -33,20 +35,21 @@ class Projection {
             u * cos2_ * cos3_ + v * per_v_.y + origin_.y, u * sin2_ + v * per_v_.z + origin_.z};
   }
 
+  // Along the plane's normal, away from the sample.
+  Point Moved(const Point& point, double by) const {
+    if (by == 0) return point;
+    return {point.x + by * normal_.x, point.y + by * normal_.y, point.z + by * normal_.z};
+  }
+
  private:
   double cos2_;
   double sin2_;
   double cos3_;
   double sin3_;
   Point per_v_ = {};
+  Point normal_ = {};
   Point origin_ = {};
 };
-
-// The offsets from the PONI, which lies at `poni`, of the pixel centres along one axis.
-std::vector<double> CenterOffsets(const DetectorAxis& axis, double poni);
-
-// The same in float arithmetic, in which pyFAI forms them for the solid angle.
-std::vector<double> RoundedCenterOffsets(const DetectorAxis& axis, double poni);
 
 // The centres and the corners of a detector's pixels. Immutable, and `detector` must outlive it.
 class PixelPlaces {
@@ -56,19 +59,28 @@ class PixelPlaces {
 
   // How many corners each pixel has, in order around it. 0 if neighbours share theirs, which are
   // then a grid of (rows + 1) x (columns + 1).
-  uint32_t own_corners() const { return own_corners_; }
+  uint32_t own_corners() const { return layout_->traits().own_corners; }
+
+  Point Center(size_t row, size_t column) const;
 
   // Each fills `points` with a piece of all centres or all corners.
   void Centers(const Piece& piece, std::span<Point> points) const;
   void Corners(const Piece& piece, std::span<Point> points) const;
 
  private:
+  Point Plain(const Place& place) const;
+  Point Corner(const Place& place) const;
+  template <typename T, typename Sine>
+  Point Entry(const Place& place, const Sine& sine) const;
+
   Projection projection_;
-  uint32_t own_corners_ = 0;
-  std::vector<double> center_u_;
-  std::vector<double> center_v_;
-  std::vector<double> corner_u_;
-  std::vector<double> corner_v_;
+  double distance_;
+  double poni1_;
+  double poni2_;
+  DetectorAxis rows_;
+  DetectorAxis columns_;
+  std::unique_ptr<const PixelLayout> layout_;
+  std::optional<Parallax> parallax_;
 };
 
 }  // namespace powderd

@@ -20,6 +20,12 @@ namespace {
 
 using Warnings = std::vector<std::string>;
 
+constexpr const char* kNexusEndings[] = {".h5", ".hdf5", ".hdf", ".nxs", ".nx", ".nx5"};
+
+bool HasSizesInFile(const DetectorConfig& config) {
+  return !config.files.spline.empty() || !config.files.nexus.empty();
+}
+
 // Null if the key is absent or set to None. Callers spell `key` as messages should.
 const PoniField* Find(const PoniFields& fields, absl::string_view key) {
   const auto found = fields.find(absl::AsciiStrToLower(key));
@@ -91,48 +97,87 @@ absl::StatusOr<double> Version(const PoniFields& fields) {
   return fields.contains("detector_config") ? std::max(version, 2.0) : version;
 }
 
-absl::Status RefuseDistortion(const PoniFields& fields) {
-  if (const PoniField* spline = FindText(fields, "splineFile")) {
-    return NeedsPyfai("the detector has a distortion spline, ", Quoted(spline->value));
-  }
-  for (const char* key : {"x_offset_file", "y_offset_file"}) {
-    if (const PoniField* file = FindText(fields, key)) {
-      return NeedsPyfai("the detector's pixels are displaced by ", key, " ", Quoted(file->value));
-    }
-  }
-  return absl::OkStatus();
+std::string Text(const PoniFields& fields, absl::string_view key) {
+  const PoniField* field = Find(fields, key);
+  return field != nullptr ? field->value : "";
 }
 
-absl::Status RefuseParallax(const PoniFields& fields, const PoniFields& config,
-                            Warnings& warnings) {
+absl::StatusOr<bool> AsksForParallax(const PoniFields& fields) {
   const PoniField* parallax = FindText(fields, "Parallax");
   if (parallax == nullptr || absl::EqualsIgnoreCase(parallax->value, "false") ||
       parallax->value == "0") {
-    return absl::OkStatus();
+    return false;
   }
   // JSON may switch it on with any value that Python takes for true.
   if (parallax->line > 0 && !absl::EqualsIgnoreCase(parallax->value, "true")) {
     return BadValue("Parallax", *parallax, "True or False");
   }
-  if (Find(config, "sensor") == nullptr) {
-    warnings.emplace_back(
-        "the PONI asks for Parallax but names no sensor; as in pyFAI, no correction is made");
-  } else {
-    return NeedsPyfai("the parallax correction is on");
+  return true;
+}
+
+absl::StatusOr<Sensor> ReadSensor(const PoniFields& config) {
+  const PoniField* json = FindText(config, "sensor");
+  if (json == nullptr) return Sensor();
+  POWDERD_ASSIGN_OR_RETURN(const PoniFields fields, ReadJsonFields(json->value));
+  Sensor sensor;
+  sensor.material = Text(fields, "material");
+  POWDERD_ASSIGN_OR_RETURN(sensor.thickness, Number(fields, "thickness"));
+  if (sensor.thickness == 0) sensor.thickness.reset();
+  return sensor;
+}
+
+// Sets the model, or else the NeXus file. That of a NexusDetector is named in its `config`.
+absl::Status Identify(const std::string& name, const PoniFields& config, DetectorConfig& detector) {
+  const absl::StatusOr<const DetectorModel*> model = FindDetectorModel(name);
+  if (model.ok()) {
+    detector.model = *model;
+    return absl::OkStatus();
   }
+  if (absl::EqualsIgnoreCase(name, "NexusDetector")) {
+    detector.files.nexus = Text(config, "filename");
+    if (!detector.files.nexus.empty()) return absl::OkStatus();
+    return Invalid("a NexusDetector needs the \"filename\" of its NeXus file in Detector_config");
+  }
+  const auto ends_name = [&](const char* ending) { return absl::EndsWithIgnoreCase(name, ending); };
+  if (name.find_first_of("/\\") == std::string::npos &&
+      std::ranges::none_of(kNexusEndings, ends_name)) {
+    return model.status();
+  }
+  detector.files.nexus = name;
   return absl::OkStatus();
 }
 
+absl::Status CheckFiles(const DetectorConfig& config) {
+  const NamedFiles& files = config.files;
+  if (files.x_offsets.empty() != files.y_offsets.empty()) {
+    return Invalid("x_offset_file and y_offset_file go together; name both or neither");
+  }
+  const DetectorFamily& family = *config.model->family;
+  if (files.spline.empty() ||
+      (files.nexus.empty() && family.design == Design::kGrid && family.module.pixels() == 0)) {
+    return absl::OkStatus();
+  }
+  return Invalid("the spline ", Quoted(files.spline), " cannot go with ",
+                 files.nexus.empty() ? config.model->name : "a NeXus detector",
+                 "; remove it, or name the detector \"Detector\"");
+}
+
 absl::StatusOr<DetectorConfig> ReadVersion1Detector(const PoniFields& fields) {
-  POWDERD_RETURN_IF_ERROR(RefuseDistortion(fields));
   const PoniField* name = Find(fields, "Detector");
   DetectorConfig config;
-  POWDERD_ASSIGN_OR_RETURN(config.model,
-                           FindDetectorModel(name != nullptr ? name->value : "Detector"));
+  if (name != nullptr) POWDERD_RETURN_IF_ERROR(Identify(name->value, {}, config));
+  NamedFiles& files = config.files;
+  files.spline = Text(fields, "SplineFile");
+  if (config.model->family->takes_offsets && absl::StrContains(files.spline, ',')) {
+    const std::pair<std::string, std::string> both =
+        absl::StrSplit(std::exchange(files.spline, ""), ',');
+    files.x_offsets = absl::StripAsciiWhitespace(both.first);
+    files.y_offsets = absl::StripAsciiWhitespace(both.second);
+  }
   POWDERD_ASSIGN_OR_RETURN(config.pixel1, Length(fields, "PixelSize1"));
   POWDERD_ASSIGN_OR_RETURN(config.pixel2, Length(fields, "PixelSize2"));
-  if (config.pixel1.has_value() != config.pixel2.has_value() ||
-      (!config.pixel1 && config.model->family->pixel1 == 0)) {
+  if (!HasSizesInFile(config) && (config.pixel1.has_value() != config.pixel2.has_value() ||
+                                  (!config.pixel1 && config.model->family->pixel1 == 0))) {
     return Invalid(config.pixel1 ? "PixelSize2" : "PixelSize1",
                    " is missing, so the pixel size is unknown");
   }
@@ -142,20 +187,30 @@ absl::StatusOr<DetectorConfig> ReadVersion1Detector(const PoniFields& fields) {
   return config;
 }
 
-// Takes out the keys that pyFAI's class for `model` has no use for.
-void DropUnusedKeys(const DetectorModel& model, PoniFields& config, Warnings& warnings) {
+// Whether pyFAI's class makes use of a key of Detector_config.
+bool Uses(const DetectorConfig& detector, const std::string& key) {
+  const DetectorFamily& family = *detector.model->family;
+  if (key == "pixel1" || key == "pixel2" || key == "max_shape") {
+    return family.sizing != Sizing::kFixed || HasSizesInFile(detector);
+  }
+  if (key == "module_size") return family.module.pixels() > 0;
+  if (key == "x_offset_file" || key == "y_offset_file") return family.takes_offsets;
+  if (key == "radius") return family.design == Design::kCylinder;
+  if (key == "pitch") return family.design == Design::kHexagons;
+  if (key == "filename") return !detector.files.nexus.empty();
+  return key == "orientation" || key == "binning" || key == "sensor" || key == "splinefile";
+}
+
+void DropUnusedKeys(const DetectorConfig& detector, PoniFields& config, Warnings& warnings) {
+  const DetectorModel& model = *detector.model;
   std::vector<std::string> dropped;
   std::erase_if(config, [&](const auto& entry) {
-    const std::string& key = entry.first;
-    if (key == "orientation" || key == "binning" || key == "sensor") return false;
-    if (key == "module_size" && model.family->module.pixels() > 0) return false;
-    if (key == "pixel1" || key == "pixel2" || key == "max_shape") {
-      if (model.family->sizing != Sizing::kFixed) return false;
-      double pixel = 0;
-      if (absl::SimpleAtod(entry.second.value, &pixel) && pixel == model.family->pixel1)
-        return true;
-    }
-    if (entry.second.value != "None" && dropped.size() < 10) dropped.push_back(Quoted(key));
+    const auto& [key, field] = entry;
+    if (Uses(detector, key)) return false;
+    double pixel = 0;
+    const bool native = absl::SimpleAtod(field.value, &pixel) && pixel == model.family->pixel1;
+    const bool idle = field.value == "None" || (native && absl::StartsWith(key, "pixel"));
+    if (!idle && dropped.size() < 10) dropped.push_back(Quoted(key));
     return true;
   });
   if (dropped.empty()) return;
@@ -163,13 +218,13 @@ void DropUnusedKeys(const DetectorModel& model, PoniFields& config, Warnings& wa
                                   absl::StrJoin(dropped, ", "), " in the PONI's Detector_config"));
 }
 
-absl::StatusOr<DetectorConfig> ReadDetectorConfig(const DetectorModel& model,
-                                                  const PoniFields& fields) {
-  DetectorConfig config;
-  config.model = &model;
+absl::Status ReadDetectorConfig(const PoniFields& fields, bool needs_sensor,
+                                DetectorConfig& config) {
   POWDERD_ASSIGN_OR_RETURN(config.pixel1, Length(fields, "pixel1"));
-  POWDERD_ASSIGN_OR_RETURN(config.pixel2, Length(fields, "pixel2"));
-  if (model.family->pixel1 == 0 && !(config.pixel1 && config.pixel2)) {
+  POWDERD_ASSIGN_OR_RETURN(config.pixel2,
+                           Length(fields, Find(fields, "pitch") ? "pitch" : "pixel2"));
+  if (config.model->family->pixel1 == 0 && !(config.pixel1 && config.pixel2) &&
+      !HasSizesInFile(config)) {
     return Invalid(config.pixel1 ? "pixel2" : "pixel1",
                    " is missing, so the pixel size is unknown");
   }
@@ -181,33 +236,19 @@ absl::StatusOr<DetectorConfig> ReadDetectorConfig(const DetectorModel& model,
     if (!orientation || *orientation > 4) return BadValue("orientation", *field, "1, 2, 3 or 4");
     config.orientation = *orientation;
   }
-  return config;
+  POWDERD_ASSIGN_OR_RETURN(config.radius, Length(fields, "radius"));
+  config.files.x_offsets = Text(fields, "x_offset_file");
+  config.files.y_offsets = Text(fields, "y_offset_file");
+  const absl::StatusOr<Sensor> sensor = ReadSensor(fields);
+  config.sensor = sensor.value_or(Sensor());
+  return needs_sensor ? Annotate(sensor.status(), "sensor") : absl::OkStatus();
 }
 
-absl::StatusOr<DetectorConfig> ReadVersion2Detector(const PoniFields& fields, Warnings& warnings) {
-  // SplineFile belongs to version 1, but only a later calibration in the file makes it obsolete.
-  const PoniField* spline = Find(fields, "SplineFile");
-  const PoniField* version = Find(fields, "poni_version");
-  if (spline != nullptr && (version == nullptr || spline->line >= version->line)) {
-    POWDERD_RETURN_IF_ERROR(RefuseDistortion(fields));
-  }
-  PoniFields config;
-  if (const PoniField* json = Find(fields, "Detector_config")) {
-    absl::StatusOr<PoniFields> read = ReadJsonFields(json->value);
-    if (!read.ok()) return Annotate(read.status(), "Detector_config");
-    config = *std::move(read);
-  }
-  POWDERD_RETURN_IF_ERROR(RefuseDistortion(config));
-  POWDERD_RETURN_IF_ERROR(RefuseParallax(fields, config, warnings));
-  const PoniField* name = FindText(fields, "Detector");
-  if (name == nullptr) return Invalid("Detector is missing");
-  POWDERD_ASSIGN_OR_RETURN(const DetectorModel* model, FindDetectorModel(name->value));
-  DropUnusedKeys(*model, config, warnings);
-  absl::StatusOr<DetectorConfig> detector = ReadDetectorConfig(*model, config);
-  if (!detector.ok()) return Annotate(detector.status(), "Detector_config");
-
-  const double pixel1 = detector->pixel1.value_or(model->family->pixel1);
-  const double pixel2 = detector->pixel2.value_or(model->family->pixel2);
+void WarnOfOldPixelSizes(const PoniFields& fields, const DetectorConfig& detector,
+                         Warnings& warnings) {
+  if (HasSizesInFile(detector)) return;
+  const double pixel1 = detector.pixel1.value_or(detector.model->family->pixel1);
+  const double pixel2 = detector.pixel2.value_or(detector.model->family->pixel2);
   for (const auto& [key, used] : {std::pair("PixelSize1", pixel1), {"PixelSize2", pixel2}}) {
     const double stated = Number(fields, key).value_or(used).value_or(used);
     if (std::abs(stated - used) > 1e-9 * used) {
@@ -215,6 +256,34 @@ absl::StatusOr<DetectorConfig> ReadVersion2Detector(const PoniFields& fields, Wa
                                       " counts only in version 1; Detector_config decides"));
     }
   }
+}
+
+absl::StatusOr<DetectorConfig> ReadVersion2Detector(const PoniFields& fields, bool parallax,
+                                                    Warnings& warnings) {
+  PoniFields config;
+  if (const PoniField* json = Find(fields, "Detector_config")) {
+    absl::StatusOr<PoniFields> read = ReadJsonFields(json->value);
+    if (!read.ok()) return Annotate(read.status(), "Detector_config");
+    config = *std::move(read);
+  }
+  DetectorConfig detector;
+  detector.files.spline = Text(config, "splineFile");
+  // SplineFile belongs to version 1, but only a later calibration in the file makes it obsolete.
+  const PoniField* spline = FindText(fields, "SplineFile");
+  const PoniField* version = Find(fields, "poni_version");
+  if (spline != nullptr && detector.files.spline.empty() &&
+      (version == nullptr || spline->line >= version->line)) {
+    return Invalid(
+        "its SplineFile, ", Quoted(spline->value),
+        ", counts only in version 1; move it into Detector_config as \"splineFile\", or remove it");
+  }
+  const PoniField* name = FindText(fields, "Detector");
+  if (name == nullptr) return Invalid("Detector is missing");
+  POWDERD_RETURN_IF_ERROR(Identify(name->value, config, detector));
+  DropUnusedKeys(detector, config, warnings);
+  POWDERD_RETURN_IF_ERROR(
+      Annotate(ReadDetectorConfig(config, parallax, detector), "Detector_config"));
+  WarnOfOldPixelSizes(fields, detector, warnings);
   return detector;
 }
 
@@ -254,8 +323,11 @@ absl::StatusOr<Poni> Parse(absl::string_view file, Warnings& warnings) {
   if (wavelength.value_or(0) != 0) {
     POWDERD_ASSIGN_OR_RETURN(poni.wavelength, Length(fields, "Wavelength"));
   }
-  POWDERD_ASSIGN_OR_RETURN(poni.detector, version < 2 ? ReadVersion1Detector(fields)
-                                                      : ReadVersion2Detector(fields, warnings));
+  POWDERD_ASSIGN_OR_RETURN(poni.parallax, AsksForParallax(fields));
+  POWDERD_ASSIGN_OR_RETURN(poni.detector,
+                           version < 2 ? ReadVersion1Detector(fields)
+                                       : ReadVersion2Detector(fields, poni.parallax, warnings));
+  POWDERD_RETURN_IF_ERROR(CheckFiles(poni.detector));
   const PoniField* orientation = FindText(fields, "orientation");
   // pyFAI skips this key, and so either reading could be what its writer meant.
   if (orientation != nullptr && orientation->value != "3" &&

@@ -21,9 +21,10 @@ struct Poni {
   double rot3 = 0;
   std::optional<double> wavelength;  // Positive.
   DetectorConfig detector;
+  bool parallax = false;  // The file asks for it.
 };
 
-// Fails with Unimplemented where only pyFAI can build the geometry, and with InvalidArgument for a
+// Fails with Unimplemented for an unknown detector or version, and with InvalidArgument for a
 // wrong file. Appends to `warnings` what the file seems to ask for but pyFAI would not do.
 absl::StatusOr<Poni> ParsePoni(absl::string_view file, std::vector<std::string>& warnings);
 

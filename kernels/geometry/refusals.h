@@ -15,20 +15,18 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat(parts...));
 }
 
-// For a geometry that only pyFAI can build. `parts` spell the cause.
-template <typename... Parts>
-absl::Status NeedsPyfai(const Parts&... parts) {
-  return absl::UnimplementedError(
-      absl::StrCat(parts...,
-                   "; let pyFAI build the matrix and upload it, with `client.register(ai)` in "
-                   "Python or with `powder register`"));
-}
-
 // A client's text, made short and printable.
 inline std::string Quoted(absl::string_view text) {
   constexpr size_t kLongest = 120;
   return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kLongest)),
                       text.size() > kLongest ? "...\"" : "\"");
+}
+
+// For a file that a PONI names, whose `content` the client should have sent.
+inline absl::Status NotSent(const char* what, absl::string_view file, const char* content) {
+  return Invalid("the PONI names ", what, " ", Quoted(file),
+                 ", but the daemon opens no files; send ", content,
+                 " with it, as `powder` and the Python client do");
 }
 
 }  // namespace powderd

@@ -10,6 +10,7 @@ target_sources(
           image_header.cc
           image_page.cc
           image_reader.cc
+          nexus_detector.cc
           npy.cc
           tiff.cc
           tiff_header.cc
