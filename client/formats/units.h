@@ -55,6 +55,11 @@ inline constexpr Unit kAngleUnits[] = {
     {"deg", 1}, {"degree", 1}, {"rad", 180 / std::numbers::pi}, {"radian", 180 / std::numbers::pi}};
 inline constexpr Unit kEnergyUnits[] = {{"ev", 1}, {"kev", 1e3}};
 
+inline constexpr double kElectronVoltMetres = 1.2398419843320026e-6;  // hc.
+
+// From 12 eV to 1.2 MeV, so that no number of angstroms passes for one of metres.
+inline bool IsXRayWavelength(double metres) { return metres >= 1e-12 && metres <= 1e-7; }
+
 inline constexpr double kEpicsEpoch = 631'152'000;  // The start of 1990, in seconds since 1970.
 
 // Takes any letter case, and a plural.

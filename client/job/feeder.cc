@@ -35,6 +35,14 @@ absl::StatusOr<client::Stream*> Feeder::Open(client::StreamOptions options) {
   return &*stream_;
 }
 
+absl::StatusOr<client::Stream> Feeder::OpenApart(client::StreamOptions options,
+                                                 client::ResultHandler handler) const {
+  options.on_node = on_node_;
+  absl::StatusOr<client::Stream> stream = client_.OpenStream(options, std::move(handler));
+  if (stream.ok()) on_open_();
+  return stream;
+}
+
 absl::Status Feeder::Finish() {
   if (stream_) POWDERD_RETURN_IF_ERROR(stream_->Finish());
   return merger_ ? Hand(merger_->Flush()) : absl::OkStatus();

@@ -33,9 +33,13 @@ class Feeder {
   // Waits for all answers.
   absl::Status Finish();
 
- private:
+  // For a source that makes the rows itself, of streams that it keeps. Any thread may open one.
+  const client::Client& client() const { return client_; }
+  absl::StatusOr<client::Stream> OpenApart(client::StreamOptions options,
+                                           client::ResultHandler handler) const;
   absl::Status Hand(client::Results results) const;
 
+ private:
   const client::Client client_;
   const client::ResultHandler handler_;
   const client::NodeHandler on_node_;

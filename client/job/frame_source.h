@@ -30,6 +30,17 @@ class FrameSource {
   // the options name, if they have no PONI.
   virtual absl::StatusOr<Inputs> Open(const Options& options,
                                       std::span<const client::Geometry> registered) = 0;
+  // Those of the rows, for the `inputs` of Open().
+  virtual absl::StatusOr<std::vector<client::Geometry>> MakeGeometries(const client::Client& client,
+                                                                       const Options& options,
+                                                                       const GeometryInputs& inputs,
+                                                                       const Say& say) {
+    return GeometriesFor(client, options, inputs, say);
+  }
+  // For PlanRegions(), if no daemon has those.
+  virtual const client::Patterns* ones() const { return nullptr; }
+  // Whether the frames of a row are parts of one image, and not repeats of it.
+  virtual bool pools_frames() const { return false; }
   // Adds the frames' ids, or that they are not known yet, and where they are from.
   virtual void Describe(const Options& options, formats::ResultDescription& description) const = 0;
   // Those of the description's metadata, by place among the frames.

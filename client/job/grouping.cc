@@ -92,9 +92,10 @@ std::vector<uint64_t> SendingOrder(const formats::Grouping& groups,
 }
 
 Grouper::Grouper(client::StreamOptions options, const formats::ResultDescription& description,
-                 uint64_t first)
+                 uint64_t first, bool pooled)
     : options_(std::move(options)),
       description_(description),
+      pooled_(pooled),
       rows_(description.frames),
       next_(description.RowsFor(first)) {
   for (uint64_t row = 0; row < description.rows(); ++row) {
@@ -111,7 +112,7 @@ std::vector<client::Results> Grouper::Add(const client::Results& frames) {
     const uint64_t row = rows_[description_.PlaceOf(frame.frame_id)];
     auto found = open_.find(row);
     if (found == open_.end()) {
-      found = open_.emplace(row, Group{{options_, description_.geometries}}).first;
+      found = open_.emplace(row, Group{{options_, description_.geometries, pooled_}}).first;
     }
     const bool good = frame.status == client::FrameStatus::kGood;
     found->second.merger.AddFrame(frames, i, good ? nullptr : &*error++);

@@ -28,9 +28,9 @@ std::vector<uint64_t> SendingOrder(const formats::Grouping& groups,
 class Grouper {
  public:
   // `options` are those of the rows. `description` has groups, and must outlive it. An earlier run
-  // has done the `first` frames.
+  // has done the `first` frames. `pooled` is as for a Merger.
   Grouper(client::StreamOptions options, const formats::ResultDescription& description,
-          uint64_t first);
+          uint64_t first, bool pooled);
 
   // Takes the answers of Merger::SingleFrames(), and returns the rows that are next, if complete.
   std::vector<client::Results> Add(const client::Results& frames);
@@ -43,6 +43,7 @@ class Grouper {
 
   const client::StreamOptions options_;
   const formats::ResultDescription& description_;
+  const bool pooled_;
   std::vector<uint64_t> rows_;  // By place in the selection.
   std::map<uint64_t, Group> open_;
   uint64_t next_;

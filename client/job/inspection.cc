@@ -15,6 +15,7 @@
 #include "client/formats/scan/scan_names.h"
 #include "client/formats/values/unasked.h"
 #include "client/job/scan_source.h"
+#include "client/job/several_options.h"
 #include "client/job/worker_settings.h"
 #include "kernels/base/status_macros.h"
 
@@ -140,6 +141,12 @@ void AddValueLines(const Inspection& found, std::vector<std::string>& lines) {
 
 absl::StatusOr<Inspection> Inspect(const Options& given) {
   Options options = given;
+  POWDERD_ASSIGN_OR_RETURN(const auto arm, ReadGoniometer(options));
+  if (arm) {
+    ReplacePoni(arm->Poni({}), options);
+    options.positions = arm->motors();
+    options.wavelength = WavelengthOf::kPoni;
+  }
   POWDERD_RETURN_IF_ERROR(ApplyWorkerSettings(options).status());
   options.monitors.clear();
   absl::StatusOr<std::unique_ptr<formats::ScanReader>> opened = OpenScan(options, {});

@@ -67,7 +67,7 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
   source.Describe(job.options, description);
   PeakFinder find_peaks;
   if (!description.regions.empty()) {
-    POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job, observer.say));
+    POWDERD_ASSIGN_OR_RETURN(find_peaks, PlanRegions(client, job, observer.say, source.ones()));
   }
   if (opened.background) {
     POWDERD_RETURN_IF_ERROR(opened.background->Measure(client, job, observer.say, description));
@@ -92,7 +92,8 @@ absl::StatusOr<Outcome> Run(const client::Client& client, const client::ServerIn
     return sink.Append(std::move(batch));
   };
   std::optional<Grouper> grouper;
-  if (description.groups) grouper.emplace(job.RowOptions(), description, first);
+  if (description.groups)
+    grouper.emplace(job.RowOptions(), description, first, source.pools_frames());
   const auto store = [&](client::Results results) {
     for (const client::Row& row : results.rows) tally.done.good += row.good_frames;
     for (const client::FrameError& error : results.errors) tally.done.Add(error.status);
@@ -139,8 +140,9 @@ absl::StatusOr<Outcome> Integrate(const Options& options,
   if (!client) {
     POWDERD_ASSIGN_OR_RETURN(client, connect());
   }
-  POWDERD_ASSIGN_OR_RETURN(const std::vector<client::Geometry> geometries,
-                           GeometriesFor(*client, options, opened.inputs.geometry, observer.say));
+  POWDERD_ASSIGN_OR_RETURN(
+      const std::vector<client::Geometry> geometries,
+      source.MakeGeometries(*client, options, opened.inputs.geometry, observer.say));
   POWDERD_ASSIGN_OR_RETURN(const client::ServerInfo info, client->GetServerInfo());
   return Run(*client, info, {options, opened.inputs.geometry, geometries}, opened, source, sink,
              observer);

@@ -13,6 +13,8 @@ void NodeNews::Add(const std::string& address, const absl::Status& status) {
   const bool was_in_use = std::exchange(in_use_[address], status.ok());
   const size_t count = std::ranges::count_if(in_use_, [](const auto& node) { return node.second; });
   most_in_use_ = std::max(most_in_use_, count);
+  // A job may have many streams, and each tells of its nodes.
+  if (known && was_in_use == status.ok()) return;
   if (!status.ok()) {
     held_.push_back(absl::StrCat(
         "warning: ", was_in_use ? "lost a node: " : "not using a node: ", status.message()));

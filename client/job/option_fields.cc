@@ -9,7 +9,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "client/formats/digits.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -41,6 +43,18 @@ std::function<absl::Status(Words)> Assign(T& variable, Parse parse) {
     POWDERD_ASSIGN_OR_RETURN(variable, parse(words[0]));
     return absl::OkStatus();
   };
+}
+
+absl::StatusOr<client::Range> ParseSector(absl::string_view text) {
+  const std::vector<absl::string_view> ends = absl::StrSplit(text, ':');
+  client::Range sector;
+  if (ends.size() != 2 || !absl::SimpleAtod(ends[0], &sector.low) ||
+      !absl::SimpleAtod(ends[1], &sector.high) || !std::isfinite(sector.high - sector.low)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("'", text, "' is no sector; give a count, or ranges such as -10:10,80:100"));
+  }
+  if (sector.low != sector.high) return sector;
+  return absl::InvalidArgumentError(absl::StrCat("the sector ", text, " is empty"));
 }
 
 template <typename T>
@@ -119,6 +133,45 @@ Field Factor(std::optional<double>& factor) {
 
 Field Factor(double& factor) {
   return {"float", "VALUE", Assign(factor, ParseFactor), [&factor] { return factor; }};
+}
+
+Field Degrees(std::optional<double>& angle) {
+  Field field = Number(angle, 360);
+  field.placeholder = "DEG";
+  return field;
+}
+
+Field Measure(std::optional<double>& value, const char* unit) {
+  Field field = Number(value);
+  field.placeholder = unit;
+  field.set = Assign(value, [](const std::string& word) -> absl::StatusOr<double> {
+    POWDERD_ASSIGN_OR_RETURN(const double number, ParseNumber(word));
+    if (std::isfinite(number) && number > 0) return number;
+    return absl::InvalidArgumentError(word + " is not a finite number above 0");
+  });
+  return field;
+}
+
+Field Sectors(uint32_t& count, std::vector<client::Range>& list) {
+  const auto set = [&count, &list](Words words) -> absl::Status {
+    constexpr uint32_t kMost = 3600;
+    if (words[0].find_first_of(":,") == std::string::npos) {
+      POWDERD_ASSIGN_OR_RETURN(count, ParseCount(words[0], kMost));
+      return absl::OkStatus();
+    }
+    for (const absl::string_view text : absl::StrSplit(words[0], ',')) {
+      if (list.size() == kMost) return absl::InvalidArgumentError("give at most 3600");
+      POWDERD_ASSIGN_OR_RETURN(list.emplace_back(), ParseSector(text));
+    }
+    return absl::OkStatus();
+  };
+  const auto get = [&list] {
+    const auto add = [](std::string* text, const client::Range& sector) {
+      absl::StrAppend(text, formats::Digits(sector.low), ":", formats::Digits(sector.high));
+    };
+    return ValueIf(!list.empty(), absl::StrJoin(list, ",", add));
+  };
+  return {"str", "SECTORS", set, get};
 }
 
 Field Patch(uint32_t& side) {

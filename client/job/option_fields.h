@@ -42,6 +42,10 @@ Field Count(std::optional<uint32_t>& count, uint32_t most = UINT32_MAX);
 Field Number(std::optional<double>& number, std::optional<double> most = std::nullopt);
 Field Factor(std::optional<double>& factor);  // Finite, and not negative.
 Field Factor(double& factor);
+Field Degrees(std::optional<double>& angle);
+Field Measure(std::optional<double>& value, const char* unit);  // Finite, and positive.
+// A count, or a list of LO:HI.
+Field Sectors(uint32_t& count, std::vector<client::Range>& list);
 Field Patch(uint32_t& side);
 Field Quantiles(std::optional<client::Range>& range);
 Field Seconds(std::chrono::milliseconds& time);

@@ -23,6 +23,33 @@ Option RecordedIf(bool in_use, Option option) {
   return option;
 }
 
+Field Wavelength(Options& o) {
+  Field field = Choice(o.wavelength, {"", "poni", "file"});
+  field.placeholder = "poni|file|VALUE";
+  field.set = [&o, choose = field.set](Words words) {
+    if (choose(words).ok()) return absl::OkStatus();
+    o.wavelength = WavelengthOf::kGiven;
+    o.wavelength_value = words[0];
+    return absl::OkStatus();
+  };
+  field.get = [&o, chosen = field.get]() -> std::optional<formats::Value> {
+    if (o.wavelength != WavelengthOf::kGiven) return chosen();
+    if (o.wavelength_value.empty()) return std::nullopt;
+    return o.wavelength_value;
+  };
+  return field;
+}
+
+Field Detectors(std::vector<DetectorWords>& detectors) {
+  const auto set = [&detectors](Words words) {
+    for (; !words.empty(); words = words.subspan(2)) {
+      detectors.push_back({{"scan", {words[0]}}, {"poni", {words[1]}}});
+    }
+    return absl::OkStatus();
+  };
+  return {.type = "str", .placeholder = "SCAN PONI", .set = set, .words = 2, .repeats = true};
+}
+
 List ScanOptions(Options& o) {
   return {
       Unrecorded({"scan", Locations(o.scan.locations),
@@ -31,8 +58,8 @@ List ScanOptions(Options& o) {
       Unrecorded({"dataset", Text(o.dataset, "PATH"), "The frames, if a file has several scans"}),
       {"channel", Text(o.scan.channel, "CHANNEL"), "Of 4-D data: its name, or its number from 0"},
       {"frames", Slice(o.scan.frames), "Only these frames, counted from 0 as in a Python slice"},
-      {"wavelength", Choice(o.wavelength, {"", "poni", "file"}),
-       "Whose wavelength counts, where the two disagree"},
+      {"wavelength", Wavelength(o),
+       "Whose wavelength counts, where the two disagree; or one such as 0.7A, or each frame's"},
       {"as_stored", Switch(o.as_stored),
        "Apply no offset or scale of the file's, and overlook what cannot be applied"},
   };
@@ -50,22 +77,62 @@ List ValueOptions(Options& o) {
   };
 }
 
+List SeveralOptions(Options& o) {
+  return {
+      Unrecorded({"detectors", Detectors(o.detectors),
+                  "In place of the scan and --poni. Masks, monitors and corrections after it are "
+                  "its own",
+                  nullptr, "poni"}),
+      Unrecorded({"position", Texts(o.positions, "VALUE"),
+                  "Of each motor of a goniometer file, in their order or as NAME=VALUE"}),
+      {"energy", Text(o.energy, "VALUE"), "In place of --wavelength, in eV or keV", nullptr,
+       "wavelength"},
+  };
+}
+
 List GeometryOptions(Options& o) {
   client::PoniSource& source = o.source;
   List list = {
-      Unrecorded({"poni", File(o.poni), "pyFAI's calibration, or its worker JSON"}),
+      Unrecorded({"poni", File(o.poni), "pyFAI's calibration, worker JSON or goniometer file"}),
       Unrecorded(
           {"mask", Texts(o.masks, "FILE"),
            "Non-zero is masked. Adds to the masks of the detector and of the file or stream"}),
-      {"bins", Count(source.bins), "Radial bins"},
-      {"unit", Text(source.unit, "UNIT"), "Radial unit, by pyFAI's name"},
-      {"split", Choice(source.split, {"no", "bbox", "full"}), "How pixels are shared between bins"},
-      {"radial_range", Interval(source.radial_range), "In the radial unit"},
-      {"azimuth_range", Interval(source.azimuth_range), "In degrees, from LO upwards to HI"},
-      {"azimuth_bins", Count(source.azimuth_bins), "Make a cake"},
+      {"bins", Count(source.bins), "Bins along --unit"},
+      {"unit", Text(source.unit, "UNIT"),
+       "Of the pattern's axis, by pyFAI's name. chi_deg goes round the ring"},
+      RecordedIf(source.spacing != client::Spacing::kLinear,
+                 {"spacing", Choice(source.spacing, {"linear", "log"}), "Of the radial bins"}),
+      {"edges", File(o.edges), "The edges of the radial bins, as text or .npy"},
+      {"split", Choice(source.split, {"no", "bbox", "full"}),
+       "How pixels are shared between bins. For grazing incidence the default is no"},
+      {"radial_range", Interval(source.radial_range), "In --unit, or round the ring --radial-unit"},
+      {"radial_unit", Text(source.radial_unit, "UNIT"),
+       "Of --radial-range, for a pattern round the ring. Default: q_nm^-1"},
+      {"azimuth_range", Interval(source.azimuth_range),
+       "In degrees, from LO upwards to HI, or in an --azimuth-unit that is no chi"},
+      {"azimuth_bins", Count(source.azimuth_bins), "Make a cake, or a map of grazing incidence"},
+      {"azimuth_unit", Text(source.azimuth_unit, "UNIT"),
+       "Of its rows. Default: chi_deg, or the partner of --unit, as qoop is of qip"},
+      {"sectors", Sectors(o.equal_sectors.count, source.sectors),
+       "Make a pattern of each: N equal parts of --azimuth-range, or a list such as -10:10,80:100"},
+      {"centered_sectors", Switch(o.equal_sectors.centered),
+       "Centre the first of N sectors on 0 degrees"},
+      {"incident_angle", Degrees(source.incident_angle), "Of grazing incidence. Default: 0"},
+      {"tilt_angle", Degrees(source.tilt_angle), "Of the surface, about the beam. Default: 0"},
+      {"sample_orientation", Count(source.sample_orientation, 8),
+       "pyFAI's, 1 to 8: where the surface's normal points. Default: 1"},
       {"solid_angle", Switch(source.solid_angle, /*on_by_default=*/true),
        "Do not correct for solid angle"},
       {"polarization", Number(source.polarization_factor, 1), "Polarization factor, -1 to 1"},
+      {"polarization_offset", Degrees(source.polarization_offset),
+       "Added to chi, if the polarization is not horizontal"},
+      {"efficiency", Switch(source.efficiency),
+       "Correct for the sensor absorbing more of an oblique ray"},
+      {"sensor", Text(source.sensor.material, "MATERIAL"),
+       "Such as Si or CdTe, in place of the PONI's, for parallax and --efficiency"},
+      {"sensor_thickness", Measure(source.sensor.thickness, "METRES"), "In place of the PONI's"},
+      {"attenuation", Measure(source.sensor.attenuation, "PER_METRE"),
+       "Of the sensor. Default: that of its material at the wavelength"},
       {"dark", File(o.dark), "Subtracted from each frame. A stack is averaged"},
       {"dark_scale", Factor(o.dark_scale), "Multiplies the dark, as for another exposure time"},
       {"flat", File(o.flat), "Flat field. A stack is averaged"},
@@ -210,10 +277,11 @@ List AccessOptions(Options& o) {
 }
 
 // In the order of Group.
-constexpr std::array<std::pair<const char*, List (*)(Options&)>, 10> kGroups = {{
+constexpr std::array<std::pair<const char*, List (*)(Options&)>, 11> kGroups = {{
     {"Scan", ScanOptions},
     {"Values: a number, a name that `powder inspect` lists, a dataset, or arithmetic",
      ValueOptions},
+    {"Several detectors, positions or energies", SeveralOptions},
     {"Geometry, built from --poni", GeometryOptions},
     {"Invalid pixels", PixelOptions},
     {"Results", ResultOptions},
@@ -230,6 +298,7 @@ const char* HeadingOf(Group group) { return kGroups[static_cast<size_t>(group)].
 
 std::string Option::Flag() const {
   if (name == "scan") return name;
+  if (name == "detectors") return "--detector";
   return (field.on_by_default ? "--no-" : "--") + absl::StrReplaceAll(name, {{"_", "-"}});
 }
 
@@ -274,6 +343,9 @@ absl::Status CheckCombination(const Options& options) {
     if (option.excludes != nullptr && options.given.contains(flag(option.excludes))) {
       return UsageError(absl::StrCat(option.Flag(), " excludes ", flag(option.excludes)));
     }
+  }
+  if (!options.detectors.empty() && !options.stream.geometries.empty()) {
+    return UsageError("--detector excludes --geometry");
   }
   const size_t factors = options.monitors.size();
   if (const size_t own = options.background_monitors.size();

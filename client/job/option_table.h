@@ -17,6 +17,7 @@ namespace powderd::job {
 enum class Group : uint8_t {
   kScan,
   kValues,
+  kSeveral,
   kGeometry,
   kPixels,
   kResults,

@@ -5,9 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/result/result_writer.h"
+#include "client/job/axes.h"
 #include "client/job/option_table.h"
 #include "client/job/reductions.h"
-#include "client/job/worker_settings.h"
+#include "client/job/several_options.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/geometry/units.h"
 
@@ -17,7 +18,7 @@ namespace {
 absl::Status ChooseTextUnit(bool unit_chosen, Options& options, const Say& say) {
   if (options.poni.empty()) return absl::OkStatus();
   std::string& unit = options.source.unit;
-  if (unit_chosen) POWDERD_RETURN_IF_ERROR(FindRadialUnit(unit).status());
+  if (unit_chosen) POWDERD_RETURN_IF_ERROR(FindUnit(unit).status());
   const absl::StatusOr<std::string> fit =
       formats::TextUnit(options.output, unit_chosen ? unit : "");
   if (!fit.ok()) return UsageError(fit.status().message());
@@ -40,6 +41,10 @@ absl::Status AdaptToText(bool unit_chosen, Options& options, const Say& say) {
     return UsageError(absl::StrCat(options.poni,
                                    ": nbpt_azim asks for a cake, but a text file holds one 1-D "
                                    "pattern; name a .h5 output, or set nbpt_azim to 1"));
+  }
+  if (options.given.contains("--sectors")) {
+    const absl::Status status = formats::CheckTakesSectors(options.output);
+    if (!status.ok()) return UsageError(absl::StrCat("--sectors: ", status.message()));
   }
   POWDERD_RETURN_IF_ERROR(ChooseTextUnit(unit_chosen, options, say));
   if (!options.given.contains("--empty")) options.stream.empty = NAN;
@@ -84,16 +89,17 @@ absl::StatusOr<std::string> Options::ReadPoni() const {
 
 absl::Status Complete(Options& options, const Say& say) {
   POWDERD_RETURN_IF_ERROR(CheckCombination(options));
-  if (options.poni.empty() && options.stream.geometries.empty()) {
+  if (options.poni.empty() && options.stream.geometries.empty() && options.detectors.empty()) {
     return UsageError("--poni or --geometry is required");
   }
-  if (options.poni.empty() && options.source.orientation.value_or(3) != 3) {
+  if (!options.stream.geometries.empty() && options.source.orientation.value_or(3) != 3) {
     return UsageError("--orientation: a --geometry cannot be turned; give --poni");
   }
   if (const absl::Status status = formats::CheckEnding(options.output); !status.ok()) {
     return UsageError(status.message());
   }
-  POWDERD_ASSIGN_OR_RETURN(const bool unit_in_file, ApplyWorkerSettings(options));
+  POWDERD_ASSIGN_OR_RETURN(const bool unit_in_file, SettleSeveral(options));
+  POWDERD_RETURN_IF_ERROR(CheckSeveral(options));
   client::ErrorModel& model = options.stream.error_model;
   if ((!options.background.locations.empty() || !options.regions.empty()) &&
       model == client::ErrorModel::kNone && !options.given.contains("--error-model")) {
@@ -103,6 +109,8 @@ absl::Status Complete(Options& options, const Say& say) {
     POWDERD_RETURN_IF_ERROR(
         AdaptToText(unit_in_file || options.given.contains("--unit"), options, say));
   }
+  POWDERD_RETURN_IF_ERROR(SettleAxes(options));
+  SayAxisDefaults(options, unit_in_file, say);
   POWDERD_RETURN_IF_ERROR(CheckReductions(options));
   if (options.spots.clips()) options.source.split = client::Split::kNo;
   return absl::OkStatus();

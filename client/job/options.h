@@ -26,14 +26,17 @@ inline constexpr char kDetectorMask[] = "detector";
 inline constexpr char kScanMask[] = "scan";
 
 // Whose wavelength counts. Without a choice, the two must agree.
-enum class WavelengthOf : uint8_t { kBoth, kPoni, kFile };
+enum class WavelengthOf : uint8_t { kBoth, kPoni, kFile, kGiven };
+
+// What a --detector has of its own: the words of each option by its name, "scan" and "poni" too.
+using DetectorWords = std::map<std::string, std::vector<std::string>>;
 
 // What a program hands over in place of a file. The option that names it decides which field
 // counts.
 struct Content {
   std::string text{};  // Of a PONI.
   client::Image<float> image{};
-  formats::FrameValues values{};  // One for each frame. The field has no name.
+  formats::FrameValues values{};  // One for each frame, or the edges. The field has no name.
   bool is_grid = false;           // Those had rows and columns.
   // Of a background, or of a stack of darks or flats.
   std::function<absl::StatusOr<std::unique_ptr<formats::ScanReader>>(const formats::ScanRequest&)>
@@ -56,6 +59,13 @@ struct Spots {
   bool clips() const { return sigma_clip || peaks; }
 };
 
+// Sectors that are equal parts of a range. axes.h makes a list of them.
+struct EqualSectors {
+  uint32_t count = 0;
+  bool centered = false;
+  std::optional<client::Range> whole{};  // The azimuth range, once they have taken its place.
+};
+
 // An empty string is an option that was not given.
 struct Options {
   formats::ScanRequest scan;
@@ -70,6 +80,12 @@ struct Options {
   std::vector<std::string> map_motors;  // None or two. With two, `map` has no shape yet.
   std::vector<std::string> tables;
 
+  // several_options.h says what these come to.
+  std::vector<DetectorWords> detectors;
+  std::vector<std::string> positions;
+  std::string wavelength_value;  // For kGiven, unless there is an energy.
+  std::string energy;
+
   formats::ScanRequest background;
   std::vector<std::string> background_monitors;
   std::optional<double> background_scale;
@@ -78,7 +94,9 @@ struct Options {
 
   // Unless `stream.geometries` names some, the geometry is built from these.
   std::string poni;
-  client::PoniSource source;  // Without what comes from files.
+  client::PoniSource source{.split = client::Split::kBbox};  // Without what comes from files.
+  std::string edges;
+  EqualSectors equal_sectors;
   bool with_pattern = false;
   std::vector<std::string> masks;
   bool mask_only = false;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/scan/module_scan.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -88,6 +89,10 @@ absl::StatusOr<std::unique_ptr<ScanPixels>> ScanPixels::Open(const formats::Scan
                                                              Choices choices,
                                                              std::vector<std::string>& files) {
   std::unique_ptr<ScanPixels> pixels(new ScanPixels(scan, choices));
+  for (const formats::ScanModule& module : scan.modules()) {
+    POWDERD_RETURN_IF_ERROR(pixels->AddModule(module, files));
+  }
+  if (!scan.modules().empty()) return pixels;
   // Whatever is selected, so that a frame's pattern does not depend on that.
   std::map<size_t, std::set<uint64_t>> used;
   for (uint64_t frame = 0; frame < scan.total_frames(); ++frame) {
@@ -102,6 +107,26 @@ absl::StatusOr<std::unique_ptr<ScanPixels>> ScanPixels::Open(const formats::Scan
     POWDERD_RETURN_IF_ERROR(pixels->AddFile(location, {channels.begin(), channels.end()}, files));
   }
   return pixels;
+}
+
+absl::Status ScanPixels::AddModule(const formats::ScanModule& module,
+                                   std::vector<std::string>& files) {
+  POWDERD_ASSIGN_OR_RETURN(const auto own, Open(*module.scan, choices_, files));
+  if (&module == scan_.modules().data()) fields_ = own->fields_;
+  formats::ValueLimits limits = own->fields_->limits;
+  if (choices_.own_limit) limits.max_valid = fields_->limits.max_valid;
+  if (limits != fields_->limits || !own->why_decoded_.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the frames of ", module.scan->location().file, " cannot join those of other modules, as ",
+        own->why_decoded_.empty() ? "their limits of valid values differ" : own->why_decoded_,
+        "; give each module as a --detector, with a PONI for that module"));
+  }
+  masks_.insert(masks_.end(), own->masks_.begin(), own->masks_.end());
+  if (!own->mask_) return absl::OkStatus();
+  const client::Shape shape = scan_.shape();
+  if (!mask_) mask_ = {shape, std::vector<uint8_t>(shape.pixels())};
+  formats::Paste(own->mask_->pixels, module, 1, shape.columns, mask_->pixels);
+  return absl::OkStatus();
 }
 
 absl::Status ScanPixels::AddFile(size_t location, const std::vector<uint64_t>& channels,

@@ -67,6 +67,7 @@ class ScanPixels {
 
   ScanPixels(const formats::ScanReader& scan, Choices choices);
 
+  absl::Status AddModule(const formats::ScanModule& module, std::vector<std::string>& files);
   absl::Status AddFile(size_t location, const std::vector<uint64_t>& channels,
                        std::vector<std::string>& files);
   absl::Status AddMasks(size_t location, const std::vector<uint64_t>& channels,

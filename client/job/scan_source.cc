@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -14,7 +15,9 @@
 #include "client/job/dark.h"
 #include "client/job/flat_field.h"
 #include "client/job/grouping.h"
+#include "client/job/module_panels.h"
 #include "client/job/motor_map.h"
+#include "client/job/part_sums.h"
 #include "client/job/report.h"
 #include "client/job/row_values.h"
 #include "client/job/scan_checks.h"
@@ -53,6 +56,24 @@ absl::StatusOr<std::optional<formats::Flat>> CheckFlat(const Options& options,
   return own;
 }
 
+// Each module has a flat of its own, and a pattern names them all.
+absl::Status CheckModuleFlats(const Options& options, const formats::ScanReader& scan) {
+  for (const formats::ScanModule& module : scan.modules()) {
+    const formats::ChannelFields& fields = module.scan->metadata().files[0].Channel(0);
+    if (!options.flat.empty() || !fields.flat ||
+        CheckFlat(options, std::nullopt, fields, module.scan->shape()).ok()) {
+      continue;
+    }
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the modules have not applied their flatfields, and NeXus leaves open which way those go; "
+        "give --flat 'PATTERN::",
+        fields.flat->dataset,
+        "' to divide by them, with a pattern for the modules' files, or --as-stored to integrate "
+        "without them"));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status AddScanMasks(const Options& options, const formats::ScanReader& scan,
                           const ScanPixels& pixels, GeometryInputs& geometry) {
   if (pixels.masks().empty() && std::ranges::count(options.masks, kScanMask) > 0) {
@@ -66,8 +87,10 @@ absl::Status AddScanMasks(const Options& options, const formats::ScanReader& sca
   // Whatever the options are: nobody measured these pixels.
   if (!scan.gaps().empty()) {
     AddMask({scan.shape(), scan.gaps()}, geometry.maps.mask);
-    geometry.masks.push_back(absl::StrCat(std::ranges::count(scan.gaps(), 1),
-                                          " pixels to which the virtual dataset maps no source"));
+    geometry.masks.push_back(
+        absl::StrCat(std::ranges::count(scan.gaps(), 1),
+                     scan.modules().empty() ? " pixels to which the virtual dataset maps no source"
+                                            : " pixels between the modules"));
   }
   return absl::OkStatus();
 }
@@ -79,7 +102,9 @@ bool NeedsWavelength(const std::string& unit) {
 
 absl::Status CheckGeometry(const Options& options, const formats::ScanReader& scan,
                            Geometries registered, client::PoniSource& source) {
-  if (!options.as_stored) POWDERD_RETURN_IF_ERROR(CheckStandsStill(scan));
+  if (!options.as_stored && options.positions.empty()) {
+    POWDERD_RETURN_IF_ERROR(CheckStandsStill(scan));
+  }
   if (options.wavelength == WavelengthOf::kFile) {
     if (!registered.empty()) {
       return UsageError("--wavelength file needs --poni: a registered geometry keeps its own");
@@ -173,14 +198,18 @@ absl::StatusOr<formats::ScanRequest> BackgroundRequest(const Options& options) {
   return request;
 }
 
-absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries registered) {
+absl::StatusOr<Inputs> ScanSource::OpenPixels(const Options& options, Geometries registered) {
   absl::StatusOr<Inputs> inputs = Inspect(options, registered);
-  absl::Status status = inputs.ok() ? Judge(registered, *inputs) : inputs.status();
-  if (status.ok()) {
-    inputs->remarks = Remarks(*scan_, *pixels_, own_flat_, *inputs);
-    status = Arrange(options, *inputs);
-  }
+  const absl::Status status = inputs.ok() ? Judge(registered, *inputs) : inputs.status();
+  if (status.ok()) inputs->remarks = Remarks(*scan_, *pixels_, own_flat_, *inputs);
   if (status.ok() || scan_ == nullptr) return inputs;
+  return formats::WithRemarks(status, scan_->remarks());
+}
+
+absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries registered) {
+  POWDERD_ASSIGN_OR_RETURN(Inputs inputs, OpenPixels(options, registered));
+  const absl::Status status = Arrange(options, inputs);
+  if (status.ok()) return inputs;
   return formats::WithRemarks(status, scan_->remarks());
 }
 
@@ -188,7 +217,7 @@ absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {
   POWDERD_ASSIGN_OR_RETURN(metadata_, ReadMetadata(options, *scan_, inputs.files));
   std::vector<std::string>& remarks = inputs.remarks;
   remarks.insert(remarks.end(), metadata_.remarks.begin(), metadata_.remarks.end());
-  if (!metadata_.group_by.empty()) {
+  if (!metadata_.group_by.empty() || one_row_) {
     groups_ =
         std::make_shared<formats::Grouping>(GroupFrames(metadata_, scan_->selection(), remarks));
   }
@@ -221,7 +250,10 @@ absl::StatusOr<Inputs> ScanSource::Inspect(const Options& options, Geometries re
                                     .as_stored = options.as_stored,
                                     .own_limit = options.stream.max_valid.has_value()};
   POWDERD_ASSIGN_OR_RETURN(pixels_, ScanPixels::Open(*scan_, choices, files));
-  POWDERD_ASSIGN_OR_RETURN(own_flat_, CheckFlat(options, given.flat, pixels_->fields(), shape));
+  POWDERD_RETURN_IF_ERROR(CheckModuleFlats(options, *scan_));
+  if (scan_->modules().empty()) {
+    POWDERD_ASSIGN_OR_RETURN(own_flat_, CheckFlat(options, given.flat, pixels_->fields(), shape));
+  }
   POWDERD_ASSIGN_OR_RETURN(GeometryInputs geometry,
                            FitGeometry(options, std::move(given), shape, own_flat_));
   POWDERD_RETURN_IF_ERROR(CheckDark(options, geometry, *scan_));
@@ -308,24 +340,42 @@ client::StreamOptions ScanSource::StreamOptions(const Job& job, const PixelRule&
   } else {
     rule.ApplyToDecoded(options);
   }
-  return options;
-}
-
-absl::Status ScanSource::Send(const Job& job, const PixelRule& rule, const Picks& picks,
-                              Feeder& feeder) {
-  POWDERD_ASSIGN_OR_RETURN(client::Stream* const stream, feeder.Open(StreamOptions(job, rule)));
-  return SendFrames(rule, 0, &picks, *stream);
-}
-
-absl::Status ScanSource::Send(const Job& job, const PixelRule& rule, uint64_t first,
-                              Feeder& feeder) {
-  client::StreamOptions options = StreamOptions(job, rule);
   if (options.name.empty()) {
     // A name in the API must be UTF-8, which that of a file need not be.
     options.name =
         absl::CHexEscape(std::filesystem::path(scan_->location().file).filename().string());
   }
+  return options;
+}
+
+absl::Status ScanSource::Send(const Job& job, const PixelRule& rule, const Picks& picks,
+                              Feeder& feeder) {
+  client::StreamOptions options = StreamOptions(job, rule);
+  options.name = job.options.stream.name;
   POWDERD_ASSIGN_OR_RETURN(client::Stream* const stream, feeder.Open(std::move(options)));
+  return SendFrames(rule, 0, &picks, *stream);
+}
+
+absl::Status ScanSource::SendSums(PartGeometries& parts, const Job& job, uint64_t first,
+                                  bool pooled, Feeder& feeder) const {
+  std::vector<uint64_t> places;
+  if (groups_) {
+    places = SendingOrder(*groups_, scan_->selection(), first, job.geometries);
+  } else {
+    places.resize(scan_->frames() - first);
+    std::iota(places.begin(), places.end(), first);
+  }
+  return SendParts(parts, job, {places, scan_->selection(), groups_ != nullptr, pooled}, feeder);
+}
+
+absl::Status ScanSource::Send(const Job& job, const PixelRule& rule, uint64_t first,
+                              Feeder& feeder) {
+  POWDERD_ASSIGN_OR_RETURN(std::vector<Panel> modules, ModulePanels(*this, job, rule));
+  if (!modules.empty()) {
+    PartGeometries parts(feeder.client(), job.options, std::move(modules));
+    return SendSums(parts, job, first, /*pooled=*/false, feeder);
+  }
+  POWDERD_ASSIGN_OR_RETURN(client::Stream* const stream, feeder.Open(StreamOptions(job, rule)));
   if (!groups_) return SendFrames(rule, first, nullptr, *stream);
   const Picks picks{.places = SendingOrder(*groups_, scan_->selection(), first, job.geometries)};
   return SendFrames(rule, 0, &picks, *stream);

@@ -11,6 +11,7 @@
 
 #include "client/formats/scan/scan_reader.h"
 #include "client/job/frame_source.h"
+#include "client/job/part_geometries.h"
 #include "client/job/scan_pixels.h"
 #include "client/job/scan_values.h"
 
@@ -18,17 +19,19 @@ namespace powderd::job {
 
 // Frames of a scan, as a part of a longer stream.
 struct Picks {
-  std::vector<uint64_t> places;        // In the scan's selection, in any order.
-  std::optional<uint64_t> first_id{};  // Their ids count up from it. Default: their numbers.
-  std::vector<double> monitor{};       // For each place, or empty.
+  std::vector<uint64_t> places;           // In the scan's selection, in any order.
+  std::optional<uint64_t> first_id{};     // Their ids count up from it. Default: their numbers.
+  std::vector<double> monitor{};          // For each place, or empty.
+  formats::ScanReader* module = nullptr;  // Of the scan. Its part of the frames is sent.
 };
 
 // It takes the scan that the options name. Frames have their numbers in the scan as ids.
 class ScanSource final : public FrameSource {
  public:
   ScanSource() = default;
-  // Takes these frames instead.
-  explicit ScanSource(std::unique_ptr<formats::ScanReader> scan) : scan_(std::move(scan)) {}
+  // Takes these frames instead, perhaps all for one row.
+  explicit ScanSource(std::unique_ptr<formats::ScanReader> scan, bool one_row = false)
+      : scan_(std::move(scan)), one_row_(one_row) {}
 
   absl::StatusOr<Inputs> Open(const Options& options,
                               std::span<const client::Geometry> registered) override;
@@ -38,8 +41,10 @@ class ScanSource final : public FrameSource {
   absl::Status Send(const Job& job, const PixelRule& rule, uint64_t first, Feeder& feeder) override;
   absl::Status Send(const Job& job, const PixelRule& rule, const Picks& picks, Feeder& feeder);
 
-  // Two steps of Open(), which leave out the metadata and the remarks. Only the second decodes
-  // frames.
+  // Open() without the metadata.
+  absl::StatusOr<Inputs> OpenPixels(const Options& options,
+                                    std::span<const client::Geometry> registered);
+  // Two steps of that, which leave out the remarks. Only the second decodes frames.
   absl::StatusOr<Inputs> Inspect(const Options& options,
                                  std::span<const client::Geometry> registered);
   absl::Status Judge(std::span<const client::Geometry> registered, Inputs& inputs) const;
@@ -50,16 +55,21 @@ class ScanSource final : public FrameSource {
   // For each frame of the whole scan. Empty without one.
   const std::vector<double>& monitor() const { return monitor_; }
 
- private:
-  // Reads the metadata, and decides by it which frames make each row and how the rows lie.
-  absl::Status Arrange(const Options& options, Inputs& inputs);
-  void DescribeRows(formats::ResultDescription& description) const;
   client::StreamOptions StreamOptions(const Job& job, const PixelRule& rule) const;
   // Reads on several threads. Without `picks`, it sends the selection from `first` on.
   absl::Status SendFrames(const PixelRule& rule, uint64_t first, const Picks* picks,
                           client::Stream& stream) const;
+  // Send(), with the sums of `parts` in place of each frame. `pooled` is as for a Merger.
+  absl::Status SendSums(PartGeometries& parts, const Job& job, uint64_t first, bool pooled,
+                        Feeder& feeder) const;
+
+ private:
+  // Reads the metadata, and decides by it which frames make each row and how the rows lie.
+  absl::Status Arrange(const Options& options, Inputs& inputs);
+  void DescribeRows(formats::ResultDescription& description) const;
 
   std::unique_ptr<formats::ScanReader> scan_;
+  bool one_row_ = false;
   std::unique_ptr<ScanPixels> pixels_;
   std::optional<formats::Flat> own_flat_;  // The detector's, where that matters.
   std::vector<double> monitor_;

@@ -261,6 +261,32 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
   return monitor;
 }
 
+absl::StatusOr<std::vector<formats::FrameValues>> ReadNumbers(const Options& options,
+                                                              const formats::ScanReader& scan,
+                                                              const std::vector<std::string>& words,
+                                                              std::vector<std::string>& files) {
+  formats::ValueCatalog catalog = CatalogOf(options, scan, files);
+  ValueNames names(options, catalog);
+  std::vector<Definition> definitions;
+  std::vector<std::string> values;
+  for (const std::string& word : words) {
+    POWDERD_ASSIGN_OR_RETURN(definitions.emplace_back(), names.Resolve(word));
+    values.push_back(definitions.back().value);
+  }
+  POWDERD_ASSIGN_OR_RETURN(std::vector<NamedValues> read, catalog.Evaluate(values));
+  std::vector<formats::FrameValues> numbers;
+  for (size_t i = 0; i < words.size(); ++i) {
+    formats::MetadataField& field = read[i].values.field;
+    if (!field.texts.empty()) {
+      return absl::InvalidArgumentError(absl::StrCat(words[i], " is text, such as '",
+                                                     formats::SomeWord(field), "', and no number"));
+    }
+    POWDERD_RETURN_IF_ERROR(GiveName(words[i], definitions[i], field));
+    numbers.push_back(std::move(read[i].values));
+  }
+  return numbers;
+}
+
 absl::StatusOr<Metadata> ReadMetadata(const Options& options, const formats::ScanReader& scan,
                                       std::vector<std::string>& files) {
   formats::ValueCatalog catalog = CatalogOf(options, scan, files);

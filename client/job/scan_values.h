@@ -20,6 +20,12 @@ absl::StatusOr<std::vector<double>> ReadMonitor(const Options& options,
                                                 const formats::ScanReader& scan,
                                                 std::vector<std::string>& files);
 
+// By place in the scan's selection. Each of `words` is as for --keep, and must give numbers.
+absl::StatusOr<std::vector<formats::FrameValues>> ReadNumbers(const Options& options,
+                                                              const formats::ScanReader& scan,
+                                                              const std::vector<std::string>& words,
+                                                              std::vector<std::string>& files);
+
 // `values` without the names that the options define.
 absl::StatusOr<std::vector<std::string>> ExpandNames(const Options& options,
                                                      const formats::ScanReader& scan,

@@ -91,7 +91,7 @@ class Sender {
       : source_(source),
         picks_(picks),
         rule_(rule),
-        scan_(source.scan()),
+        scan_(picks != nullptr && picks->module != nullptr ? *picks->module : source.scan()),
         frames_(picks != nullptr ? picks->places.size() : scan_.frames()),
         converted_bytes_(
             source.pixels().why_decoded().empty() ? 0 : scan_.shape().pixels() * sizeof(float)),

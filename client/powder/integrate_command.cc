@@ -13,7 +13,7 @@
 #include "client/formats/scan/image_series.h"
 #include "client/job/connection.h"
 #include "client/job/integrate.h"
-#include "client/job/scan_source.h"
+#include "client/job/several_source.h"
 #include "client/job/terminal.h"
 #include "client/powder/option_flags.h"
 #include "client/powder/progress.h"
@@ -76,10 +76,10 @@ absl::StatusOr<job::ExitCode> Integrate(job::Options& options) {
     POWDERD_ASSIGN_OR_RETURN(connection, job::Connect(options, {}, std::move(daemon)));
     return connection->client;
   };
-  job::ScanSource scan;
+  const std::unique_ptr<job::FrameSource> scan = job::SourceOfFiles(options);
   job::FileSink file(options, observer.say);
   POWDERD_ASSIGN_OR_RETURN(const job::Outcome outcome,
-                           job::Integrate(options, connect, scan, file, observer));
+                           job::Integrate(options, connect, *scan, file, observer));
   progress.Erase();
 
   const auto& [total, frames, resumed, seconds] = outcome.frames;
@@ -101,12 +101,14 @@ Command AddIntegrateCommand(CLI::App& app) {
   const auto options = std::make_shared<job::Options>();
   CLI::App& parser =
       *app.add_subcommand("integrate", "Integrate a scan into a NeXus file or text files");
-  AddOptions(
-      parser, *options,
-      {kScan, kValues, kGeometry, kPixels, kResults, kSpots, kAnalysis, kOutput, kDaemon, kAccess});
-  parser.get_option("scan")->required();
+  AddOptions(parser, *options,
+             {kScan, kValues, kSeveral, kGeometry, kPixels, kResults, kSpots, kAnalysis, kOutput,
+              kDaemon, kAccess});
   parser.get_option("--output")->required();
-  parser.callback([&parser] { RefuseExpandedPatterns(parser); });
+  parser.callback([&parser] {
+    if (parser.count("scan") + parser.count("--detector") == 0) throw CLI::RequiredError("scan");
+    RefuseExpandedPatterns(parser);
+  });
   parser.footer(
       "Scans, masks, darks, flats and absorption factors are HDF5, TIFF, CBF, EDF or\n"
       "NumPy, and a mask may be Fit2D's. All but HDF5 may be .gz or .bz2. Name a\n"

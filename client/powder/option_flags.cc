@@ -2,9 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <map>
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "client/job/several_options.h"
 
 namespace powderd::cli {
 namespace {
@@ -16,9 +18,40 @@ std::string Shown(const std::optional<formats::Value>& value) {
   return std::get<std::string>(*value);
 }
 
-CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& option) {
+// The words of `flag`: those before the first --detector, and then those after each.
+std::vector<CLI::results_t> ByDetector(const CLI::App& app, const job::Option& option) {
+  const CLI::Option* const flag = app.get_option(option.Flag());
+  const CLI::Option* const detector = app.get_option("--detector");
+  std::vector<CLI::results_t> words(1 + detector->count() / 2);
+  size_t place = 0;
+  size_t detector_words = 0;
+  for (const CLI::Option* each : app.parse_order()) {
+    if (each == detector) ++detector_words;
+    if (each != flag) continue;
+    CLI::results_t& own = words.at(detector_words / 2);
+    if (option.field.type == "bool") {
+      own = {"true"};
+    } else {
+      own.push_back(flag->results().at(place++));
+    }
+  }
+  return words;
+}
+
+// With `by_detector`, the words after a --detector are its own.
+CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& option,
+                     bool by_detector) {
   const job::Field& field = option.field;
-  const auto set = [option, &options](const CLI::results_t& words) {
+  const auto set = [&app, option, &options, by_detector](CLI::results_t words) {
+    if (by_detector && app.count("--detector") > 0) {
+      CLI::Option* const detector = app.get_option("--detector");
+      if (!detector->get_callback_run()) detector->run_callback();
+      const std::vector<CLI::results_t> all = ByDetector(app, option);
+      for (size_t i = 1; i < all.size(); ++i) {
+        if (!all[i].empty()) options.detectors.at(i - 1)[option.name] = all[i];
+      }
+      if ((words = all[0]).empty()) return true;
+    }
     const absl::Status status = option.Set(words, options);
     if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
     return true;
@@ -32,7 +65,7 @@ CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& op
   const std::string help =
       absl::StrCat(option.help, field.repeats && !positional ? ". May be repeated" : "");
   CLI::Option* added = app.add_option(flag, CLI::callback_t(set), help);
-  if (field.repeats) added->take_all();
+  if (field.repeats || by_detector) added->take_all();
   if (positional) return added->expected(-1)->allow_extra_args()->type_name(field.placeholder);
   // A wildcard after it must not add to the scan.
   if (field.repeats && field.type == "path") {
@@ -47,9 +80,11 @@ CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& op
 
 void AddOptions(CLI::App& app, job::Options& options, std::initializer_list<job::Group> groups,
                 std::initializer_list<std::string_view> names) {
+  const bool several = std::ranges::count(groups, job::Group::kSeveral) > 0;
   for (const job::Option& option : job::OptionTable(options)) {
     if (std::ranges::count(groups, option.group) + std::ranges::count(names, option.name) > 0) {
-      AddFlag(app, options, option)->group(job::HeadingOf(option.group));
+      AddFlag(app, options, option, several && job::IsOfDetector(option.name))
+          ->group(job::HeadingOf(option.group));
     }
   }
 }

@@ -7,8 +7,9 @@ from pathlib import Path
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-JOBS = HEATING, SAXS, MESH, GIWAXS = [
-    ROOT / "docs" / f"{n}.md" for n in ("heating-run", "saxs", "mesh-scan", "giwaxs")
+JOBS = HEATING, SAXS, MESH, GIWAXS, SEVERAL = [
+    ROOT / "docs" / f"{n}.md"
+    for n in ("heating-run", "saxs", "mesh-scan", "giwaxs", "several-detectors")
 ]
 FENCE = re.compile(r"^(?:<!-- ([^\n]*) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # Output and diagrams.

@@ -22,6 +22,7 @@ from support.images import PILATUS, cbf, edf, marccd
 from support.proto import message
 from support.reference import random_matrix
 from support.scans import write_virtual
+from support.splines import spline_text
 
 
 def lz4(rng):
@@ -64,6 +65,14 @@ def _poni_texts():
             "Detector": "Perkin",
             "Detector_config": {"pixel1": 0.0256} | {"pixel2": 0.0256},
         },
+        {"Detector": "Detector", "Detector_config": small | sensor, "Parallax": True},
+        {"Detector": "NexusDetector", "Detector_config": {"filename": "detector.h5"}},
+        {"Detector": "Pixirad1", "Detector_config": {"pitch": 1e-3, "max_shape": [6, 9]}},
+        {"Detector": "Rapid", "Detector_config": {"radius": 0.1, "binning": [426, 500]}},
+        *(
+            {"Detector": name, "Detector_config": {"max_shape": [6, 9], "module_size": [2, 3]}}
+            for name in ("Jungfrau8M", "Jungfrau_16M_cor", "ImXPadS70", "Xpad_flat", "Cirpad")
+        ),
     ]
     for head in heads:
         fields = head | place
@@ -80,6 +89,19 @@ def poni(rng):
     for text in _poni_texts():
         for options in (64, rng.integers(0, 64), rng.integers(64, 128)):
             yield struct.pack("B", options) + text.encode()
+
+
+def spline(rng):
+    for seed, knots in enumerate([(0, 0), (1, 2), (3, 0)]):
+        text = spline_text((20, 24), knots, seed, shift=10**seed)
+        for saved in (text, "\ufeff# Taper\n" + text.lower().replace("\n", "\r\n")):
+            for options in rng.integers(0, 256, 4):
+                yield struct.pack("B", options) + saved.encode()
+
+
+def source(rng):
+    for share in np.linspace(0.1, 1, 200):
+        yield (rng.integers(0, 256, 80) * (rng.random(80) < share)).astype(np.uint8).tobytes()
 
 
 def chunk(rng):
@@ -235,6 +257,28 @@ def edges(rng):
         file = io.BytesIO()
         np.save(file, rng.integers(1, 9, 5).cumsum().astype(dtype))
         yield file.getvalue()
+
+
+def goniometer(rng):
+    formulas = {
+        "dist_expr": "d + hypot(tth, -2)**-2 % 1",
+        "poni1_expr": "where((tth > 1) & (z <= 2), .5e-2, z // 3)",
+        "poni2_expr": "k",
+        "rot1_expr": "--tth * pi / 180",
+        "rot2_expr": "arctan2(z, d)",
+        "rot3_expr": "0",
+    }
+    function = {"param_names": ["d"], "pos_names": ["tth", "z"], "constants": {"k": 0.1}}
+    versions = {
+        "v1.1": {"pixel1": 1e-4, "pixel2": 1e-4, "wavelength": 1e-10},
+        "v2": {"detector_config": {"pixel1": 1e-4, "pixel2": 1e-4, "max_shape": [4, 5]}},
+    }
+    extended = {"content": "ExtendedTransformation", "wavelength_expr": "hc / (9 + z) * 1e-10"}
+    for version, keys in versions.items():
+        for kind in ({}, extended):
+            head = {"content": f"Goniometer calibration {version}", "detector": "Detector"}
+            rest = {"param": [0.2], "trans_function": function | formulas | kind}
+            yield json.dumps(head | keys | rest).encode()
 
 
 def image(rng):

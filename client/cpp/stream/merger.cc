@@ -30,9 +30,51 @@ std::optional<Ratio> RatioOf(Quantity quantity) {
   }
 }
 
+// Before the terms are added: moves both variances to the mean that they will have together.
+void PoolScatter(const SumTerms& terms, SumArrays& sums, size_t row) {
+  const auto own = [&](Quantity quantity) { return &sums[Index(quantity)][row * terms.bins]; };
+  const auto other = [&](Quantity quantity) {
+    return &terms.patterns.Find(quantity)->float64()[terms.row * terms.bins];
+  };
+  const auto of = [](const auto& side) {
+    return std::array<const double*, 3>{side(Quantity::kSumSignal),
+                                        side(Quantity::kSumNormalization),
+                                        side(Quantity::kSumNormalization2)};
+  };
+  const auto [signal, norm, squares] = of(own);
+  const auto [more_signal, more_norm, more_squares] = of(other);
+  double* const variance = own(Quantity::kSumVariance);
+  for (size_t bin = 0; bin < terms.bins; ++bin) {
+    const double added = more_norm[bin] * terms.scale;
+    if (norm[bin] == 0 || added == 0) continue;
+    const double mean = (signal[bin] + more_signal[bin]) / (norm[bin] + added);
+    const double a = signal[bin] / norm[bin] - mean;
+    const double b = (more_signal[bin] / added - mean) * terms.scale;
+    variance[bin] += a * a * squares[bin] + b * b * more_squares[bin];
+  }
+}
+
 }  // namespace
 
-StreamOptions Merger::SingleFrames(StreamOptions options) {
+void AddSums(const SumTerms& terms, SumArrays& sums, size_t row) {
+  if (terms.pooled) PoolScatter(terms, sums, row);
+  for (const ResultArray& array : terms.patterns.arrays) {
+    const Quantity quantity = array.quantity();
+    if (sums[Index(quantity)].empty()) continue;
+    double scale = 1;
+    if (quantity == Quantity::kSumNormalization) {
+      scale = terms.scale;
+    } else if (quantity == Quantity::kSumNormalization2) {
+      scale = terms.scale * terms.scale;
+    }
+    const std::span<double> sum =
+        std::span(sums[Index(quantity)]).subspan(row * terms.bins, terms.bins);
+    const double* const values = &array.float64()[terms.row * terms.bins];
+    for (size_t bin = 0; bin < sum.size(); ++bin) sum[bin] += values[bin] * scale;
+  }
+}
+
+StreamOptions Merger::SingleFrames(StreamOptions options, bool pooled) {
   std::vector<Quantity> sums;
   for (const Quantity quantity : options.outputs) {
     if (const std::optional<Ratio> ratio = RatioOf(quantity)) {
@@ -40,6 +82,10 @@ StreamOptions Merger::SingleFrames(StreamOptions options) {
     } else {
       sums.push_back(quantity);
     }
+  }
+  if (pooled && options.error_model == ErrorModel::kAzimuthal) {
+    sums.insert(sums.end(), {Quantity::kSumSignal, Quantity::kSumNormalization,
+                             Quantity::kSumVariance, Quantity::kSumNormalization2});
   }
   std::ranges::sort(sums);
   sums.erase(std::ranges::unique(sums).begin(), sums.end());
@@ -49,9 +95,9 @@ StreamOptions Merger::SingleFrames(StreamOptions options) {
   return options;
 }
 
-Merger::Merger(const StreamOptions& options, const std::vector<Geometry>& geometries)
-    : options_(options) {
-  const std::vector<Quantity> summed = SingleFrames(options).outputs;
+Merger::Merger(const StreamOptions& options, const std::vector<Geometry>& geometries, bool pooled)
+    : options_(options), pooled_(pooled && options.error_model == ErrorModel::kAzimuthal) {
+  const std::vector<Quantity> summed = SingleFrames(options, pooled).outputs;
   for (const Geometry& geometry : geometries) {
     const size_t count = geometry.bins();
     Accumulator& accumulator = accumulators_.emplace_back(Accumulator{.geometry = &geometry});
@@ -91,11 +137,11 @@ void Merger::AddGoodFrame(const Results& frames, size_t row) {
   for (size_t g = 0; g < accumulators_.size(); ++g) {
     Accumulator& accumulator = accumulators_[g];
     accumulator.invalid_pixels += frames.patterns[g].invalid_pixels[row];
-    for (const ResultArray& array : frames.patterns[g].arrays) {
-      std::vector<double>& sum = accumulator.sums[Index(array.quantity())];
-      const std::span<const double> terms = array.float64().subspan(row * sum.size(), sum.size());
-      for (size_t bin = 0; bin < sum.size(); ++bin) sum[bin] += terms[bin];
-    }
+    AddSums({.patterns = frames.patterns[g],
+             .row = row,
+             .bins = accumulator.geometry->bins(),
+             .pooled = pooled_},
+            accumulator.sums, 0);
   }
 }
 

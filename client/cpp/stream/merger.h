@@ -11,15 +11,33 @@
 
 namespace powderd::client::internal {
 
+// By quantity, row after row. Those that are not needed are empty.
+using SumArrays = std::array<std::vector<double>, kOutputNames.size()>;
+
+// One row of float64 sums.
+struct SumTerms {
+  const Patterns& patterns;
+  size_t row = 0;
+  size_t bins = 0;
+  double scale = 1;  // Multiplies its normalization.
+  // Its variance is azimuthal, and that of the sum is to be about the mean of all pixels.
+  bool pooled = false;
+};
+
+// Adds the terms to a row of `sums`.
+void AddSums(const SumTerms& terms, SumArrays& sums, size_t row);
+
 // Adds sums in float64 and in frame order, so that the bits do not depend on how the frames were
 // batched. Any output but intensity, sigma and std is taken for a sum. Not thread-safe.
 class Merger {
  public:
-  // `options` has its outputs filled in. Both arguments must outlive it.
-  Merger(const StreamOptions& options, const std::vector<Geometry>& geometries);
+  // `options` has its outputs filled in. Both arguments must outlive it. The azimuthal variance of
+  // frames that are `pooled` is about their common mean, and otherwise about each one's own.
+  Merger(const StreamOptions& options, const std::vector<Geometry>& geometries,
+         bool pooled = false);
 
   // The stream whose results Add() takes: the sums behind the outputs, unmerged and in float64.
-  static StreamOptions SingleFrames(StreamOptions options);
+  static StreamOptions SingleFrames(StreamOptions options, bool pooled = false);
 
   // Takes the next frames, and returns the groups that they complete: perhaps none.
   Results Add(const Results& frames);
@@ -31,8 +49,7 @@ class Merger {
  private:
   struct Accumulator {
     const Geometry* geometry = nullptr;
-    std::array<std::vector<double>, kOutputNames.size()>
-        sums{};  // By quantity; empty if not needed.
+    SumArrays sums{};
     uint64_t invalid_pixels = 0;
     // Closed groups that are not yet handed out.
     std::vector<std::vector<double>> closed_values{};  // By output.
@@ -45,6 +62,7 @@ class Merger {
   Results TakeClosed();
 
   const StreamOptions& options_;
+  const bool pooled_;
   std::vector<Accumulator> accumulators_;
   uint32_t group_frames_ = 0;
   Row group_;

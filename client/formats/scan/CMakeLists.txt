@@ -9,6 +9,8 @@ target_sources(
           image_scan.cc
           image_series.cc
           image_survey.cc
+          module_files.cc
+          module_scan.cc
           nexus_context.cc
           readings.cc
           scan_choice.cc

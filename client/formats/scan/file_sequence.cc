@@ -101,7 +101,7 @@ absl::Status ModuleCheck::Compare(Place& first, const Place& place, const char* 
       " are modules of one detector, or a detector that was moved: ", field, " is ",
       absl::StrJoin(first.numbers, ", "), " in one and ", absl::StrJoin(place.numbers, ", "),
       " in the other; integrate each module by itself, with a PONI for that module, or name a "
-      "virtual dataset that puts them together"));
+      "virtual dataset that puts them together, or give each as a --detector"));
 }
 
 absl::Status ModuleCheck::Add(const Location& location, const NexusContext& context) {

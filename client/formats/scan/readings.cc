@@ -12,7 +12,6 @@
 namespace powderd::formats {
 namespace {
 
-constexpr double kElectronVoltMetres = 1.2398419843320026e-6;  // hc.
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // `usual` gives the unit of a value that has none, from its size.

@@ -7,6 +7,8 @@
 #include "client/formats/hdf5/catalog.h"
 #include "client/formats/scan/frame_blocks.h"
 #include "client/formats/scan/image_scan.h"
+#include "client/formats/scan/module_files.h"
+#include "client/formats/scan/module_scan.h"
 #include "client/formats/scan/scan_layout.h"
 #include "client/formats/scan/span_reader.h"
 #include "kernels/base/buffer_pool.h"
@@ -245,8 +247,8 @@ class Hdf5ScanReader final : public ScanReader {
   const BufferPool<client::Buffer> pool_{};
 };
 
-absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& request,
-                                                         FoundFiles files) {
+absl::StatusOr<std::unique_ptr<ScanReader>> OpenInSequence(const ScanRequest& request,
+                                                           FoundFiles files) {
   ScanRequest found = request;
   found.locations = std::move(files.hdf5);
   auto catalog = std::make_unique<Catalog>(Catalog::kFrames);
@@ -266,6 +268,20 @@ absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& requ
   }
   return std::make_unique<Hdf5ScanReader>(std::move(catalog), std::move(layout), selection,
                                           tail_frames);
+}
+
+absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& request,
+                                                         FoundFiles files) {
+  POWDERD_ASSIGN_OR_RETURN(std::vector<ModuleFiles> found, FindModules(files.hdf5));
+  if (found.empty()) return OpenInSequence(request, std::move(files));
+  ScanRequest of_module = request;
+  of_module.shape.reset();
+  std::vector<ScanModule> modules;
+  for (auto& [locations, row, column] : found) {
+    POWDERD_ASSIGN_OR_RETURN(auto scan, OpenInSequence(of_module, {.hdf5 = std::move(locations)}));
+    modules.push_back({std::move(scan), row, column});
+  }
+  return JoinModules(std::move(modules), std::move(files.remarks));
 }
 
 }  // namespace

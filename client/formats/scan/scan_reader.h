@@ -4,7 +4,7 @@
 // picks the dataset, scan_images.h lists its images with those that it lacks, and file_fields.h
 // reads what the groups around them say. scan_layout.h joins the files. The reader then hands out
 // chunks as they are stored, or else frames that frame_blocks.h decodes. Image files go through
-// image_survey.h to the reader of image_scan.h.
+// image_survey.h to the reader of image_scan.h. module_scan.h puts the scans of modules together.
 #pragma once
 
 #include <cstddef>
@@ -102,6 +102,15 @@ class ImageFiles {
   virtual void VisitHeaders(const FrameSelection& frames, Visitor visit) const = 0;
 };
 
+class ScanReader;
+
+// A part of each frame that lies in files of its own.
+struct ScanModule {
+  std::shared_ptr<ScanReader> scan;
+  uint32_t row = 0;  // Of its first pixel.
+  uint32_t column = 0;
+};
+
 // docs/scans.md says what a scan can be. Thread-safe.
 class ScanReader {
  public:
@@ -118,6 +127,8 @@ class ScanReader {
   virtual const ScanMetadata& metadata() const = 0;
   // Null unless the scan is of image files. Those have one location and one FileFields for all.
   virtual const ImageFiles* images() const { return nullptr; }
+  // Empty unless its frames are put together here. All have the scan's selection.
+  virtual std::span<const ScanModule> modules() const { return {}; }
   virtual client::Shape shape() const = 0;
   virtual client::PixelType pixel_type() const = 0;
 

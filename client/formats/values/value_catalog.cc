@@ -88,7 +88,10 @@ bool AreSame(const FrameValues& a, const FrameValues& b, uint64_t count) {
 
 ValueCatalog::ValueCatalog(const ScanReader& scan, std::vector<std::string>& files,
                            std::vector<std::string> tables, Arrays arrays)
-    : scan_(scan), files_(files), tables_(std::move(tables)), arrays_(std::move(arrays)) {}
+    : scan_(scan.modules().empty() ? scan : *scan.modules()[0].scan),
+      files_(files),
+      tables_(std::move(tables)),
+      arrays_(std::move(arrays)) {}
 
 absl::Status ValueCatalog::Load(bool thorough) {
   if (thorough_ && (*thorough_ || !thorough)) return absl::OkStatus();

@@ -40,7 +40,8 @@ class ValueCatalog {
   // whether that had rows and columns.
   using Arrays = std::function<const FrameValues*(const std::string& name, bool& is_grid)>;
 
-  // Adds to `files` those that it reads. They and `scan` must outlive it.
+  // Adds to `files` those that it reads. They and `scan` must outlive it. The values of
+  // modules are those of the first.
   ValueCatalog(const ScanReader& scan, std::vector<std::string>& files,
                std::vector<std::string> tables = {}, Arrays arrays = {});
 

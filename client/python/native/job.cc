@@ -11,7 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/job/integrate.h"
-#include "client/job/scan_source.h"
+#include "client/job/several_source.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/client.h"
 #include "client/python/native/feed.h"
@@ -114,14 +114,14 @@ Job Integrate(const Client& client, job::Options options) {
   return {client,
           [options = std::move(options)](const Link& link, State& state,
                                          const std::stop_token& stop) -> absl::Status {
-            job::ScanSource scan;
+            const std::unique_ptr<job::FrameSource> scan = job::SourceOfFiles(options);
             const job::Observer observer = ObserverOf(state);
             job::FileSink file(options, observer.say);
             job::ResultSink& memory = state.inbox;
             const auto connect = [&] { return absl::StatusOr<client::Client>(link.Reach(stop)); };
             POWDERD_ASSIGN_OR_RETURN(
                 const job::Outcome outcome,
-                job::Integrate(options, connect, scan, options.output.empty() ? memory : file,
+                job::Integrate(options, connect, *scan, options.output.empty() ? memory : file,
                                observer));
             if (const formats::FrameCounts& all = outcome.frames.done; all.good < all.total()) {
               observer.say(absl::StrCat("warning: of ", all.total(), " frames, ", all.failed,

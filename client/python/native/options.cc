@@ -10,8 +10,10 @@
 
 #include "absl/strings/strip.h"
 #include "client/formats/image/image_formats.h"
+#include "client/job/axes.h"
 #include "client/job/option_table.h"
 #include "client/job/reductions.h"
+#include "client/job/several_options.h"
 #include "client/python/native/array_scan.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
@@ -25,8 +27,9 @@ using Pair = std::optional<std::pair<double, double>>;
 void BindTable(nb::module_& module) {
   using job::Option;
   // In the order of job::Group.
-  static constexpr std::array kGroups = {"scan",  "values",   "geometry", "pixels", "results",
-                                         "spots", "analysis", "output",   "daemon", "access"};
+  static constexpr std::array kGroups = {"scan",   "values",  "several", "geometry",
+                                         "pixels", "results", "spots",   "analysis",
+                                         "output", "daemon",  "access"};
   nb::class_<Option>(module, "Option")
       .def_ro("name", &Option::name)
       .def_prop_ro("flag", &Option::Flag)
@@ -37,6 +40,7 @@ void BindTable(nb::module_& module) {
       .def_prop_ro("words", [](const Option& o) { return o.field.words; })
       .def_prop_ro("repeats", [](const Option& o) { return o.field.repeats; })
       .def_prop_ro("default", [](const Option& o) { return o.field.get(); })
+      .def_prop_ro("of_detector", [](const Option& o) { return job::IsOfDetector(o.name); })
       .def_ro("help", &Option::help);
   module.def("option_table", [] {
     static Options& defaults = *new Options;
@@ -45,8 +49,11 @@ void BindTable(nb::module_& module) {
 }
 
 // With `connected`, the caller has a client, and that stands for the option `server`.
-Options Parse(const std::map<std::string, std::vector<std::string>>& words, bool connected) {
+Options Parse(const std::map<std::string, std::vector<std::string>>& words, bool connected,
+              std::vector<job::DetectorWords> detectors) {
   Options options;
+  options.detectors = std::move(detectors);
+  if (!options.detectors.empty()) options.given.insert("--detector");
   for (const job::Option& option : job::OptionTable(options)) {
     if (const auto given = words.find(option.name); given != words.end()) {
       Check(option.Set(given->second, options));
@@ -91,6 +98,24 @@ void BindGeometryInputs(nb::module_& module) {
       .def_prop_ro("mask_only", [](const In& in) { return in.source.mask_only; })
       .def_prop_ro("orientation", [](const In& in) { return in.source.orientation; })
       .def_prop_ro("wavelength", [](const In& in) { return in.source.wavelength; })
+      .def_prop_ro("radial_unit", [](const In& in) { return in.source.radial_unit; })
+      .def_prop_ro("azimuth_unit", [](const In& in) { return in.source.azimuth_unit; })
+      .def_prop_ro("incident_angle", [](const In& in) { return in.source.incident_angle; })
+      .def_prop_ro("tilt_angle", [](const In& in) { return in.source.tilt_angle; })
+      .def_prop_ro("sample_orientation", [](const In& in) { return in.source.sample_orientation; })
+      .def_prop_ro("polarization_offset",
+                   [](const In& in) { return in.source.polarization_offset; })
+      .def_prop_ro("has_edges",
+                   [](const In& in) {
+                     return !in.source.edges.empty() || in.source.spacing == client::Spacing::kLog;
+                   })
+      .def_prop_ro("has_sectors", [](const In& in) { return !in.source.sectors.empty(); })
+      .def_prop_ro("has_sensor",
+                   [](const In& in) {
+                     const client::Sensor& sensor = in.source.sensor;
+                     return in.source.efficiency || !sensor.material.empty() || sensor.thickness ||
+                            sensor.attenuation;
+                   })
       .def("warnings", WarningsOf)
       .def("mask", [](const In& in) { return ToArray(in.maps.mask); })
       .def("dark", [](const In& in) { return ToArray(in.maps.dark); })
@@ -106,8 +131,10 @@ void BindGeometryInputs(nb::module_& module) {
 
 }  // namespace
 
-absl::StatusOr<job::GeometryInputs> ReadGeometry(const Options& options,
+absl::StatusOr<job::GeometryInputs> ReadGeometry(const Options& given,
                                                  std::optional<client::Shape> shape) {
+  Options options = given;
+  POWDERD_RETURN_IF_ERROR(job::SettleAxes(options));
   absl::StatusOr<job::GeometryFiles> files = job::ReadGeometryFiles(options, shape);
   POWDERD_RETURN_IF_ERROR(job::AsInputError(files.status()));
   client::Shape images;
@@ -150,7 +177,8 @@ void BindOptions(nb::module_& module) {
   BindTable(module);
   BindGeometryInputs(module);
   nb::class_<Options>(module, "Options")
-      .def_static("parse", Parse)
+      .def_static("parse", Parse, nb::arg("words"), nb::arg("connected"),
+                  nb::arg("detectors") = std::vector<job::DetectorWords>())
       .def("add_text",
            [](Options& options, const std::string& name, const nb::bytes& text) {
              AddContent(options, name, {.text = {text.c_str(), text.size()}});

@@ -16,6 +16,7 @@ import numpy as np
 from . import _core, _keywords, _private
 from ._addresses import Addresses, split_addresses
 from ._client import Client
+from ._detectors import name_detectors
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError, warn, with_keywords
 from ._geometry import Geometry
 from ._load import StoredResult, import_h5py, read_file
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 @overload
 def integrate(
-    scan: Any,
+    scan: Any = None,
     *,
     output: None = None,
     server: Addresses | Client | None = None,
@@ -42,7 +43,7 @@ def integrate(
 ) -> Result: ...
 @overload
 def integrate(
-    scan: Any,
+    scan: Any = None,
     *,
     output: str | os.PathLike[str],
     server: Addresses | Client | None = None,
@@ -50,7 +51,7 @@ def integrate(
     **options: Unpack[IntegrateOptions],
 ) -> StoredResult | None: ...
 def integrate(
-    scan: Any,
+    scan: Any = None,
     *,
     output: str | os.PathLike[str] | None = None,
     server: Addresses | Client | None = None,
@@ -81,6 +82,11 @@ def integrate(
     `keep={"T (K)": "TEMP + 273.15", "sample": names}`. With an array, a list of files must be
     sorted by `powderd.natural_order`.
 
+    `detectors` takes the place of `scan` and `poni`: a list of (scan, poni), or of dicts with those
+    and a detector's own `mask`, `monitor` and corrections. With a goniometer file as `poni`,
+    `position` has a value for each motor, in a list or by name. `wavelength` and `energy` are
+    values too. `edges` may be an array, and `sectors` a count or a list of (low, high).
+
     With `output`, rows go straight to that file, in bounded memory. A NeXus file is then loaded and
     returned, which needs h5py; for text files the result is None.
 
@@ -88,7 +94,13 @@ def integrate(
     needed, and serves the process until that ends. `progress` shows a bar: by default in a terminal
     or a notebook. Failed frames are rows of NaN, and give a warning.
     """
-    keywords: dict[str, Any] = name_scans({**options, "scan": scan, "output": output})
+    keywords: dict[str, Any] = {**options, "scan": scan, "output": output}
+    if keywords.get("detectors") is not None:
+        keywords = name_detectors(keywords)
+    elif scan is None:
+        raise TypeError("integrate needs a scan, or detectors")
+    else:
+        keywords = name_scans(keywords)
     if output is not None and not _core.is_text(os.fsdecode(output)):
         import_h5py()
     if given := keywords.get("geometry"):
@@ -141,6 +153,8 @@ def _calibrate(
 
     if "geometry" in words:
         raise InvalidInputError("poni excludes geometry")
+    if "detectors" in words:
+        raise InvalidInputError("detectors excludes poni")
     scan = {name: words[name] for name in words.keys() & _keywords.names("scan")}
     shape = None if isinstance(scan["scan"][0], Stack) else ai.detector.shape
     shape = shape or _core.survey(_keywords.options(scan)).shape

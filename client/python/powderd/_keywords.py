@@ -6,6 +6,7 @@ import operator
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,17 +17,30 @@ from ._checks import check_name, image, number, shape_text
 from ._errors import InvalidInputError
 from ._order import is_in_order
 from ._stand_ins import Stack, Values
+from ._units import with_angles
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """One of `detectors`, with its scan, its PONI and its own options."""
+
+    words: "Words"
+
 
 # All but a text stand in for a file. Those of a geometry can be pickled, and own their arrays.
-Word: TypeAlias = str | bytes | NDArray[Any] | Values | Stack
+Word: TypeAlias = str | bytes | NDArray[Any] | Values | Stack | Detector
 Words: TypeAlias = dict[str, list[Word]]  # By option.
 
 TABLE = {option.name: option for option in _core.option_table()}
 _MONITORS = ("monitor", "background_monitor")
 _NAMED = ("keep", "group_by", "map")
+_BEAM = ("wavelength", "energy")
 _NEVER_IN_NAMES = "=<>!?:{[(/"  # With one of these, NAME=VALUE is taken for arithmetic.
 _UNITS = re.compile(r"(?<=\S)\s*\([^()=]+\)\Z")  # As in "T (K)".
-_BY_FRAME = {"scan": ("monitor", *_NAMED), "background": ("background_monitor",)}
+_BY_FRAME = {
+    "scan": ("monitor", "position", *_NAMED, *_BEAM),
+    "background": ("background_monitor",),
+}
 _OF_PYFAI = {
     "npt": "bins",
     "npt_azim": "azimuth_bins",
@@ -140,6 +154,35 @@ def _named_values(role: str, given: Any) -> list[Word]:
     return [_value(role, each, name or "") for name, each in pairs]
 
 
+def _moving_values(role: str, given: Any) -> list[Word]:
+    """Positions, wavelengths or energies. Only a dict names them."""
+    if isinstance(given, Mapping):
+        return _named_values(role, given)
+    return [_value(role, each) for each in factors(given)]
+
+
+def _sectors(given: Any) -> str:
+    try:
+        if isinstance(given, str):
+            return given
+        if not np.iterable(given):
+            return str(operator.index(given))
+        return ",".join(f"{float(low)!r}:{float(high)!r}" for low, high in given)
+    except (TypeError, ValueError):
+        raise InvalidInputError(
+            f"sectors must be a count or a list of (low, high), not {given!r}"
+        ) from None
+
+
+def _edges(given: Any) -> Word:
+    if is_path(given):
+        return os.fsdecode(given)
+    edges = given if isinstance(given, Values) else Values.of("edges", given)
+    if edges.texts or edges.numbers.ndim != 1:
+        raise InvalidInputError("edges must be a file, or a 1-D array of numbers")
+    return edges
+
+
 def _regions(given: Any) -> list[Word]:
     try:
         if isinstance(given, Mapping):
@@ -163,8 +206,14 @@ def _words_of(option: _core.Option, value: Any) -> list[Word]:
         return [_value(name, each) for each in factors(value)]
     if name in _NAMED:
         return _named_values(name, value)
+    if name in ("position", *_BEAM):
+        return _moving_values(name, value)
     if name == "roi":
         return _regions(value)
+    if name == "detectors":
+        return list(value)
+    if name in ("sectors", "edges"):
+        return [_sectors(value) if name == "sectors" else _edges(value)]
     if option.words > 1:
         if np.ndim(value) != 1 or len(value) != option.words:
             wanted = option.placeholder.replace(" ", ", ")
@@ -179,11 +228,11 @@ def _words_of(option: _core.Option, value: Any) -> list[Word]:
 def words(keywords: Mapping[str, Any], allowed: Collection[str] = TABLE) -> Words:
     """None is an option that is not given, and `dummy=False` is `no_dummy`."""
     found: Words = {}
-    for name, value in keywords.items():
+    for name, value in with_angles(keywords).items():
         if name not in allowed:
             near = difflib.get_close_matches(_OF_PYFAI.get(name, name), allowed, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
-            if name in names("values", "analysis") | {"map"}:
+            if name in names("values", "several", "analysis") | {"map"}:
                 hint = "; powderd.integrate takes it"
             raise TypeError(f"unexpected keyword argument {name!r}{hint}")
         if name == "dummy" and (value is False or value is np.False_):
@@ -222,18 +271,36 @@ def _check_mesh(given: Words) -> None:
                 )
 
 
-def options(given: Words, *, connected: bool = False) -> _core.Options:
-    """With `connected`, the caller has a client, which stands for the option `server`."""
+def _texts(given: Words, whose: str, contents: dict[str, Word]) -> dict[str, list[str]]:
+    """What is no text gets a label, under which it is added to `contents`."""
     texts: dict[str, list[str]] = {}
-    contents = {}
     for name, values in given.items():
         for place, value in enumerate(values, 1):
-            label = f"<{name} {place}>" if len(values) > 1 else f"<{name}>"
+            label = f"<{name} {place}{whose}>" if len(values) > 1 else f"<{name}{whose}>"
             name_of = f"{value.name}=" if isinstance(value, Values) and value.name else ""
             texts.setdefault(name, []).append(value if isinstance(value, str) else name_of + label)
             if not isinstance(value, str):
                 contents[label] = value
-    parsed = _core.Options.parse(texts, connected)
+    return texts
+
+
+def frame_shape(given: Words) -> tuple[int, int]:
+    """Of the scan that the words name."""
+    scan = {name: given[name] for name in given.keys() & names("scan")}
+    rows, columns = _core.survey(options(scan)).shape
+    return int(rows), int(columns)
+
+
+def options(given: Words, *, connected: bool = False) -> _core.Options:
+    """With `connected`, the caller has a client, which stands for the option `server`."""
+    contents: dict[str, Word] = {}
+    common = {name: values for name, values in given.items() if name != "detectors"}
+    detectors = [
+        _texts(each.words, f" of detector {place}", contents)
+        for place, each in enumerate(given.get("detectors", ()), 1)
+        if isinstance(each, Detector)
+    ]
+    parsed = _core.Options.parse(_texts(common, "", contents), connected, detectors)
     for label, content in contents.items():
         if isinstance(content, bytes):
             parsed.add_text(label, content)
@@ -242,6 +309,6 @@ def options(given: Words, *, connected: bool = False) -> _core.Options:
             parsed.add_field(label, content.field(), content.numbers.ravel(), is_grid)
         elif isinstance(content, Stack):
             parsed.add_frames(label, content.frames)
-        else:
+        elif isinstance(content, np.ndarray):
             parsed.add_image(label, np.ascontiguousarray(content, np.float32))
     return parsed

@@ -156,6 +156,10 @@ def settings(options: StreamOptions) -> Settings:
         raise InvalidInputError(
             "a stream cannot turn its geometry; give `register` the orientation"
         )
+    if words.get("wavelength", ["poni"]) not in (["poni"], ["file"]):
+        raise InvalidInputError(
+            "a stream keeps its geometry's wavelength; powderd.integrate takes another"
+        )
     native = _keywords.options(words, connected=True)
     native.check_reductions()
     outputs = _outputs(asked, words)

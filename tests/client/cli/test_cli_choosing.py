@@ -169,11 +169,6 @@ def test_a_stack_does_not_win_over_an_image_called_data_beside_it(pixel_job):
     assert "/exchange/data" in message and "/exchange/ff" in message
 
 
-def test_the_modules_of_a_real_lambda(job, data_dir):
-    first, *others = sorted((data_dir / "frames/lambda_3_modules").iterdir())
-    assert "is 0, 0, 0 in one and -2, 660, 0 in the other" in job.refusal(*others, scan=first)
-
-
 def test_the_same_frames_under_two_names_are_refused(job):
     frames = draw(4)
     files = write_master(job.scan, frames, [4])
