@@ -14,11 +14,17 @@ SPELLED_OUT = {"scan", "output", "server"}  # By the signature of `integrate`.
 TYPES = {"path": "PathName", "slice": "slice | str"}  # The rest have Python's names.
 # Where the table's type does not say all that Python takes.
 SPECIAL = {
-    **dict.fromkeys(("poni", "unit", "geometry", "channel", "float_type"), "object"),
+    **dict.fromkeys(("poni", "geometry", "channel", "float_type"), "object"),
+    **dict.fromkeys(("unit", "radial_unit", "azimuth_unit"), "object"),
     **dict.fromkeys(("monitor", "background_monitor"), "Single | collections.abc.Sequence[Value]"),
     **dict.fromkeys(
-        ("keep", "group_by"), "Single | Names | collections.abc.Sequence[Value | Names]"
+        ("keep", "group_by", "position"), "Single | Names | collections.abc.Sequence[Value | Names]"
     ),
+    "edges": "PathName | numpy.typing.ArrayLike",
+    "sectors": "int | str | numpy.typing.ArrayLike",
+    "detectors": "collections.abc.Sequence["
+    "collections.abc.Sequence[typing.Any] | collections.abc.Mapping[str, typing.Any]]",
+    **dict.fromkeys(("wavelength", "energy"), "Value | Names"),
     "map": "Names | collections.abc.Sequence[Value | Names] | Array",
     "table": "PathName | collections.abc.Sequence[PathName]",
     "roi": "collections.abc.Mapping[str, collections.abc.Sequence[float]]"

@@ -3,6 +3,7 @@ nanobind_add_module(
   array_scan.cc
   client.cc
   feed.cc
+  goniometer.cc
   inbox.cc
   job.cc
   module.cc

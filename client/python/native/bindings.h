@@ -14,5 +14,6 @@ void BindJob(nb::module_& module);
 void BindScan(nb::module_& module);
 void BindWriter(nb::module_& module);
 void BindPoni(nb::module_& module);
+void BindGoniometer(nb::module_& module);
 
 }  // namespace powderd::python

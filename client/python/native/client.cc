@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <thread>
 #include <vector>
 
 #include "client/job/frame_source.h"
+#include "client/job/spans.h"
 #include "client/job/worker_settings.h"
 #include "client/python/native/bindings.h"
 #include "client/python/native/options.h"
@@ -16,6 +18,10 @@ namespace {
 
 using client::Registration;
 using Values = nb::typed<nb::tuple, nb::any, nb::ellipsis>;
+using CornersIn = std::optional<ArrayIn<float, nb::shape<-1, -1, 4, 3>>>;
+using Corners = std::optional<client::Image<client::PixelCorners>>;
+using Span = std::optional<std::pair<double, double>>;
+using Spans = std::pair<Span, Span>;  // Those of a client::Part.
 
 constexpr std::chrono::seconds kResolveInterval(5);
 constexpr std::chrono::seconds kRestartPatience(60);
@@ -97,16 +103,49 @@ std::vector<Values> Nodes(const Client& self) {
   return nodes;
 }
 
-Registration Register(const Client& self, const job::Options& options,
-                      std::optional<client::Shape> shape) {
-  return self.Call(
-      [options, shape](const client::Client& client) -> absl::StatusOr<client::Registration> {
-        POWDERD_RETURN_IF_ERROR(job::AsInputError(job::RefuseWorkerSettings(options)));
-        POWDERD_ASSIGN_OR_RETURN(const job::GeometryInputs inputs, ReadGeometry(options, shape));
-        POWDERD_ASSIGN_OR_RETURN(Registration done, client.Register(inputs.source, inputs.maps));
-        for (const std::string& warning : WarningsOf(inputs)) done.warnings.push_back(warning);
-        return done;
+Corners ToCorners(const CornersIn& given) {
+  if (!given) return std::nullopt;
+  const client::Shape shape = ShapeOf(*given);
+  Corners corners({shape, std::vector<client::PixelCorners>(shape.pixels())});
+  std::memcpy(corners->pixels.data(), given->data(), given->nbytes());
+  return corners;
+}
+
+client::Part ToPart(const Spans& spans) {
+  const auto range = [](const Span& span) {
+    return span ? std::optional(client::Range{span->first, span->second}) : std::nullopt;
+  };
+  return {range(spans.first), range(spans.second)};
+}
+
+Spans WidenSpans(const job::Options& options, std::optional<client::Shape> shape,
+                 const CornersIn& corners, const Spans& spans) {
+  const auto span = [](const std::optional<client::Range>& range) {
+    return range ? Span({range->low, range->high}) : std::nullopt;
+  };
+  return Read(
+      [options, shape, corners = ToCorners(corners), spans, span]() -> absl::StatusOr<Spans> {
+        POWDERD_ASSIGN_OR_RETURN(job::GeometryInputs inputs, ReadGeometry(options, shape));
+        if (corners) inputs.maps.corners = corners;
+        client::Part all = ToPart(spans);
+        POWDERD_RETURN_IF_ERROR(job::AddSpans(inputs.source, inputs.maps, all));
+        return Spans(span(all.radial_span), span(all.azimuth_span));
       });
+}
+
+Registration Register(const Client& self, const job::Options& options,
+                      std::optional<client::Shape> shape, const CornersIn& corners,
+                      const std::optional<Spans>& part) {
+  return self.Call([options, shape, corners = ToCorners(corners),
+                    part](const client::Client& client) -> absl::StatusOr<client::Registration> {
+    POWDERD_RETURN_IF_ERROR(job::AsInputError(job::RefuseWorkerSettings(options)));
+    POWDERD_ASSIGN_OR_RETURN(job::GeometryInputs inputs, ReadGeometry(options, shape));
+    if (corners) inputs.maps.corners = corners;
+    if (part) inputs.source.part = ToPart(*part);
+    POWDERD_ASSIGN_OR_RETURN(Registration done, client.Register(inputs.source, inputs.maps));
+    for (const std::string& warning : WarningsOf(inputs)) done.warnings.push_back(warning);
+    return done;
+  });
 }
 
 Registration RegisterMatrix(const Client& self, client::MatrixSource& matrix,
@@ -172,6 +211,8 @@ void Client::Close() {
 
 void BindClient(nb::module_& module) {
   BindMatrix(module);
+  module.def("widen_spans", WidenSpans, nb::arg("options"), nb::arg("shape").none(),
+             nb::arg("corners").none(), nb::arg("spans"));
   nb::class_<Registration>(module, "Registration")
       .def_ro("geometry", &Registration::geometry)
       .def_ro("warnings", &Registration::warnings)
@@ -200,7 +241,8 @@ void BindClient(nb::module_& module) {
                  self.Call([](const Library& client) { return client.GetServerInfo(); }));
            })
       .def("nodes", Nodes)
-      .def("register", Register, nb::arg("options"), nb::arg("shape").none())
+      .def("register", Register, nb::arg("options"), nb::arg("shape").none(),
+           nb::arg("corners").none(), nb::arg("part").none())
       .def("register_matrix", RegisterMatrix, nb::arg("matrix"), nb::arg("images"),
            nb::arg("mask").none())
       .def("get_geometry",

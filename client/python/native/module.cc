@@ -14,4 +14,5 @@ NB_MODULE(_core, module) {
   python::BindScan(module);
   python::BindWriter(module);
   python::BindPoni(module);
+  python::BindGoniometer(module);
 }

@@ -7,6 +7,7 @@
 
 #include "client/formats/result/result_description.h"
 #include "client/python/native/bindings.h"
+#include "kernels/geometry/units.h"
 #include "powderd/client.h"
 
 namespace powderd::python {
@@ -36,14 +37,47 @@ void BindEnums(nb::module_& module) {
   nb::enum_<client::Split>(module, "Split")
       .value("no", client::Split::kNo)
       .value("bbox", client::Split::kBbox)
-      .value("full", client::Split::kFull);
+      .value("full", client::Split::kFull)
+      .value("auto", client::Split::kAuto);
   module.def("output_names", [] {
     return std::vector<std::string>(client::kOutputNames.begin(), client::kOutputNames.end());
   });
 }
 
+using Ends = std::vector<std::pair<double, double>>;
+
+void MakeAxis(client::Axis* axis, std::string unit, std::vector<double> centers,
+              std::vector<double> edges, const Ends& sectors) {
+  const auto bins = static_cast<uint32_t>(centers.size());
+  new (axis) client::Axis{std::move(unit), bins, std::move(centers), std::move(edges)};
+  for (const auto& [low, high] : sectors) axis->sectors.push_back({low, high});
+}
+
+void BindAxes(nb::module_& module) {
+  using client::Axis;
+  nb::class_<Axis>(module, "Axis")
+      .def("__init__", MakeAxis)
+      .def_ro("unit", &Axis::unit)
+      .def("centers", [](const Axis& axis) { return ToArray(axis.centers); })
+      .def("edges", [](const Axis& axis) { return ToArray(axis.edges); })
+      .def("sectors", [](const Axis& axis) {
+        Ends sectors;
+        for (const auto& [low, high] : axis.sectors) sectors.emplace_back(low, high);
+        return sectors;
+      });
+  nb::class_<AxisUnit>(module, "AxisUnit")
+      .def_ro("scale", &AxisUnit::scale)
+      .def_prop_ro("partner", [](const AxisUnit& unit) { return std::string(unit.partner); })
+      .def_prop_ro("periodic", &AxisUnit::periodic)
+      .def_prop_ro("grazing", &AxisUnit::grazing);
+  module.def("find_unit", [](const std::string& name) {
+    const absl::StatusOr<AxisUnit> unit = FindUnit(name);
+    return unit.ok() ? std::optional(*unit) : std::nullopt;
+  });
+}
+
 void BindGeometry(nb::module_& module) {
-  using client::Axis, client::Dummy, client::Geometry, client::Provenance;
+  using client::Dummy, client::Geometry, client::Provenance;
   nb::class_<Dummy>(module, "Dummy")
       .def(nb::init<double, double>())
       .def_ro("value", &Dummy::value)
@@ -54,10 +88,6 @@ void BindGeometry(nb::module_& module) {
       .def_rw("wavelength", &Provenance::wavelength)
       .def_rw("solid_angle_applied", &Provenance::solid_angle_applied)
       .def_rw("polarization_applied", &Provenance::polarization_applied);
-  nb::class_<Axis>(module, "Axis")
-      .def(nb::init<std::string, uint32_t, std::vector<double>>())
-      .def_ro("unit", &Axis::unit)
-      .def("centers", [](const Axis& axis) { return ToArray(axis.centers); });
   nb::class_<Geometry>(module, "Geometry")
       .def(nb::init<>())
       .def_rw("name", &Geometry::name)
@@ -165,6 +195,7 @@ void BindDescription(nb::module_& module) {
 
 void BindTypes(nb::module_& module) {
   BindEnums(module);
+  BindAxes(module);
   BindGeometry(module);
   BindDescriptionParts(module);
   BindDescription(module);

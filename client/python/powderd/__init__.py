@@ -30,6 +30,9 @@ from ._info import DeviceInfo, Limits, NodeInfo, ServerInfo, StreamInfo
 from ._inspect import Inspection, OfferedValue, inspect
 from ._integrate import integrate
 from ._integrator import Integrator
+from ._integrator_fiber import FiberIntegrator
+from ._integrator_goniometer import Goniometer
+from ._integrator_multi import MultiGeometry, MultiGeometryFiber
 from ._lists import Lists
 from ._load import StoredResult, load
 from ._options import StreamOptions
@@ -48,10 +51,12 @@ __all__ = [
     "Credentials",
     "DeviceInfo",
     "Error",
+    "FiberIntegrator",
     "FrameError",
     "FrameStatus",
     "Geometry",
     "GeometryWarning",
+    "Goniometer",
     "Inspection",
     "Integrator",
     "InvalidInputError",
@@ -59,6 +64,8 @@ __all__ = [
     "Limits",
     "Lists",
     "MapAxis",
+    "MultiGeometry",
+    "MultiGeometryFiber",
     "NodeInfo",
     "NotFoundError",
     "OfferedValue",

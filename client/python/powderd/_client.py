@@ -6,7 +6,7 @@ import contextlib
 import math
 import os
 import weakref
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,6 @@ from ._errors import (
     GeometryWarning,
     InvalidInputError,
     NotFoundError,
-    UnsupportedError,
     from_status,
     warn,
 )
@@ -137,16 +136,26 @@ class Client:
     ) -> Geometry:
         """Makes a geometry resident on every device of every node. Doing so again is harmless.
 
-        `poni` is the path of a PONI file, its text, or a pyFAI AzimuthalIntegrator. Splines,
-        parallax and non-uniform detectors need the last; a PONI of those raises UnsupportedError.
+        `poni` is the path of a PONI file, its text, or a pyFAI AzimuthalIntegrator. A spline or a
+        NeXus detector that a PONI names is also looked for beside it. Only a unit or a class of
+        detector that was defined in pyFAI needs the integrator.
 
         `shape` is that of the frames; by default the detector's, or else the arrays'. The options:
 
         - `bins` (1000) and `unit` ("q_nm^-1"), by pyFAI's name, give the radial axis.
-        - `split` is "no", "bbox" (the default) or "full". To clip or find peaks, give "no".
+          `spacing="log"` makes the bins logarithmic, and `edges`, an array or a file, gives them.
+        - `split` is "no", "bbox" or "full". The default is "bbox", but "no" with a unit of grazing
+          incidence. To clip or find peaks, give "no".
         - `radial_range` is (low, high) in `unit`, and `azimuth_range` in degrees.
-        - `azimuth_bins` makes a cake.
-        - `solid_angle` (True) corrects for it, and `polarization` is pyFAI's polarization_factor.
+        - `azimuth_bins` makes a cake, whose rows are in `azimuth_unit`. So does `sectors`: a
+          number, which `centered_sectors` centres on 0 degrees, or a list of (low, high).
+        - `unit="chi_deg"` runs round the ring, with `radial_range` in `radial_unit`.
+        - `incident_angle` and `tilt_angle`, in degrees, and `sample_orientation` go with the units
+          of grazing incidence. There the other axis and `azimuth_range` are qoop for qip.
+        - `solid_angle` (True) corrects for it, and `polarization` is pyFAI's polarization_factor,
+          with `polarization_offset` in degrees.
+        - `efficiency` corrects for that of the sensor. `sensor`, `sensor_thickness` in metres and
+          `attenuation` in 1/m take the place of the PONI's, for parallax too.
         - `mask`, `dark`, `flat` and `absorption` are arrays or files. There may be several masks.
           Non-zero is masked. The detector's own mask applies too: never with `mask_only`, and only
           where there is no `mask` if `add_detector_mask` is false.
@@ -154,13 +163,7 @@ class Client:
 
         Doubtful input, such as a mask that looks inverted, gives a GeometryWarning.
         """
-        words = _keywords.words(options, _keywords.GEOMETRY)
-        if "mask" in words and not add_detector_mask:
-            words["mask_only"] = ["true"]
-        frames = None if shape is None else frame_shape(shape)
-        if isinstance(poni := calibration(poni), str | bytes | os.PathLike):
-            return _warned(self._register(PoniUpload(words | {"poni": [read_poni(poni)]}, frames)))
-        return _warned(self._register_integrator(poni, words, frames, options.get("unit")))
+        return warned(self._register(upload_of(poni, shape, options, add_detector_mask)))
 
     def register_matrix(
         self,
@@ -209,7 +212,7 @@ class Client:
         maps = {role: image(role, each) for role, each in given.items() if each is not None}
         invalid = None if dummy is None else (number("dummy", dummy), float(delta_dummy or 0))
         frames = frame_shape(shape)
-        return _warned(self._register(MatrixUpload(checked(found, frames), frames, maps, invalid)))
+        return warned(self._register(MatrixUpload(checked(found, frames), frames, maps, invalid)))
 
     def get_geometry(self, name: str) -> Geometry:
         """A geometry that anyone has registered on any node, or NotFoundError."""
@@ -270,14 +273,28 @@ class Client:
     ) -> Geometry:
         from ._pyfai import Calibration
 
-        calibration = Calibration(ai, words, shape, unit)
-        if (upload := calibration.as_poni()) is not None:
-            with contextlib.suppress(UnsupportedError):
-                return self._register(upload)
-        return self._register(calibration.as_matrix())
+        return self._register(Calibration(ai, words, shape, unit).upload())
 
 
-def _warned(geometry: Geometry) -> Geometry:
+def upload_of(
+    poni: Any,
+    shape: Sequence[int] | None,
+    options: Mapping[str, Any],
+    add_detector_mask: bool = True,
+) -> Upload:
+    """For the arguments of `Client.register`."""
+    words = _keywords.words(options, _keywords.GEOMETRY)
+    if "mask" in words and not add_detector_mask:
+        words["mask_only"] = ["true"]
+    frames = None if shape is None else frame_shape(shape)
+    if isinstance(poni := calibration(poni), str | bytes | os.PathLike):
+        return PoniUpload(words | {"poni": [read_poni(poni)]}, frames)
+    from ._pyfai import Calibration
+
+    return Calibration(poni, words, frames, options.get("unit")).upload()
+
+
+def warned(geometry: Geometry) -> Geometry:
     for text in geometry.warnings:
         warn(text, GeometryWarning)
     return geometry

@@ -21,15 +21,6 @@ _SHARP_CELLS = 600  # About the pixels of a picture's side.
 _MOST_CELLS = 1 << 22
 _MOST_TICKS = 12
 _LONGEST_TEXT = 40
-_NAMES = {"q": "$q$", "2th": r"$2\theta$", "r": "$r$", "d": "$d$", "d*2": "$d^{*2}$"}
-_UNITS = {
-    "deg": "°",
-    "A": "Å",
-    "nm^-1": "nm$^{-1}$",
-    "A^-1": "Å$^{-1}$",
-    "nm^-2": "nm$^{-2}$",
-    "A^-2": "Å$^{-2}$",
-}
 
 
 def plain(text: str) -> str:
@@ -41,14 +32,6 @@ def plain(text: str) -> str:
 
 def with_units(name: str, units: str) -> str:
     return plain(name) + f" ({plain(units)})" * bool(units)
-
-
-def axis_label(unit: str) -> str:
-    """For pyFAI's name of a radial unit."""
-    name, _, measure = unit.rpartition("_")
-    if name not in _NAMES:
-        return plain(unit) or "Bin"
-    return f"{_NAMES[name]} ({_UNITS.get(measure, plain(measure))})"
 
 
 def whole_numbers() -> MaxNLocator:
@@ -68,7 +51,7 @@ def mark_lone(axis: Axis, centres: NDArray[Any]) -> None:
         axis.set_ticks(centres, [f"{centres[0]:.4g}"])
 
 
-def _are_even(places: NDArray[Any], tolerance: float) -> bool:
+def are_even(places: NDArray[Any], tolerance: float) -> bool:
     return len(places) < 3 or np.allclose(np.diff(places), places[1] - places[0], tolerance, 0)
 
 
@@ -131,7 +114,7 @@ class RowAxis:
             axis.set_ticks(rows, list(map(", ".join, texts)))
         elif self.places.dtype.kind != "f":
             axis.set_major_locator(whole_numbers())
-        elif len(self.places) <= 100 and not _are_even(self.places, 0.1):
+        elif len(self.places) <= 100 and not are_even(self.places, 0.1):
             axis.set_ticks(self.places[np.isfinite(self.places)], minor=True)
             axis.set_minor_formatter(NullFormatter())
             axis.set_tick_params(which="minor", direction="in", length=6, color="tab:red")
@@ -172,7 +155,7 @@ def image(
         "norm": (LogNorm if log else Normalize)(low, high),
     }
     drawn: Any
-    if _are_even(across, 1e-3) and _are_even(up, 1e-3):
+    if are_even(across, 1e-3) and are_even(up, 1e-3):
         # To shrink one direction without losing a narrow peak, matplotlib smooths both.
         shrinks = max(values.shape) > _SHARP_CELLS / 2
         for axis in (0, 1) if shrinks else ():

@@ -22,7 +22,7 @@ class NotFoundError(Error, LookupError):
 
 
 class UnsupportedError(Error):
-    """The daemon cannot do what was asked, such as building a geometry with a spline."""
+    """The daemon cannot do what was asked, such as building a detector that it does not know."""
 
 
 class LimitError(Error):

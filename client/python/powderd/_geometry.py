@@ -37,9 +37,11 @@ class Geometry:
     """The rows and columns of a frame."""
     unit: str
     radial: NDArray[np.float64] = field(repr=False)
-    """Bin centres, in `unit`."""
+    """Bin centres, in `unit`. This and the next four are as in a Result."""
+    edges: NDArray[np.float64] | None = field(repr=False)
     azimuthal: NDArray[np.float64] | None = field(repr=False)
-    """Bin centres in degrees, for a cake."""
+    azimuthal_unit: str = field(repr=False)
+    sectors: NDArray[np.float64] | None = field(repr=False)
     unreached: NDArray[np.bool_] | None = field(repr=False)
     """True for each bin of a pattern that no unmasked pixel reaches. None if there is none."""
     dummy: float | None
@@ -103,9 +105,7 @@ def from_native(
     return Geometry(
         name=source.name,
         shape=source.shape,
-        unit=axes.unit,
-        radial=axes.radial,
-        azimuthal=axes.azimuthal,
+        **axes.fields(),
         unreached=axes.unreached,
         negative_markers=source.negative_markers,
         dummy=None if dummy is None else dummy.value,

@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from . import _private
 from ._errors import InvalidInputError, UnsupportedError
-from ._geometry import Geometry
 from ._integrator_arguments import (
+    Axis,
     as_image,
     error_model_of,
     first_and_stack,
-    outputs_for,
     quantiles_of,
     split_of,
-    valid_range,
+    unit_pair,
 )
-from ._integrator_cache import GeometryCache
-from ._integrator_calibration import Calibration, shallow_copy
-from ._integrator_detector import Detector
-from ._integrator_result import IntegrateResult, as_pyfai, save, separated
-
-_CACHE = GeometryCache()
+from ._integrator_calibration import shallow_copy
+from ._integrator_engine import Engine
+from ._integrator_result import IntegrateResult, separated
+from ._units import is_periodic
 
 
-class Integrator(Calibration):
+class Integrator(Engine):
     """Integrates frames in memory, with the calls of pyFAI's AzimuthalIntegrator.
 
         ai = powderd.Integrator("calib.poni")
@@ -57,7 +50,7 @@ class Integrator(Calibration):
         mask: ArrayLike | None = None,
         dummy: float | None = None,
         delta_dummy: float | None = None,
-        polarization_factor: float | None = None,
+        polarization_factor: Any = None,
         dark: ArrayLike | None = None,
         flat: ArrayLike | None = None,
         absorption: ArrayLike | None = None,
@@ -72,8 +65,9 @@ class Integrator(Calibration):
         `data` is a frame or a stack of them; `normalization_factor` may then have a value for each.
         `mask` adds to `self.mask`. Markers and infinities are always left out, and a bin without a
         valid pixel is `self.empty`. Changed arrays are noticed whatever `safe` says.
+        `polarization_factor` may be [factor, offset of its axis in radians].
         """
-        return self._integrate(locals(), npt)
+        return self._integrate(locals(), *_axes_of_pattern(locals()))
 
     def integrate2d(
         self,
@@ -89,7 +83,7 @@ class Integrator(Calibration):
         mask: ArrayLike | None = None,
         dummy: float | None = None,
         delta_dummy: float | None = None,
-        polarization_factor: float | None = None,
+        polarization_factor: Any = None,
         dark: ArrayLike | None = None,
         flat: ArrayLike | None = None,
         method: Any = ("bbox", "csr", "cython"),
@@ -98,14 +92,47 @@ class Integrator(Calibration):
         normalization_factor: Any = 1.0,
         metadata: Any = None,
     ) -> IntegrateResult:
-        """Returns a cake as (intensity, radial, azimuthal), and otherwise is as `integrate1d`."""
-        if isinstance(unit, tuple | list):
-            unit, azimuthal = unit
-            if str(azimuthal) != "chi_deg":
-                raise UnsupportedError(f"a cake's second unit is chi_deg, not {azimuthal}")
+        """Returns a cake as (intensity, radial, azimuthal), and otherwise is as `integrate1d`.
+
+        `unit` may be a pair, whose second is that of the rows and of `azimuth_range`.
+        """
         if npt_azim is None:
             raise InvalidInputError("npt_azim must be a whole number, not None")
-        return self._integrate(locals(), npt_rad, npt_azim)
+        first, second = unit_pair(unit)
+        axes = Axis.of(first, npt_rad, radial_range), Axis.of(second, npt_azim, azimuth_range)
+        return self._integrate(locals(), *axes)
+
+    def integrate_radial(
+        self,
+        data: Any,
+        npt: int,
+        npt_rad: int = 100,
+        *,
+        correctSolidAngle: bool = True,
+        radial_range: Sequence[float] | None = None,
+        azimuth_range: Sequence[float] | None = None,
+        mask: ArrayLike | None = None,
+        dummy: float | None = None,
+        delta_dummy: float | None = None,
+        polarization_factor: Any = None,
+        dark: ArrayLike | None = None,
+        flat: ArrayLike | None = None,
+        method: Any = ("bbox", "csr", "cython"),
+        unit: Any = "chi_deg",
+        radial_unit: Any = "q_nm^-1",
+        normalization_factor: Any = 1.0,
+        error_model: Any = None,
+    ) -> IntegrateResult:
+        """Returns (chi, intensity) in `npt` bins round the ring, and otherwise is as `integrate1d`.
+
+        `radial_range` is in `radial_unit`, and `azimuth_range` in degrees. `npt_rad` has no effect.
+        """
+        if not is_periodic(unit):
+            raise InvalidInputError(f"integrate_radial needs a unit such as chi_deg, not {unit}")
+        axes = Axis(unit, npt, azimuth_range), Axis(radial_unit, None, radial_range)
+        made = self._integrate(locals(), *axes)
+        vars(made).update(method_called="integrate_radial")
+        return made
 
     def sigma_clip(
         self,
@@ -113,7 +140,7 @@ class Integrator(Calibration):
         npt: int = 1024,
         *,
         correctSolidAngle: bool = True,
-        polarization_factor: float | None = None,
+        polarization_factor: Any = None,
         variance: None = None,
         error_model: Any = None,
         radial_range: Sequence[float] | None = None,
@@ -145,7 +172,7 @@ class Integrator(Calibration):
             )
         error_model = error_model_of(error_model, variance) or "poisson-counts"
         clip = {"sigma_clip": thres if max_iter else None, "clip_rounds": max_iter or None}
-        made = self._integrate(locals(), npt, None, **clip)
+        made = self._integrate(locals(), *_axes_of_pattern(locals()), None, **clip)
         vars(made).update(method_called="sigma_clip_ng", percentile=thres)
         return made
 
@@ -155,7 +182,7 @@ class Integrator(Calibration):
         npt: int = 1024,
         *,
         correctSolidAngle: bool = True,
-        polarization_factor: float | None = None,
+        polarization_factor: Any = None,
         variance: None = None,
         error_model: Any = None,
         radial_range: Sequence[float] | None = None,
@@ -177,7 +204,8 @@ class Integrator(Calibration):
 
         `percentile` is another one, from 0 to 100, or a pair, between which the mean is taken.
         """
-        made = self._integrate(locals(), npt, quantiles=quantiles_of(percentile))
+        quantiles = quantiles_of(percentile)
+        made = self._integrate(locals(), *_axes_of_pattern(locals()), quantiles=quantiles)
         vars(made).update(method_called="medfilt1d_ng", percentile=percentile)
         return made
 
@@ -188,7 +216,7 @@ class Integrator(Calibration):
         *,
         unit: Any = "2th_deg",
         method: Any = ("full", "csr", "cython"),
-        polarization_factor: float | None = None,
+        polarization_factor: Any = None,
         percentile: float | Sequence[float] = 50,
         mask: ArrayLike | None = None,
         restore_mask: bool = True,
@@ -218,105 +246,30 @@ class Integrator(Calibration):
                 bragg[masked] = amorphous[masked] = frame[masked]
         return separated(bragg, amorphous, median)
 
+    def promote(self, type_: Any = "AzimuthalIntegrator") -> Any:
+        """A copy as a "FiberIntegrator" or an "AzimuthalIntegrator", by that name or the class."""
+        from ._integrator_fiber import FiberIntegrator
+
+        classes: dict[str, type[Integrator]] = {"FiberIntegrator": FiberIntegrator}
+        classes |= dict.fromkeys(("AzimuthalIntegrator", "Integrator"), Integrator)
+        name = str(getattr(type_, "__name__", type_)).rpartition(".")[2]
+        if name not in classes:
+            raise UnsupportedError(f"powderd has no {name}; call promote on ai.to_pyfai()")
+        return classes[name].sload(self, server=self._daemon[0], devices=self._daemon[1])
+
     integrate1d_ng = integrate1d
     integrate2d_ng = integrate2d
     sigma_clip_ng = sigma_clip
 
-    def _integrate(
-        self, given: dict[str, Any], bins: int, azimuth_bins: int | None = None, **reduction: Any
-    ) -> IntegrateResult:
-        """`given` are the arguments that the calls share, and `reduction` options of a stream."""
-        detector, solid_angle = self.detector, given["correctSolidAngle"]
-        filename = given.get("filename")
-        frame, stack = first_and_stack(given["data"])
-        if stack is not None and filename is not None:
-            raise InvalidInputError("filename= takes one frame; powderd.integrate saves a stack")
-        if not isinstance(solid_angle, bool | np.bool_) and solid_angle not in (None, 0, 3):
-            raise UnsupportedError(  # pyFAI takes a number for the order.
-                f"correctSolidAngle must be True or False, not {solid_angle!r}"
-            )
-        error_model = error_model_of(given["error_model"], given["variance"])
-        images = {
-            "mask": given["mask"],
-            "the detector's mask": None if detector._mask is False else detector._mask,
-            "dark": detector.darkcurrent if given["dark"] is None else given["dark"],
-            "flat": detector.flatfield if given["flat"] is None else given["flat"],
-            "absorption": given.get("absorption"),
-        }
-        arrays = {name: as_image(name, image, frame.shape) for name, image in images.items()}
-        options = {
-            "shape": frame.shape,
-            "bins": bins,
-            "azimuth_bins": azimuth_bins,
-            "unit": given["unit"],
-            "split": split_of(given["method"]),
-            "solid_angle": bool(solid_angle),
-            "polarization": np.asarray(given["polarization_factor"]).tolist(),
-            "mask_only": detector._mask is not False,
-        }
-        for name in ("radial_range", "azimuth_range"):
-            options[name] = None if given[name] is None else [*map(float, given[name])]
 
-        with self._geometry(options, arrays) as geometry:
-            result = geometry.integrate(
-                frame if stack is None else stack,
-                error_model=error_model,
-                outputs=outputs_for(error_model, reduction),
-                dummy=None if given["dummy"] is None else float(given["dummy"]),
-                delta_dummy=given["delta_dummy"] or None,
-                empty=float(self.empty or 0),
-                monitor=given["normalization_factor"],
-                **valid_range(frame, arrays["mask"], geometry.negative_markers),
-                **reduction,
-            )
-        if result.errors:
-            first = result.errors[0]
-            if len(result.errors) == len(result):
-                raise InvalidInputError(first.message)
-            text = f"NaN in {len(result.errors)} of {len(result)} rows; {first.message}"
-            warnings.warn(text, RuntimeWarning, stacklevel=3)
-        facts = ("method", "polarization_factor", "normalization_factor", "metadata")
-        made = as_pyfai(
-            result,
-            stack is not None,
-            **{name: given[name] for name in facts},
-            error_model=error_model,
-            poni=self.get_config(),
-            dummy=self.empty,
-            has_mask_applied=geometry.masked_pixels > 0,
-            has_dark_correction=arrays["dark"] is not None,
-            has_flat_correction=arrays["flat"] is not None,
-            has_solidangle_correction=bool(solid_angle),
+def _axes_of_pattern(given: dict[str, Any]) -> tuple[Axis, Axis]:
+    along = Axis.of(given["unit"], given["npt"], given["radial_range"])
+    chi = Axis("chi_deg", None, given["azimuth_range"])
+    if not is_periodic(along.unit):
+        return along, chi
+    if chi.ends is not None:
+        raise InvalidInputError(
+            f"along {along.unit}, radial_range selects the angles; for an azimuth_range too, "
+            "call integrate_radial"
         )
-        if filename is not None:
-            save(made, filename)
-        return made
-
-    def _geometry(
-        self, options: dict[str, Any], arrays: dict[str, NDArray[Any] | None]
-    ) -> AbstractContextManager[Geometry]:
-        client, poni, detector = _private.client(*self._daemon), self._poni(), self.detector
-
-        def register() -> Geometry:
-            mask, own, dark, flat, absorption = arrays.values()
-            if own is not None:
-                mask = own if mask is None else np.logical_or(mask, own)
-            maps: dict[str, Any] = {"mask": mask, "dark": dark, "flat": flat}
-            maps |= {"absorption": absorption, **options}
-            cause: object = "this detector"
-            if isinstance(detector, Detector) and not self._pyfai_settings:
-                unit = getattr(options["unit"], "name", options["unit"])
-                try:
-                    return client.register(poni.encode(), **maps | {"unit": unit})
-                except UnsupportedError as error:
-                    cause = error
-            return client.register(self._bare_pyfai(cause), **maps)
-
-        # What a PONI and the name of a unit do not say of pyFAI's objects.
-        more = [getattr(options["unit"], "__dict__", None)]
-        owners = [*self._pyfai_settings.values()]
-        if not isinstance(detector, Detector):
-            more += [detector.shape, detector.dummy, detector.delta_dummy]
-            owners += [detector, detector.spline, detector._pixel_corners]
-        settings = repr((poni, options, more))
-        return _CACHE.use(client, settings, owners, [*arrays.values()], register)
+    return along, Axis("2th_rad", None, None)

@@ -1,17 +1,77 @@
 """What pyFAI's arguments mean to the daemon."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
 from ._errors import InvalidInputError, UnsupportedError
+from ._units import is_grazing, is_periodic
 
 _METHOD_WORDS = "no|split|pixel|bbox|full|histogram|lut|csr|csc|numpy|python|cython|ocl|opencl"
 _ERROR_MODELS = ("no", "poisson", "poisson-counts", "azimuthal", "hybrid")
+
+
+class Axis(NamedTuple):
+    """One of a pixel's two coordinates. With no `bins`, it only selects pixels."""
+
+    unit: Any
+    bins: int | None
+    ends: Sequence[float | None] | None
+    """In the unit, but in degrees for an angle round the ring. None is an automatic end."""
+
+    @classmethod
+    def of(cls, unit: Any, bins: int | None, ends: Sequence[float | None] | None) -> "Axis":
+        """For `ends` in the unit, whatever that is."""
+        if ends is not None and is_periodic(unit) and str(unit).endswith("_rad"):
+            ends = [None if end is None else math.degrees(end) for end in ends]
+        return cls(unit, bins, ends)
+
+    def range(self) -> list[float] | None:
+        if self.ends is None:
+            return None
+        return [
+            (math.inf if place else -math.inf) if end is None else float(end)
+            for place, end in enumerate(self.ends)
+        ]
+
+
+def unit_pair(unit: Any, second: Any = "chi_deg") -> tuple[Any, Any]:
+    if not isinstance(unit, tuple | list):
+        return unit, second
+    if len(unit) != 2:
+        raise InvalidInputError(f"unit must be one unit or a pair of them, not {unit!r}")
+    return unit[0], unit[1]
+
+
+def binning(along: Axis, across: Axis) -> dict[str, Any]:
+    """The options of a geometry. An angle round the ring is always its azimuth."""
+    if along.bins is None:
+        raise InvalidInputError(f"give the number of bins along {along.unit}")
+    if is_periodic(along.unit) and is_periodic(across.unit):
+        raise InvalidInputError(f"{along.unit} and {across.unit} both go round the ring")
+    if is_periodic(along.unit) and across.bins is not None:
+        along, across = across, along
+    options = {"unit": along.unit, "bins": along.bins}
+    if is_periodic(along.unit):
+        ranges = {"radial_range": across.range(), "azimuth_range": along.range()}
+        return options | ranges | {"radial_unit": across.unit}
+    is_usual = str(across.unit) == "chi_deg" and not is_grazing(along.unit)
+    if not is_usual and (across.bins is not None or across.ends is not None):
+        options["azimuth_unit"] = across.unit
+    ranges = {"radial_range": along.range(), "azimuth_range": across.range()}
+    return options | ranges | {"azimuth_bins": across.bins}
+
+
+def polarization_of(factor: Any) -> dict[str, Any]:
+    """The options for a factor, or for that and the offset of its axis in radians."""
+    factor = np.asarray(factor).tolist()
+    factor, offset = factor if np.shape(factor) == (2,) else (factor, 0)
+    return {"polarization": factor, "polarization_offset": math.degrees(offset) or None}
 
 
 def split_of(method: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import math
@@ -11,13 +10,9 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from . import _core
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError
 from ._integrator_detector import Detector, describe, detector_factory, import_pyfai, to_json
-from ._integrator_result import IntegrateResult
 from ._poni import read_poni
 
 if TYPE_CHECKING:
@@ -47,13 +42,14 @@ class Calibration:
     """All of an Integrator but its calls that integrate."""
 
     # No others, so that setting one of pyFAI's that would have no effect here fails.
-    __slots__ = (*_NUMBERS, "_daemon", "_pyfai_settings", "detector", "empty")
+    __slots__ = (*_NUMBERS, "_daemon", "_parallax", "_pyfai_settings", "detector", "empty")
 
     pixel1 = _of_detector("pixel1")
     pixel2 = _of_detector("pixel2")
     mask = _of_detector("mask")
     darkcurrent = _of_detector("darkcurrent")
     flatfield = _of_detector("flatfield")
+    splinefile = _of_detector("splinefile")
 
     def __init__(
         self,
@@ -76,6 +72,7 @@ class Calibration:
     ) -> None:
         self._daemon = server, devices
         self._pyfai_settings: dict[str, Any] = {}
+        self._parallax = False
         self.dist, self.poni1, self.poni2 = dist, poni1, poni2
         self.rot1, self.rot2, self.rot3, self.wavelength = rot1, rot2, rot3, wavelength
         self.empty = 0.0
@@ -88,16 +85,16 @@ class Calibration:
             self.load(dist)
             return
         if detector is not None:
-            self.detector = detector_factory(detector) if isinstance(detector, str) else detector
-        if spline or not isinstance(self.detector, Detector):
-            make = import_pyfai(
-                "the detector has a spline"
-            ).integrator.azimuthal.AzimuthalIntegrator
-            arguments = 1, 0, 0, 0, 0, 0, pixel1, pixel2, spline, self._pyfai_detector()
+            self.detector = detector_factory(detector)
+        if not isinstance(self.detector, Detector):
+            make = import_pyfai("this detector").integrator.azimuthal.AzimuthalIntegrator
+            arguments = 1, 0, 0, 0, 0, 0, pixel1, pixel2, spline, self.detector
             self.detector = make(*arguments, orientation=orientation).detector
             return
+        if spline:
+            self.splinefile = spline
         for name, size in (("pixel1", pixel1), ("pixel2", pixel2)):
-            if size:
+            if size and not spline:
                 setattr(self, name, size)
         if orientation:
             self.detector._config["orientation"] = int(orientation)
@@ -111,19 +108,20 @@ class Calibration:
         """Takes the calibration of a PONI file, of `get_config`, or of another integrator."""
         source = filename
         if not hasattr(source, "poni1"):
-            text = to_json(source).encode() if isinstance(source, Mapping) else read_poni(source)
+            text = read_poni(to_json(source) if isinstance(source, Mapping) else source)
             try:
-                poni = _core.read_poni(text)
+                poni = _core.read_poni(bytes(text), os.path.dirname(text.path))
             except UnsupportedError as error:
                 return self.load(import_pyfai(error).load(source))
             for warning in poni["warnings"]:
                 warnings.warn(warning, GeometryWarning, stacklevel=2)
             self.detector = Detector(name=poni["detector"], **poni["detector_config"])
-            self._pyfai_settings = {}
+            self._parallax, self._pyfai_settings = poni["parallax"], {}
         else:
             poni = {name: getattr(source, name) for name in _NUMBERS}
             self.detector = shallow_copy(source.detector)
             self.empty = float(getattr(source, "empty", 0))
+            self._parallax = bool(getattr(source, "_parallax", False))
             settings = ("parallax", "chiDiscAtPi", "correct_SA_spline")
             self._pyfai_settings = getattr(source, "_pyfai_settings", {}) | {
                 name: getattr(source, name) for name in settings if hasattr(source, name)
@@ -142,9 +140,27 @@ class Calibration:
         config |= describe(self.detector)
         if self.wavelength:
             config["wavelength"] = float(self.wavelength)
-        if self._pyfai_settings.get("parallax"):
+        if self._parallax:
             config |= {"poni_version": 3, "parallax": True}
         return config
+
+    def enable_parallax(
+        self,
+        activate: bool = True,
+        sensor_material: str | None = None,
+        sensor_thickness: float | None = None,
+    ) -> None:
+        """Corrects for the depth at which the sensor absorbs: by default the detector's sensor.
+
+        The thickness is in metres. The attenuation follows the wavelength.
+        """
+        if activate and sensor_material is not None:
+            thickness = {"thickness": sensor_thickness} if sensor_thickness else {}
+            self.detector.sensor = {"material": sensor_material, **thickness}
+        elif activate and (sensor_thickness or not self.detector.sensor):
+            raise InvalidInputError("give the sensor_material, such as 'Si', and its thickness")
+        self._parallax = bool(activate)
+        self._pyfai_settings.pop("parallax", None)
 
     def to_pyfai(self) -> Any:
         """pyFAI's own integrator, with this one's calibration, mask, dark, flat and `empty`."""
@@ -169,16 +185,16 @@ class Calibration:
         tiltPlanRotation: float = 0.0,
         pixelX: float | None = None,
         pixelY: float | None = None,
-        splinefile: None = None,
+        splinefile: str | None = None,
         detector: Any = None,
         wavelength: float | None = None,
     ) -> Self:
         """Sets the geometry in Fit2D's millimetres, pixels, degrees, microns and angstroms."""
-        if splinefile:
-            raise UnsupportedError("give the spline to the constructor, as splinefile=")
         if detector is not None:
-            self.detector = detector_factory(detector) if isinstance(detector, str) else detector
-        for name, microns in (("pixel1", pixelY), ("pixel2", pixelX)):
+            self.detector = detector_factory(detector)
+        if splinefile:
+            self.splinefile = splinefile
+        for name, microns in () if splinefile else (("pixel1", pixelY), ("pixel2", pixelX)):
             if microns and not math.isclose(getattr(self, name) or 0, microns * 1e-6):
                 setattr(self, name, float(microns) * 1e-6)
         if not (self.pixel1 and self.pixel2):
@@ -244,40 +260,15 @@ class Calibration:
         keys = {"dist": "Distance", "poni_version": "poni_version"}
         return "".join(f"{keys.get(key, key.capitalize())}: {config[key]}\n" for key in config)
 
-    def _image_of(
-        self, pattern: IntegrateResult, shape: tuple[int, ...], unit: Any, polarization: Any
-    ) -> NDArray[np.float64]:
-        """The frame that has this pattern, and no texture."""
-        found = None
-        if isinstance(self.detector, Detector) and not self._pyfai_settings:
-            with contextlib.suppress(UnsupportedError):
-                found = _core.place_pixels(
-                    self._poni().encode(), (shape[0], shape[1]), str(pattern.unit), polarization
-                )
-        if found is None:
-            ai = self.to_pyfai()
-            if (
-                ai.detector.shape is None
-            ):  # pyFAI would have nothing to mirror an orientation about.
-                ai.detector.shape = ai.detector.max_shape = shape
-            share = 1 if polarization is None else ai.polarization(shape, polarization)
-            found = ai.center_array(shape, unit), ai.solidAngleArray(shape) * share
-        (radii, normalization), filled = found, pattern.sum_normalization > 0
-        if not filled.any():
-            raise InvalidInputError("the frame has no valid pixel")
-        image = np.interp(radii, pattern.radial[filled], pattern.intensity[filled]) * normalization
-        if self.flatfield is not None:
-            image *= self.flatfield
-        if self.darkcurrent is not None:
-            image += self.darkcurrent
-        return np.asarray(image)
+    def _is_plain(self) -> bool:
+        """Whether it holds nothing of pyFAI's, so that its PONI says where the pixels lie."""
+        return isinstance(self.detector, Detector) and not self._pyfai_settings
 
     def _as_calibration(self) -> Any:
         """For `integrate` and `register`: a PONI's text, unless that would leave something out."""
         detector = self.detector
-        is_plain = isinstance(detector, Detector) and not self._pyfai_settings
         has_images = detector.darkcurrent is not None or detector.flatfield is not None
-        if is_plain and detector._mask is False and not has_images:
+        if self._is_plain() and detector._mask is False and not has_images:
             return self._poni().encode()
         return self.to_pyfai()
 
@@ -287,6 +278,8 @@ class Calibration:
         )
         for name, value in self._pyfai_settings.items():
             setattr(ai, name, value)
+        if self._parallax and ai.parallax is None:
+            ai.enable_parallax()
         return ai
 
     def _pyfai_detector(self) -> Any:

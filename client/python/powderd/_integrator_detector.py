@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -35,9 +36,10 @@ def _grid_property(name: str, key: str) -> Any:
     """What the core makes of the config. Assigning it sets the config's `key`."""
 
     def read(self: Detector) -> Any:
-        if self.name == "Detector" and not self._config.keys() >= {"pixel1", "pixel2"}:
+        has_size = self.splinefile or self._config.keys() >= {"pixel1", "pixel2"}
+        if self.name == "Detector" and not has_size:
             return self._config.get(key)  # The core takes no detector without a pixel size.
-        return _core.read_poni(self._poni())[name]
+        return _core.read_poni(self._poni(), "")[name]
 
     def assign(self: Detector, value: Any) -> None:
         before = self._config
@@ -53,7 +55,7 @@ def _grid_property(name: str, key: str) -> Any:
 
 
 class Detector:
-    """A flat grid of pixels. `name` and `config` are a PONI's Detector and Detector_config."""
+    """Where the pixels lie. `name` and `config` are a PONI's Detector and Detector_config."""
 
     __slots__ = ("_config", "_mask", "darkcurrent", "flatfield", "name")
 
@@ -66,6 +68,7 @@ class Detector:
         self,
         pixel1: float | None = None,
         pixel2: float | None = None,
+        splinefile: str | os.PathLike[str] | None = None,
         *,
         name: str = "Detector",
         **config: Any,
@@ -75,6 +78,25 @@ class Detector:
         self.darkcurrent = self.flatfield = None
         self._config = {key: value for key, value in config.items() if value is not None}
         self._mask: Any = False  # As in pyFAI: the model's own, which nobody has asked for yet.
+        self.splinefile, self.sensor = splinefile or self.splinefile, self.sensor
+
+    @property
+    def splinefile(self) -> Any:
+        """The path of a Fit2D spline, which then gives the shape and the size of the pixels."""
+        return self._config.get("splineFile")
+
+    @splinefile.setter
+    def splinefile(self, path: Any) -> None:
+        self._assign("splineFile", os.path.abspath(path) if path else None)
+
+    @property
+    def sensor(self) -> Any:
+        """Such as {"material": "Si", "thickness": 450e-6}. It takes pyFAI's SensorConfig too."""
+        return self._config.get("sensor")
+
+    @sensor.setter
+    def sensor(self, sensor: Any) -> None:
+        self._assign("sensor", sensor.as_dict() if hasattr(sensor, "as_dict") else sensor)
 
     @property
     def mask(self) -> Any:
@@ -95,6 +117,10 @@ class Detector:
     def __repr__(self) -> str:
         return f"Detector {self.name}\t PixelSize= {self.pixel1} m, {self.pixel2} m"
 
+    def _assign(self, key: str, value: object) -> None:
+        """In a new dict, since copies share theirs."""
+        self._config = {k: v for k, v in (self._config | {key: value}).items() if v is not None}
+
     def _poni(self) -> bytes:
         placement = dict.fromkeys(("dist", "poni1", "poni2", "rot1", "rot2", "rot3"), 1)
         return to_json(placement | describe(self)).encode()
@@ -106,14 +132,19 @@ def describe(detector: Any) -> dict[str, Any]:
     return {"detector": name, "detector_config": detector.get_config()}
 
 
-def detector_factory(name: str, config: Mapping[str, Any] | None = None) -> Any:
-    """The detector that pyFAI knows by that name. Unless it is a flat grid, pyFAI makes it."""
+def detector_factory(name: Any, config: Mapping[str, Any] | None = None) -> Any:
+    """The detector that pyFAI knows by that name, or that of a NeXus file. If the daemon cannot
+    build it, pyFAI makes it."""
+    if not isinstance(name, str | os.PathLike):
+        return name
+    if os.path.isfile(name := os.fspath(name)):
+        name, config = "NexusDetector", {"filename": os.path.abspath(name)}
     detector = Detector(name=name, **config or {})
     try:
         if name.lower() == "detector" and "pixel1" not in detector._config:
             detector.name = "Detector"
         else:
-            detector.name = _core.read_poni(detector._poni())["detector"]
+            detector.name = _core.read_poni(detector._poni(), "")["detector"]
     except UnsupportedError as error:
         return import_pyfai(error).detector_factory(name, config)
     return detector

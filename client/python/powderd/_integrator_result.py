@@ -7,20 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import UnsupportedError
-from ._integrator_detector import import_pyfai, to_json
+from ._integrator_arguments import Axis
+from ._integrator_detector import to_json
 from ._result import Result
-
-
-class Unit(str):
-    """A unit's name. pyFAI, where it is installed, adds the rest, such as the `label` of a plot."""
-
-    __slots__ = ()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        units = import_pyfai(f"a unit's {name} was asked for").units
-        return getattr(units.to_unit(str(self)), name)
+from ._units import get_unit_fiber, is_periodic
 
 
 class IntegrateResult(tuple[Any, ...]):
@@ -31,20 +21,31 @@ class IntegrateResult(tuple[Any, ...]):
         raise AttributeError(f"powderd's result has no {name}, only {', '.join(vars(self))}")
 
 
-def as_pyfai(result: Result, is_stack: bool, **facts: object) -> IntegrateResult:
-    unit, chi = Unit(result.unit), Unit("chi_deg")
-    found: dict[str, Any] = dict.fromkeys(("sigma", "sum_variance", "std", "sum_normalization2"))
-    found |= {name: rows if is_stack else rows[0] for name, rows in result.outputs.items()}
-    # Scripts scale the axes in place, and these are the geometry's.
-    found |= {"radial": result.radial.copy(), "unit": unit, "sem": found["sigma"]}
-    order = ["radial", "intensity"]
-    if result.azimuthal is not None:
-        order = ["intensity", "radial", "azimuthal"]
-        found |= {"azimuthal": result.azimuthal.copy(), "unit": (unit, chi)}
-        found |= {"radial_unit": unit, "azimuthal_unit": chi}
+def packed(found: dict[str, Any]) -> IntegrateResult:
+    """With these attributes."""
+    order = (
+        ("intensity", "radial", "azimuthal") if "azimuthal" in found else ("radial", "intensity")
+    )
     made = IntegrateResult(found[name] for name in (*order, "sigma") if found[name] is not None)
-    vars(made).update(found, **facts)
+    vars(made).update(found, sem=found["sigma"])
     return made
+
+
+def as_pyfai(
+    result: Result, is_stack: bool, along: Axis, across: Axis, **facts: object
+) -> IntegrateResult:
+    outputs = {name: rows if is_stack else rows[0] for name, rows in result.outputs.items()}
+    # Scripts scale the axes in place, and these are the geometry's.
+    found: dict[str, Any] = {"radial": result.radial.copy(), "unit": get_unit_fiber(along.unit)}
+    if result.azimuthal is not None:
+        units = found["unit"], get_unit_fiber(across.unit)
+        found |= {"azimuthal": result.azimuthal.copy(), "unit": units}
+        found |= {"radial_unit": units[0], "azimuthal_unit": units[1]}
+        if is_periodic(along.unit):  # The daemon has it in the rows.
+            found |= {"radial": found["azimuthal"], "azimuthal": found["radial"]}
+            outputs = {name: cake.swapaxes(-1, -2) for name, cake in outputs.items()}
+    absent = dict.fromkeys(("sigma", "sum_variance", "std", "sum_normalization2"))
+    return packed(absent | outputs | found | facts)
 
 
 def separated(

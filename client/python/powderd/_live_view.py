@@ -7,6 +7,7 @@ import numpy as np
 
 from ._plot import Request, plot  # Before matplotlib, whose absence it explains.
 from ._result import Floats, Result, concatenate
+from ._units import is_periodic
 
 # isort: split
 from matplotlib.figure import Figure
@@ -28,7 +29,7 @@ def _shown(result: Result) -> tuple[Floats, str]:
 
 
 def _flattened(result: Result) -> Result:
-    """Of a cake, the mean over the azimuth of the bins that are not known to be empty."""
+    """Of a cake, the mean over its rows of the bins that are not known to be empty."""
     if result.azimuthal is None:
         return replace(result, outputs={"intensity": result.intensity})
     values = result.intensity
@@ -37,7 +38,9 @@ def _flattened(result: Result) -> Result:
         known &= ~result.unreached
     with np.errstate(invalid="ignore"):
         mean = np.where(known, values, 0).sum(1) / known.sum(1)
-    return replace(result, azimuthal=None, unreached=None, outputs={"intensity": mean})
+    return replace(
+        result, azimuthal=None, sectors=None, unreached=None, outputs={"intensity": mean}
+    )
 
 
 class LiveView:
@@ -60,6 +63,7 @@ class LiveView:
         )
         if before is not None and not (
             (self._label, before.unit) == (label, result.unit)
+            and before.azimuthal_unit == result.azimuthal_unit
             and np.array_equal(before.radial, result.radial)
         ):
             self._history.clear()
@@ -78,7 +82,7 @@ class LiveView:
             return
         top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 3])
         plot(latest, Request(row=0, log=self._log), top)
-        top.set(title=f"{self._name}: frame {latest.index[0]}", xlabel="")
+        top.set(title=f"{self._name}: frame {latest.index[0]}", xlabel="", aspect="auto")
 
         # Frames come unevenly, and their numbers start again with each series.
         rows = concatenate(list(self._history))
@@ -91,4 +95,5 @@ class LiveView:
         for axes in figure.axes:
             if axes.get_ylabel() == "Intensity":
                 is_mean = latest.azimuthal is not None and axes is figure.axes[-1]
-                axes.set_ylabel(self._label + ", mean over azimuth" * is_mean)
+                over = "azimuth" if is_periodic(latest.azimuthal_unit) else "the rows above"
+                axes.set_ylabel(self._label + f", mean over {over}" * is_mean)

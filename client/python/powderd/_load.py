@@ -165,6 +165,7 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         frames = _numbered(frames, 1) if growing else frames
         good_frames = column("frames/merged")
     data = group["data"]
+    across = data.get("azimuthal_axis")
     angstrom = float(group["instrument/monochromator/wavelength"][()])
     is_map = "map_rows" in settings and not len(pending)
     unreached = None
@@ -175,7 +176,10 @@ def _read(file: Any, path: str, entry: str | None, partial: bool) -> StoredResul
         unreached=unreached,
         radial=data["radial_axis"][()],
         unit=data["radial_axis"].attrs["pyfai_unit"],
-        azimuthal=data["azimuthal_axis"][()] if "azimuthal_axis" in data else None,
+        edges=data["radial_axis_edges"][()] if "radial_axis_edges" in data else None,
+        azimuthal=None if across is None else across[()],
+        azimuthal_unit=getattr(across, "attrs", {}).get("pyfai_unit", "chi_deg"),
+        sectors=data["sector_ranges"][()] if "sector_ranges" in data else None,
         index=index,
         status=status,
         good_frames=good_frames.astype(np.int64),

@@ -13,20 +13,22 @@ from ._lists import FIELDS
 from ._result import Result
 
 try:
+    from matplotlib import colormaps
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
-    from matplotlib.ticker import MaxNLocator
 except ModuleNotFoundError as missing:
     raise ModuleNotFoundError(
         "plotting needs matplotlib; run `pip install matplotlib`", name=missing.name
     ) from None
 
 from . import _drawing, _plot_lists
-from ._drawing import RowAxis, axis_label, edges, image, mark_lone, plain
+from ._drawing import RowAxis, edges, image, mark_lone, plain
+from ._plot_bins import axis_label, column_edges, mark_columns, mark_rows, row_edges, sector_names
 
 FIGURE_SIZE = (8.0, 4.8)
 _MAX_WATERFALL_ROWS = 2000
+_MOST_CURVES = 12
 _BLOCK_VALUES = 1 << 22
 
 
@@ -104,6 +106,8 @@ def _choose_kind(result: Result, request: Request) -> tuple[str, list[str]]:
     regions = _choose_regions(result, request) if of_region else []
     if of_region:
         possible = ["region"]
+    elif result.sectors is not None:
+        possible = ["pattern", "cake"][:: 1 if len(result.sectors) <= _MOST_CURVES else -1]
     elif result.azimuthal is not None:
         possible = ["cake"]
     elif row is not None:
@@ -194,67 +198,83 @@ def _average(result: Result) -> str:
     return "" if result.average in ("mean", "unknown") else plain(result.average.capitalize())
 
 
-def _line(ax: Axes, result: Result, row: int, bins: slice, log: bool, **style: Any) -> Line2D:
-    radial, values = result.radial[bins], _values(result, row, bins)
+def _line(ax: Axes, radial: NDArray[Any], values: NDArray[Any], log: bool, **style: Any) -> Line2D:
     if log:
         values[values <= 0] = np.nan
-    return ax.plot(radial, values, linewidth=0.9, marker="o" * (len(radial) == 1), **style)[0]
+    # A line would not show a bin between two that are empty.
+    filled = np.pad(np.isfinite(values), 1)
+    if (lone := filled[1:-1] & ~filled[:-2] & ~filled[2:]).any():
+        style |= {"marker": "o", "markevery": lone, "markersize": 6 if len(radial) == 1 else 2}
+    return ax.plot(radial, values, linewidth=0.9, **style)[0]
 
 
-def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
-    name = _average(result)
+def _band(
+    ax: Axes, line: Line2D, sigma: NDArray[Any], ends: NDArray[Any], log: bool, **style: Any
+) -> None:
+    radial, values = map(np.asarray, line.get_data())
+    low = values - sigma
+    if log:
+        low = np.maximum(low, values / 10)  # Or a band that reaches 0 would set the scale.
+    style |= {"color": line.get_color(), "alpha": 0.3, "linewidth": 0}
+    ax.fill_between(ends if len(radial) == 1 else radial, low, values + sigma, **style)
+
+
+def _curve(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
+    name, radial = _average(result), result.radial[bins]
     for other in result.others if name else ():
         is_twin = other.settings.get("geometry") == result.settings.get("geometry")
         if is_twin and other.average == "mean":
-            _line(ax, other, row, bins, log, color="tab:orange", label="Plain mean")
-    line = _line(ax, result, row, bins, log, label=name or None)
-    radial, values = result.radial[bins], np.asarray(line.get_ydata())
-    if log and np.isfinite(values).any():
-        ax.set_yscale("log")
+            _line(ax, radial, _values(other, row, bins), log, color="C1", label="Plain mean")
+    line = _line(ax, radial, _values(result, row, bins), log, label=name or None)
     if "sigma" in result.outputs:
-        sigma = result.sigma[row, bins]
-        low = values - sigma
-        if log:
-            low = np.maximum(low, values / 10)  # Or a band that reaches 0 would set the scale.
-        band: dict[str, Any] = {"color": line.get_color(), "alpha": 0.3, "linewidth": 0}
-        high = values + sigma
-        across = _bin_edges(result, "radial", bins) if len(radial) == 1 else radial
-        ax.fill_between(across, low, high, label=r"$\pm 1\,\sigma$", **band)
+        ends = column_edges(result, bins)
+        _band(ax, line, result.sigma[row, bins], ends, log, label=r"$\pm 1\,\sigma$")
     if name or "sigma" in result.outputs:
         ax.legend(frameon=False, loc="best" if name else "upper right")
+
+
+def _sectors(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
+    title, names = sector_names(result)
+    for place, values in enumerate(_values(result, row, bins)):
+        colour = f"C{place}" if len(names) <= 10 else colormaps["turbo"](place / (len(names) - 1))
+        line = _line(ax, result.radial[bins], values, log, color=colour, label=names[place])
+        if "sigma" in result.outputs:
+            _band(ax, line, result.sigma[row, place, bins], column_edges(result, bins), log)
+    shown = ax.lines[-len(names) :: math.ceil(len(names) / _MOST_CURVES)]
+    ax.legend(handles=shown, title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _pattern(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
+    (_curve if result.sectors is None else _sectors)(ax, result, row, bins, log)
+    if log and (_values(result, row, bins) > 0).any():
+        ax.set_yscale("log")
     ax.margins(x=0)
-    if len(radial) == 1:
-        ax.set_xlim(*_bin_edges(result, "radial", bins))
-    mark_lone(ax.xaxis, result.radial)
+    mark_columns(ax, result)
+    if len(ends := column_edges(result, bins)) == 2:
+        ax.set_xlim(*ends)
     ax.grid(alpha=0.25)
-    ax.set(xlabel=axis_label(result.unit), ylabel=_intensity(result))
+    ax.set_ylabel(_intensity(result))
 
 
 def _waterfall(ax: Axes, result: Result, along: RowAxis, bins: slice, log: bool) -> None:
     step = -(-len(result) // _MAX_WATERFALL_ROWS)
     rows = slice(None, None, step)
     up = edges(along.places[rows])
-    across = _bin_edges(result, "radial", bins)
-    image(ax, across, up, _values(result, rows, bins), log, _intensity(result))
-    mark_lone(ax.xaxis, result.radial)
+    image(ax, column_edges(result, bins), up, _values(result, rows, bins), log, _intensity(result))
+    mark_columns(ax, result)
     # A long last step must not suggest values that were never reached.
     margin = np.abs(np.diff(up)).min() / 2
     limits = along.places[rows].min() - margin, along.places[rows].max() + margin
-    ax.set(
-        xlabel=axis_label(result.unit), ylim=(max(limits[0], up.min()), min(limits[1], up.max()))
-    )
+    ax.set_ylim(max(limits[0], up.min()), min(limits[1], up.max()))
     label = along.label + f" (one row in {step} is shown)" * (step > 1)
     replace(along, label=label).mark(ax.yaxis)
 
 
 def _cake(ax: Axes, result: Result, row: int, bins: slice, log: bool) -> None:
-    assert result.azimuthal is not None
-    sides = _bin_edges(result, "radial", bins), _bin_edges(result, "azimuth")
+    sides = column_edges(result, bins), row_edges(result)
     image(ax, *sides, _values(result, row, bins), log, _intensity(result))
-    ax.set(xlabel=axis_label(result.unit), ylabel=r"Azimuth $\chi$ (°)")
-    ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 1.5, 3, 4.5, 6, 9, 10]))
-    mark_lone(ax.xaxis, result.radial)
-    mark_lone(ax.yaxis, result.azimuthal)
+    mark_columns(ax, result)
+    mark_rows(ax, result)
 
 
 def _mean_map(ax: Axes, result: Result, bins: slice, log: bool) -> None:
@@ -322,15 +342,3 @@ def _region(ax: Axes, result: Result, name: str, request: Request) -> None:
         ax.set_yscale("log")
     ax.grid(alpha=0.25)
     ax.set_ylabel(label)
-
-
-def _bin_edges(result: Any, axis: str, bins: slice = slice(None)) -> NDArray[np.float64]:
-    """Of the chosen bins. A lone bin spans the range that a file records, or else a sliver."""
-    centres = result.radial if axis == "radial" else result.azimuthal
-    low, high = result.settings.get(f"{axis}_range", (0, np.inf))
-    if np.isfinite(high - low):
-        width = abs(high - low) if axis == "radial" else (high - low) % 360 or 360
-    else:
-        width = abs(centres[0]) / 1000 or 1e-3
-    start, stop, _ = bins.indices(len(centres))
-    return edges(centres, width)[start : stop + 1]

@@ -15,7 +15,8 @@ from ._checks import image, same_shape, shape_text
 from ._errors import InvalidInputError, UnsupportedError
 from ._matrix import MatrixUpload, checked
 from ._poni import PoniUpload
-from ._pyfai_matrix import DAEMON_SPACES, build_matrix
+from ._pyfai_matrix import build_matrix
+from ._units import is_custom, is_grazing, is_periodic
 
 
 def _twin(original: Any, **changes: object) -> Any:
@@ -25,24 +26,104 @@ def _twin(original: Any, **changes: object) -> Any:
     return twin
 
 
-def _stock_detector(detector: Any) -> Any:
-    """The plain grid that a PONI of `detector` describes, or None if there is more to it."""
+def _named_detector(detector: Any) -> Any:
+    """The one that a PONI of `detector` describes. None if pyFAI has no such class."""
     name = type(detector).__name__
     if (
         detectors.ALL_DETECTORS.get(name.lower()) is not type(detector)
         or not type(detector).__module__.startswith("pyFAI.")
-        or detector.spline is not None
-        or not (detector.uniform_pixel and detector.IS_FLAT and detector.IS_CONTIGUOUS)
+        or isinstance(detector, detectors.NexusDetector)
     ):
         return None
-    stock = detectors.detector_factory(name, detector.get_config())
-    facts = ("pixel1", "pixel2", "shape", "orientation")
-    if any(getattr(stock, fact) != getattr(detector, fact) for fact in facts):
-        return None
+    return detectors.detector_factory(name, detector.get_config())
+
+
+def _plain_detector(detector: Any) -> Any:
+    facts = {
+        name: getattr(detector, name) for name in ("pixel1", "pixel2", "orientation", "sensor")
+    }
+    return detectors.Detector(max_shape=detector.shape, **facts)
+
+
+def _is_alike(stock: Any, detector: Any) -> bool:
+    """Whether nothing has moved the pixels since the detector was made."""
+    facts = ["pixel1", "pixel2", "shape", "orientation", "uniform_pixel", "IS_FLAT"]
+    facts += ["IS_CONTIGUOUS", "offset1", "offset2"]
+    pairs: list[Any] = [[getattr(each, fact, None) for each in (stock, detector)] for fact in facts]
+    for fact in ("xSplineCoeff", "ySplineCoeff"):
+        pairs.append([getattr(each.spline, fact, None) for each in (stock, detector)])
+    if not all(np.array_equal(*pair) for pair in pairs):
+        return False
     corners = detector._pixel_corners
-    if corners is not None and not np.array_equal(corners, _twin(stock).get_pixel_corners()):
+    return corners is None or np.array_equal(corners, _twin(stock).get_pixel_corners())
+
+
+def _own_corners(detector: Any) -> NDArray[np.float32] | None:
+    """Those that alone say where its pixels lie, if it has such."""
+    corners = detector._pixel_corners
+    if corners is None or detector.spline is not None or detector.shape is None:
         return None
-    return stock
+    if corners.shape != (*detector.shape, 4, 3) or detector.get_pixel_corners() is not corners:
+        return None
+    # A class may put the centres elsewhere.
+    sample = np.meshgrid(*(np.linspace(0, n - 1, 32).round() for n in detector.shape))
+    usual = detectors.Detector.calc_cartesian_positions(detector, *sample)
+    if not all(map(np.array_equal, usual, detector.calc_cartesian_positions(*sample))):
+        return None
+    return np.ascontiguousarray(corners, np.float32)
+
+
+def _for_the_daemon(detector: Any) -> tuple[Any, NDArray[np.float32] | None]:
+    """A detector that a PONI can name, and any corners that go with it; or else None."""
+    stock = _named_detector(detector)
+    if isinstance(detector, detectors.NexusDetector):
+        stock = _plain_detector(detector)
+    if stock is not None and _is_alike(stock, detector):
+        return stock, None
+    if (corners := _own_corners(detector)) is None:
+        return None, None
+    if stock is not None and stock.shape == detector.shape:
+        return stock, corners
+    return (None if has_negative_markers(detector) else _plain_detector(detector)), corners
+
+
+def _has_own_parallax(ai: Any) -> bool:
+    """Whether it is not the one that `enable_parallax` would make now."""
+    if (parallax := ai.parallax) is None:
+        return False
+    stated, sensor = ai.detector.sensor, parallax.sensor
+    if not (stated and sensor and ai.wavelength) or parallax.beam:
+        return True
+    usual = stated.thickness or None, stated.material.mu(energy=ai.energy, unit="m")
+    return bool((getattr(sensor, "thickness", None), sensor.mu) != usual)
+
+
+def pyfai_unit(unit: Any, recipe: _core.GeometryInputs) -> Any:
+    """pyFAI's object, which for grazing incidence holds the recipe's angles."""
+    if is_grazing(unit):
+        angles = (math.radians(each or 0) for each in (recipe.incident_angle, recipe.tilt_angle))
+        return units.get_unit_fiber(str(unit), *angles, recipe.sample_orientation or 1)
+    found = units.ANY_UNITS.get(unit) if isinstance(unit, str) else unit
+    if not isinstance(found, units.Unit):
+        raise InvalidInputError(f"pyFAI has no unit {unit!r}")
+    return found
+
+
+def split_of(recipe: _core.GeometryInputs) -> str:
+    usual = "no" if is_grazing(recipe.unit) else "bbox"
+    return usual if recipe.split == _core.Split.auto else recipe.split.name
+
+
+def rows_unit(recipe: _core.GeometryInputs) -> str:
+    """That of a cake's rows, and of the azimuth range."""
+    known = _core.find_unit(recipe.unit)
+    return recipe.azimuth_unit or ("chi_deg" if known is None else known.partner)
+
+
+def polarization_of(recipe: _core.GeometryInputs) -> list[float] | None:
+    """pyFAI's `polarization_factor`."""
+    offset = math.radians(recipe.polarization_offset or 0)
+    return None if recipe.polarization is None else [recipe.polarization, offset]
 
 
 def _masked(mask: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
@@ -72,24 +153,20 @@ class Calibration:
     def __init__(
         self, ai: Any, words: _keywords.Words, shape: tuple[int, int] | None, unit: Any
     ) -> None:
-        """`unit` is the caller's own: pyFAI's fiber units hold angles that their names do not."""
+        """`unit` is the caller's own, which may be one that the daemon does not know."""
         self._words = words
         geometry = {name: words[name] for name in words.keys() & _keywords.GEOMETRY}
         self._recipe = recipe = _core.read_geometry(_keywords.options(geometry), shape)
-        try:
-            self._unit = units.to_unit(recipe.unit if unit is None else unit, units.RADIAL_UNITS)
-        except Exception:
-            self._unit = None
-        if self._unit is None:
-            raise InvalidInputError(f"pyFAI has no radial unit {recipe.unit!r}")
-        if recipe.azimuth_bins and not ai.chiDiscAtPi:
+        self._unit = recipe.unit if unit is None else unit
+        is_round = recipe.azimuth_bins and is_periodic(rows_unit(recipe))
+        if (is_round or is_periodic(recipe.unit)) and not ai.chiDiscAtPi:
             raise UnsupportedError(
                 "pyFAI's cakes lose half of the circle when the cut in chi is at 0: call "
                 "setChiDiscAtPi(), and ask for azimuth_range=(0, 360)"
             )
         detector = _twin(ai.detector)
-        self._stock = _stock_detector(detector)
-        if self._stock is not None:
+        self._stock, self._corners = _for_the_daemon(detector)
+        if self._stock is not None and detector.uniform_pixel and self._corners is None:
             detector._pixel_corners = None  # A cache, rounded to float32, that changes results.
         self._ai = _twin(ai, detector=detector, chiDiscAtPi=True, _cached_array={}, engines={})
         given = {role: getattr(recipe, role)() for role in ("mask", "dark", "flat", "absorption")}
@@ -103,22 +180,37 @@ class Calibration:
         unused = f"ai.empty is not used: pass empty={getattr(ai, 'empty', 0)} when integrating"
         self._warnings = (unused,) if getattr(ai, "empty", 0) != 0 else ()
 
+    def upload(self) -> PoniUpload | MatrixUpload:
+        return self._for_the_daemon() or self._matrix()
+
     def as_poni(self) -> PoniUpload | None:
-        """The upload that has the daemon build it, unless a PONI would leave something out."""
-        detector, stock = self._ai.detector, self._stock
+        """The upload whose words say it all, if there is one."""
+        return self._for_the_daemon() if self._corners is None else None
+
+    def _for_the_daemon(self) -> PoniUpload | None:
+        """The upload that has the daemon build it, unless that would leave something out."""
+        ai, detector, stock = self._ai, self._ai.detector, self._stock
         if (
             stock is None
-            or self._ai.parallax is not None
-            or self._unit.space not in DAEMON_SPACES
+            or is_custom(self._unit)
+            or _has_own_parallax(ai)
+            or (detector.spline is not None and not ai.correct_SA_spline)
             or detector_dummy(detector) is not None
         ):
             return None
-        text = io.StringIO()
-        PoniFile(self._ai).write(text)
+        file = io.StringIO()
+        PoniFile(_twin(ai, detector=stock)).write(file)
         # Without the comments, which hold the time, a known geometry is recognised at once.
-        lines = [line for line in text.getvalue().splitlines(True) if not line.startswith("#")]
+        lines = file.getvalue().encode().splitlines(True)
+        text = b"".join(line for line in lines if not line.startswith(b"#"))
+        try:
+            _core.read_poni(text, "")
+        except UnsupportedError:
+            return None
+        except InvalidInputError:
+            pass  # It is refused when it is used, unless an option mends it.
         words: _keywords.Words = {role: [each] for role, each in self._maps.items()}
-        words |= self._words | {"poni": ["".join(lines).encode()], "unit": [self._unit.name]}
+        words |= self._words | {"poni": [text], "unit": [self._recipe.unit]}
         if not self._recipe.mask_only and not np.array_equal(detector.mask, stock.mask):
             own = _masked(detector.mask, self._shape())
             words["mask"] = [
@@ -127,14 +219,14 @@ class Calibration:
             ]
             if (_masked(stock.mask, own.shape) & ~own).any():
                 words["mask_only"] = ["true"]
-        return PoniUpload(words, self._recipe.shape, self._warnings)
+        return PoniUpload(words, self._recipe.shape, self._warnings, self._corners)
 
-    def as_matrix(self) -> MatrixUpload:
+    def _matrix(self) -> MatrixUpload:
         """The upload of pyFAI's matrix, axes, corrections and dummy."""
         ai, recipe, shape = self._ai, self._recipe, self._shape()
-        if recipe.orientation is not None:
-            raise UnsupportedError("pyFAI builds this geometry; give its detector the orientation")
-        self._check_numbers()
+        self._check_options()
+        unit = pyfai_unit(self._unit, recipe)
+        self._check_numbers(unit)
         if ai.detector.shape is None:  # pyFAI would have nothing to mirror an orientation about.
             ai.detector.shape = ai.detector.max_shape = shape
         mask = self._mask(shape)
@@ -144,12 +236,12 @@ class Calibration:
         if recipe.solid_angle:
             normalization *= ai.solidAngleArray(shape).astype(np.float32)
         if recipe.polarization is not None:
-            normalization *= ai.polarization(shape, recipe.polarization)
+            normalization *= ai.polarization(shape, polarization_of(recipe))
         ranges = {"radial_range": recipe.radial_range, "azimuth_range": recipe.azimuth_range}
         binning = SimpleNamespace(
-            bins=recipe.bins, azimuth_bins=recipe.azimuth_bins, split=recipe.split.name, **ranges
+            bins=recipe.bins, azimuth_bins=recipe.azimuth_bins, split=split_of(recipe), **ranges
         )
-        matrix = checked(build_matrix(ai, binning, self._unit, mask), shape)
+        matrix = checked(build_matrix(ai, binning, unit, mask), shape)
         provenance = {
             "detector": type(ai.detector).__name__,
             "wavelength": ai.wavelength,
@@ -180,14 +272,32 @@ class Calibration:
         own = None if self._recipe.mask_only else self._ai.detector.mask
         return _masked(own, shape) | _masked(self._maps.get("mask"), shape)
 
-    def _check_numbers(self) -> None:
+    def _check_options(self) -> None:
+        recipe = self._recipe
+        if recipe.orientation is not None:
+            raise UnsupportedError("pyFAI builds this geometry; give its detector the orientation")
+        has_rows = recipe.azimuth_bins or recipe.azimuth_range
+        lacking = {
+            "logarithmic bins or edges": recipe.has_edges,
+            "sectors": recipe.has_sectors,
+            "the sensor's options": recipe.has_sensor,
+            "a pattern round the ring": is_periodic(recipe.unit),
+            "a second axis other than chi_deg": has_rows and rows_unit(recipe) != "chi_deg",
+        }
+        for what in filter(lacking.get, lacking):
+            raise UnsupportedError(
+                "only pyFAI can build this geometry, whose unit, detector, dummy or parallax was "
+                f"defined there, and so it cannot have {what}; leave that out, or give a PONI"
+            )
+
+    def _check_numbers(self, unit: Any) -> None:
         """Refuses what the daemon would in a PONI. pyFAI carries on, and gives nonsense."""
         ai, factor = self._ai, self._recipe.polarization
         lengths = {"distance": ai.dist, "pixel1": ai.pixel1, "pixel2": ai.pixel2}
-        if self._unit.space not in ("r", "2th"):
+        if unit.space not in ("r", "2th"):
             if ai.wavelength is None:
                 raise InvalidInputError(
-                    f"the unit {self._unit} needs a wavelength; set one, or use 2th_deg or r_mm"
+                    f"the unit {unit} needs a wavelength; set one, or use 2th_deg or r_mm"
                 )
             lengths["wavelength"] = ai.wavelength
         for name, value in lengths.items():

@@ -12,9 +12,6 @@ from scipy.sparse import csc_matrix
 from ._errors import InvalidInputError
 from ._matrix import Matrix, from_engine
 
-# The quantities that the daemon bins in. None depends on the azimuth.
-DAEMON_SPACES = ("q", "2th", "r", "d", "d*2")
-
 _STRETCH = 1 + 2**-23  # By which pyFAI moves the upper end of a range, so as to hold it.
 _MAX_MARGIN = 1000
 

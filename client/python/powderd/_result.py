@@ -93,10 +93,10 @@ class Result:
     """
 
     radial: NDArray[np.float64]
-    """Bin centres, in `unit`."""
+    """Bin centres, in `unit`: those of a pattern, even round the ring, or of a cake's columns."""
     unit: str
     azimuthal: NDArray[np.float64] | None
-    """Bin centres in degrees, for a cake."""
+    """The centres of a cake's rows, in `azimuthal_unit`."""
     index: NDArray[np.int64]
     """Each row's first frame: its position in a stream, and otherwise its number in the scan."""
     status: NDArray[np.uint8]
@@ -109,6 +109,11 @@ class Result:
     """Every failed frame, those in good groups too."""
     outputs: dict[str, Floats]
     """The arrays that were asked for, by name."""
+    edges: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    """One more than `radial`, if the bins are logarithmic or were given by their edges."""
+    azimuthal_unit: str = field(default="chi_deg", kw_only=True)
+    sectors: NDArray[np.float64] | None = field(default=None, kw_only=True)
+    """If a cake's rows are sectors: the low and the high end of each, as they were given."""
     average: str = field(default="mean", kw_only=True)
     """Of a bin's pixels: "mean", "clipped mean", "median" or "trimmed mean". A Watch cannot tell,
     and says "unknown"."""
@@ -249,6 +254,9 @@ class Result:
     def to_xarray(self) -> "xarray.Dataset":
         """The outputs by frame, azimuthal and radial, with the rows' status. Needs xarray.
 
+        Unequal bins have the coordinates "radial_low" and "radial_high", and sectors
+        "azimuthal_low" and "azimuthal_high".
+
         Kept values are coordinates, with "kept_" before a name that is taken. A region "peak" gives
         "peak_area" and so on. The lists are joined along the dimensions "pixel" and "peak", as
         "peaks_row" and so on, with the coordinate "peaks_frame".
@@ -274,6 +282,9 @@ class Result:
         A pattern, with its error band, and a cake show one `row`: by default the first good one.
         A waterfall shows all rows, and a map each point's mean intensity within `radial_range`.
         The default `kind` is the one that suits the result. `log` scales the intensity.
+
+        Sectors are a pattern with a curve for each, or a cake if there are over 12. Logarithmic
+        bins get a logarithmic axis, and a map of grazing incidence one scale for both of its axes.
 
         A clipped or median pattern is drawn over the plain one, if `with_pattern` has made that.
         "peaks" and "pixels" show where those of one `row` lie in the frame. With no `kind`, a new

@@ -44,7 +44,10 @@ class Axes:
 
     radial: NDArray[np.float64]
     unit: str
+    edges: NDArray[np.float64] | None
     azimuthal: NDArray[np.float64] | None
+    azimuthal_unit: str
+    sectors: NDArray[np.float64] | None
     shape: tuple[int, ...]
     """Of a pattern or a cake."""
     unreached: NDArray[np.bool_] | None
@@ -57,6 +60,7 @@ class Axes:
         radial, across = _frozen(geometry.radial.centers()), geometry.azimuthal
         azimuthal = None if across is None else _frozen(across.centers())
         shape = radial.shape if azimuthal is None else azimuthal.shape + radial.shape
+        edges, sectors = geometry.radial.edges(), [] if across is None else across.sectors()
         unreached = np.array(geometry.unreached, bool)
         provenance = geometry.provenance
         settings = {"geometry": geometry.name, "masked_pixels": geometry.masked_pixels}
@@ -64,13 +68,21 @@ class Axes:
         return cls(
             radial,
             geometry.radial.unit,
+            _frozen(edges) if len(edges) else None,
             azimuthal,
+            "chi_deg" if across is None else across.unit,
+            _frozen(np.array(sectors)) if sectors else None,
             shape,
             unreached.reshape(shape) if unreached.any() else None,
             provenance.wavelength,
             settings | _dummy(geometry.dummy),
             {name: getattr(provenance, name) for name in facts},
         )
+
+    def fields(self) -> dict[str, Any]:
+        """Those that a Result, a Geometry and Dask's Patterns all have."""
+        names = ("radial", "unit", "edges", "azimuthal", "azimuthal_unit", "sectors")
+        return {name: getattr(self, name) for name in names}
 
 
 def _dummy(dummy: _core.Dummy | None) -> dict[str, float]:
@@ -85,9 +97,7 @@ def _shared(description: _core.Description, geometry: int, axes: Axes) -> dict[s
     if (mesh := description.map) is not None:
         settings |= {"map_rows": mesh.rows, "map_columns": mesh.columns, "snake": mesh.snake}
     return {
-        "radial": axes.radial,
-        "unit": axes.unit,
-        "azimuthal": axes.azimuthal,
+        **axes.fields(),
         "average": description.averages[geometry] if description.averages else "mean",
         "unreached": axes.unreached,
         "wavelength": axes.wavelength,

@@ -28,9 +28,12 @@ def _geometry(result: Result) -> _core.Geometry:
     geometry.provenance = provenance
     geometry.name = settings.get("geometry", "")
     geometry.masked_pixels = settings.get("masked_pixels", 0)
-    geometry.radial = _core.Axis(result.unit, len(result.radial), result.radial.tolist())
-    if (degrees := result.azimuthal) is not None:
-        geometry.azimuthal = _core.Axis("chi_deg", len(degrees), degrees.tolist())
+    edges = [] if result.edges is None else result.edges.tolist()
+    geometry.radial = _core.Axis(result.unit, result.radial.tolist(), edges, [])
+    if result.azimuthal is not None:
+        rows = result.azimuthal.tolist()
+        sectors = [] if result.sectors is None else result.sectors.tolist()
+        geometry.azimuthal = _core.Axis(result.azimuthal_unit, rows, [], sectors)
     if "dummy" in settings:
         geometry.dummy = _core.Dummy(settings["dummy"], settings["delta_dummy"])
     for lists in result.lists.values():

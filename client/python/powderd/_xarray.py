@@ -17,11 +17,32 @@ def _units(units: str) -> dict[str, Any]:
     return {"units": units} if units else {}
 
 
+def _ends(result: Result) -> dict[str, Any]:
+    """The coordinates that say where unequal bins and sectors begin and end."""
+    edges = result.edges
+    ends = {
+        "radial": None if edges is None else (edges[:-1], edges[1:]),
+        "azimuthal": None if result.sectors is None else result.sectors.T,
+    }
+    return {
+        f"{axis}_{name}": (axis, values, _units(_unit_of(result, axis)))
+        for axis, both in ends.items()
+        if both is not None
+        for name, values in zip(("low", "high"), both, strict=True)
+    }
+
+
+def _unit_of(result: Result, axis: str) -> str:
+    if axis == "radial":
+        return result.unit
+    return "degrees" if result.azimuthal_unit == "chi_deg" else result.azimuthal_unit
+
+
 def to_xarray(result: Result) -> xarray.Dataset:
     axes: dict[str, Any] = {"frame": result.index}
-    if result.azimuthal is not None:
-        axes["azimuthal"] = "azimuthal", result.azimuthal, {"units": "degrees"}
-    axes["radial"] = "radial", result.radial, {"units": result.unit}
+    for name in ("azimuthal", "radial"):
+        if (centres := getattr(result, name)) is not None:
+            axes[name] = name, centres, {"units": _unit_of(result, name)}
     arrays: dict[str, Any] = {
         name: (tuple(axes), np.asarray(each)) for name, each in result.outputs.items()
     }
@@ -29,6 +50,7 @@ def to_xarray(result: Result) -> xarray.Dataset:
         for name, pattern in (("background", taken.intensity), ("background_sigma", taken.sigma)):
             if pattern is not None:
                 arrays[name] = tuple(axes)[1:], pattern, {"scale": taken.scale}
+    axes |= _ends(result)
     for name in ("status", "good_frames", "invalid_pixels", "monitor"):
         if (column := getattr(result, name)) is not None:
             arrays[name] = ("frame",), column

@@ -77,10 +77,12 @@ class Patterns:
     """
 
     radial: NDArray[np.float64]
-    """Bin centres, in `unit`."""
+    """Bin centres, in `unit`. This and the next five are as in a Result."""
     unit: str
+    edges: NDArray[np.float64] | None
     azimuthal: NDArray[np.float64] | None
-    """Bin centres in degrees, for a cake."""
+    azimuthal_unit: str
+    sectors: NDArray[np.float64] | None
     offsets: NDArray[np.int64]
     """File i has the rows from offsets[i] up to offsets[i + 1]."""
     absent_files: tuple[str, ...]
@@ -322,10 +324,10 @@ def _patterns(
             key: array(prefix + key, chosen.float_type, plan.axes.shape) for key in chosen.outputs
         }
 
+    counts: dict[str, Any] = {key: array(key, dtype, ()) for key, dtype in _COUNTS.items()}
     patterns = Patterns(
-        radial=plan.axes.radial,
-        unit=plan.axes.unit,
-        azimuthal=plan.axes.azimuthal,
+        **plan.axes.fields(),
+        **counts,
         offsets=np.array(offsets, np.int64),
         absent_files=absent_files,
         outputs=outputs(""),
@@ -337,7 +339,6 @@ def _patterns(
             )
             for key in chosen.lists
         },
-        **{key: array(key, dtype, ()) for key, dtype in _COUNTS.items()},
     )
     if not chosen.with_pattern:
         return patterns

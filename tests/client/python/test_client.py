@@ -103,8 +103,8 @@ def test_mistakes_with_a_poni_are_named(cpu_client, options, failure, words):
         cpu_client.register(PONI, **options)
 
 
-def test_a_spline_is_pointed_to_pyfai(cpu_client):
-    with pytest.raises(powderd.UnsupportedError, match="powder register"):
+def test_a_spline_that_is_absent_is_named(cpu_client):
+    with pytest.raises(powderd.InvalidInputError, match=r"a\.spline"):
         cpu_client.register(
             "PixelSize1: 1e-4\nPixelSize2: 1e-4\nSplineFile: a.spline\n"
             + PONI[PONI.index("Dist") :]

@@ -13,7 +13,6 @@ import numpy as np
 import psutil
 import pytest
 
-import powderd
 from powderd._cli.main import main
 from support.chunks import write_scan
 from support.daemon import wait_for
@@ -91,15 +90,13 @@ def test_register_prints_only_a_name(run, cpu_client):
     assert printed.out == expected.name + "\n"
 
 
-def test_register_has_pyfai_build_what_powder_cannot(run, powder, cpu_daemon, tmp_path):
+def test_a_registered_geometry_serves_powder_integrate(run, powder, cpu_daemon, tmp_path):
     (tmp_path / "b.poni").write_text(PONI.replace("Pilatus100k", "ImXPadS10"))
     ai = pyFAI.load("b.poni")
     frame = np.random.default_rng(0).poisson(9, ai.detector.shape).astype(np.uint16)
     with h5py.File("b.h5", "w") as file:
         write_scan(file, "data", [frame])
     integrate = ["integrate", "b.h5", "--server", cpu_daemon.address, "-o", "out.h5"]
-    assert "powder register" in powder(*integrate, "--poni", "b.poni", check=1).stderr
-
     powder(*integrate, "--geometry", run("register --poni b.poni --bins 20").out.strip())
     reference = ai.integrate1d(frame, 20, method=("bbox", "csc", "cython"))
     with h5py.File("out.h5") as file:
@@ -140,25 +137,12 @@ def test_verify_fails_above_the_tolerance(run):
     assert "above 1e-12" in run("verify scan.h5 --poni a.poni --tolerance 1e-12", code=1).out
 
 
-def test_the_step_that_a_refused_unit_suggests_works(run, powder, cpu_daemon, cpu_client):
-    from pyFAI.units import AZIMUTHAL_UNITS, RADIAL_UNITS
-
-    small = PONI.replace("{}", '{"max_shape": [20, 30]}')
-    Path("b.poni").write_text(small)
-    for unit in RADIAL_UNITS:
-        try:
-            cpu_client.register(small, unit=unit)
-        except powderd.UnsupportedError as refusal:
-            assert "powder register" in str(refusal)
-            run(f"register --poni b.poni --bins 9 --unit {unit}")
-    for unit in ("qz", "log(q)", *AZIMUTHAL_UNITS.keys() - RADIAL_UNITS.keys()):
-        with pytest.raises(powderd.InvalidInputError, match=r"is unknown|is not radial"):
-            cpu_client.register(small, unit=unit)
-
-    integrate = ["integrate", "scan.h5", "--poni", "a.poni", "--server", cpu_daemon.address]
-    refusal = powder(*integrate, "--unit", "chi_deg", "-o", "out.h5", check=1).stderr
-    powder(*integrate, *re.search("`(.*)`", refusal)[1].split(), "--radial-range", 1, 1.2)
-    assert powderd.load("FILE.h5").intensity.shape == (5, 360, 1)
+def test_register_takes_every_unit_of_pyfais(run):
+    Path("b.poni").write_text(PONI.replace("{}", '{"max_shape": [20, 30]}'))
+    for unit in pyFAI.units.ANY_UNITS:
+        run(f"register --poni b.poni --bins 9 --unit {unit}")
+    for unit in ("qz", "log(q)"):
+        assert "is unknown" in run(f"register --poni b.poni --unit {unit}", code=1).err
 
 
 @pytest.mark.parametrize(
@@ -204,13 +188,6 @@ def test_verify_checks_the_job_that_integrate_would_run(run, powder, cpu_daemon)
     assert re.search("above 6; masks: .*mask.edf, .*pixel_mask", printed.err)
     assert re.findall(r"^frame (\d).*sigma", printed.out, re.MULTILINE) == ["1", "2", "3"]
     assert 0 < largest(printed.out) < 1e-6
-
-
-def test_verify_has_pyfai_build_what_powder_cannot(run):
-    Path("b.poni").write_text(PONI.replace("Pilatus100k", "ImXPadS10"))
-    with h5py.File("b.h5", "w") as file:
-        file["data"] = np.random.default_rng(0).poisson(9, (1, 120, 80)).astype(np.uint16)
-    assert 0 < largest(run("verify b.h5 --poni b.poni --bins 20").out) < 1e-6
 
 
 def test_images_may_be_in_any_format_of_fabios(run):

@@ -155,7 +155,7 @@ def test_each_method_splits_as_in_pyfai(pair):
         ({"data": "frame.tif"}, "2-D frame"),
         ({"data": []}, "2-D frame"),
         ({"data": [FRAME] * 2, "filename": "a.dat"}, "one frame"),
-        ({"unit": ("q_nm^-1", "chi_rad"), "npt_rad": 9}, "chi_rad"),
+        ({"unit": ("chi_deg", "chi_rad"), "npt_rad": 9}, "both go round"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused(pair, options, message, tmp_path, monkeypatch):
@@ -201,9 +201,9 @@ def test_results_are_the_callers_own(pair):
 
 def test_arrays_changed_in_place_are_noticed(pair, monkeypatch):
     ours, _ = pair()
-    registered, register = [], powderd.Client.register
+    registered, register = [], powderd.Client._register
     monkeypatch.setattr(
-        powderd.Client, "register", lambda *a, **k: registered.append(1) or register(*a, **k)
+        powderd.Client, "_register", lambda *a, **k: registered.append(1) or register(*a, **k)
     )
     arrays = {name: np.ones(SHAPE) for name in ("dark", "flat", "absorption")}
     arrays["mask"] = np.zeros(SHAPE, bool)

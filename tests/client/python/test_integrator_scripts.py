@@ -74,12 +74,12 @@ def test_what_needs_pyfai_says_so():
     code = """
 import powderd
 try:
-    powderd.Integrator(detector="Xpad_flat")
+    powderd.Integrator(detector="Xpad_flat").to_pyfai()
 except powderd.UnsupportedError as error:
     print(error)
 """
     (line,) = run_without_pyfai(code)
-    assert "Xpad_flat" in line and "pip install" in line
+    assert "to_pyfai" in line and "pip install" in line
 
 
 def test_each_assignment_counts(poni, server):
@@ -161,7 +161,7 @@ def test_a_calibration_survives_saving_copying_and_pickling(server, tmp_path, or
         assert_same(ai.integrate2d(FRAME, 9, 4), expected)
 
 
-def test_pyfai_builds_what_the_daemon_cannot(server, poni, tmp_path):
+def test_detectors_and_units_may_be_pyfais_objects(server, poni, tmp_path):
     AzimuthalIntegrator(*PLACEMENT, detector="ImXPadS10", wavelength=1e-10).save(
         tmp_path / "x.poni"
     )
@@ -211,8 +211,8 @@ def test_a_real_calibration_with_its_mask(server, data_dir):
 
 def test_what_is_not_offered_fails(poni):
     ai = powderd.Integrator(poni)
-    with pytest.raises(AttributeError, match="Integrator has no integrate_radial"):
-        _ = ai.integrate_radial
+    with pytest.raises(AttributeError, match="Integrator has no inpainting"):
+        _ = ai.inpainting
     with pytest.raises(AttributeError, match="has no calibrant, only"):
         _ = powderd.pyfai.calibrant
     for target, name in ((ai, "maskfile"), (ai, "chiDiscAtPi"), (ai.detector, "binning")):

@@ -11,12 +11,14 @@ from powderd._client import Client
 pytest.importorskip("pyFAI")
 from pyFAI import detectors, units
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
+from pyFAI.parallax import Parallax, ThinSensor
 from scipy.sparse import csc_matrix
 
 from support.pyfai_memory import new_memory_holding
 from support.pyfai_ranges import inside_ranges
 
 SHAPE = (48, 70)
+CUSTOM_UNIT = units.Unit("area_mm2", 1e6, formula="x * x + y * y")
 
 
 def integrator(detector=None):
@@ -27,13 +29,25 @@ def integrator(detector=None):
 
 
 def bent():
-    """A detector that no PONI describes."""
+    """With corners of its own."""
     ai = integrator()
     corners = ai.detector.get_pixel_corners().copy()
     corners[..., 1] += 2 * corners[..., 2] ** 2
     ai.detector.set_pixel_corners(corners)
     ai.reset()
     return ai
+
+
+class Shifted(detectors.Detector):
+    """A class of the user's, which only pyFAI can build."""
+
+    def calc_cartesian_positions(self, *arguments, **keywords):
+        y, x, z = super().calc_cartesian_positions(*arguments, **keywords)
+        return y + 2 * x**2, x, z
+
+
+def custom():
+    return integrator(Shifted(1e-3, 1e-3, max_shape=SHAPE))
 
 
 def frame_for(ai):
@@ -148,6 +162,12 @@ def with_parallax():
     return ai
 
 
+def with_own_parallax():
+    ai = with_parallax()
+    ai.parallax = Parallax(ThinSensor(1e-3, mu=900))
+    return ai
+
+
 def noise(low, high):
     return np.random.default_rng(1).uniform(low, high, (407, 487)).astype(np.float32)
 
@@ -159,9 +179,11 @@ INTEGRATORS = {
     "own mask": (lambda: with_detector(mask=with_detector().mask | (noise(0, 1) < 0.2)), "poni"),
     "own maps": (lambda: with_detector(darkcurrent=noise(0, 2), flatfield=noise(1, 2)), "poni"),
     "own dummy": (lambda: with_detector(dummy=30), "matrix"),
-    "own corners": (bent, "matrix"),
-    "parallax": (with_parallax, "matrix"),
-    "not uniform": (lambda: integrator(detectors.ImXPadS10()), "matrix"),
+    "own corners": (bent, "poni"),
+    "own class": (custom, "matrix"),
+    "parallax": (with_parallax, "poni"),
+    "own parallax": (with_own_parallax, "matrix"),
+    "not uniform": (lambda: integrator(detectors.ImXPadS10()), "poni"),
 }
 
 
@@ -205,24 +227,24 @@ def test_a_detector_whose_mask_was_removed_has_none(cpu_client):
 @pytest.mark.parametrize("split", ["no", "bbox", "full"])
 @pytest.mark.parametrize("unit", ["q_A^-1", "d*2_nm^-2", "log(q.nm)_None"])
 def test_every_option_reaches_pyfai(cpu_client, split, unit):
-    rng, ai = np.random.default_rng(2), bent()
+    rng, ai = np.random.default_rng(2), custom()
     dark, flat, absorption = rng.uniform(0.5, 1.5, (3, *SHAPE)).astype(np.float32)
     shared = {"unit": unit, "dark": dark, "flat": flat, "absorption": absorption}
     mask = rng.random(SHAPE) < 0.1
     geometry = cpu_client.register(ai, bins=20, split=split, mask=256 * mask, **shared)
     method = (split, "csc", "cython")
-    reference = bent().integrate1d(frame_for(ai), 20, method=method, mask=mask, **shared)
+    reference = custom().integrate1d(frame_for(ai), 20, method=method, mask=mask, **shared)
     assert_agrees(geometry.integrate(frame_for(ai)), reference)
 
 
 @pytest.mark.parametrize("split", ["no", "bbox", "full"])
 def test_a_range_in_a_unit_of_pyfais_counts_only_what_is_inside(cpu_client, split):
-    ai, frame = bent(), frame_for(bent())
+    ai, frame = custom(), frame_for(custom())
     shared = {"bins": 6, "unit": "qx_nm^-1", "radial_range": (-5, 8)}
     result = cpu_client.register(ai, split=split, **shared).integrate(frame)
 
     def integrate(bins, azimuth_bins, **options):
-        return bent().integrate1d(frame, bins, method=(split, "csc", "cython"), **options)
+        return custom().integrate1d(frame, bins, method=(split, "csc", "cython"), **options)
 
     assert_agrees(result, inside_ranges(integrate, **shared))
 
@@ -261,16 +283,45 @@ def test_a_detector_with_no_shape_is_mirrored_on_the_matrix_route(cpu_client, or
     assert_agrees(geometry.integrate(frame), reference)
 
 
-def test_a_fiber_unit_keeps_its_angles(cpu_client):
-    ai, unit = integrator(), units.get_unit_fiber("qip_nm^-1", incident_angle=0.2, tilt_angle=0.1)
+@pytest.mark.parametrize("make", [integrator, custom])
+def test_a_fiber_unit_keeps_its_angles(cpu_client, make):
+    ai, unit = make(), units.get_unit_fiber("qip_nm^-1", incident_angle=0.2, tilt_angle=0.1)
     result = cpu_client.register(ai, bins=20, unit=unit, split="no").integrate(frame_for(ai))
     reference = ai.integrate1d(frame_for(ai), 20, unit=unit, method=("no", "csc", "cython"))
     assert_agrees(result, reference)
 
 
+def test_pyfai_bins_in_a_unit_of_the_users(cpu_client):
+    ai, method = integrator(), ("bbox", "csc", "cython")
+    found = powderd.Integrator(ai.get_config(), server=cpu_client).integrate1d(
+        frame_for(ai), 20, unit=CUSTOM_UNIT, polarization_factor=[0.9, 0.3]
+    )
+    expected = ai.integrate1d(
+        frame_for(ai), 20, unit=CUSTOM_UNIT, polarization_factor=[0.9, 0.3], method=method
+    )
+    np.testing.assert_allclose(found, expected, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"spacing": "log"},
+        {"edges": [1, 2, 4]},
+        {"sectors": 4},
+        {"unit": "chi_deg"},
+        {"unit": "qip_A^-1", "azimuth_bins": 4},
+        {"efficiency": True},
+    ],
+    ids=str,
+)
+def test_the_matrix_route_refuses_what_only_the_daemon_builds(cpu_client, options):
+    with pytest.raises(powderd.UnsupportedError, match="only pyFAI can build"):
+        cpu_client.register(custom(), **options)
+
+
 def test_zeros_on_a_lambda_are_counts(cpu_client, routes):
     ai = integrator(detectors.Lambda250k())
-    for unit in ("q_nm^-1", "log(q.nm)_None"):
+    for unit in ("q_nm^-1", CUSTOM_UNIT):
         assert cpu_client.register(ai, bins=5, split="no", unit=unit).dummy is None
     assert routes == ["poni", "matrix"]
 
@@ -290,8 +341,8 @@ def test_the_matrix_route_masks_and_refuses_as_the_daemon_does(cpu_client):
         ({"unit": "furlong"}, "furlong"),
     ]:
         with pytest.raises(powderd.InvalidInputError, match=words):
-            cpu_client.register(bent(), **options)
-    ai = bent()
+            cpu_client.register(custom(), **options)
+    ai = custom()
     ai.dist = -1
     with pytest.raises(powderd.InvalidInputError, match="distance"):
         cpu_client.register(ai)

@@ -16,7 +16,13 @@ from .say import say
 _GEOMETRY = _keywords.GEOMETRY | {"poni"}
 _JOB = _GEOMETRY | _keywords.names("scan", "pixels")
 _JOB |= {"monitor", "table", "error_model", "empty", "devices"}
-_SPOT_FLAGS = {_keywords.TABLE[name].flag for name in _keywords.names("spots")}
+# What verify says of the flags of these groups.
+_NOT_VERIFIED = {
+    "spots": "verify compares only plain means and their errors; leave it out to check the "
+    "geometry and the corrections, which are the same",
+    "several": "verify takes one detector in one place; check each with its own scan and --poni",
+}
+_GROUPS = {option.flag: option.group for option in _keywords.TABLE.values()}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -78,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     about = "Shows the live pattern and a waterfall of someone's stream."
     _add_watch_flags(commands.add_parser("watch", help=about, description=about))
 
-    about = "Registers any geometry that pyFAI knows, and prints its name."
+    about = "Registers a geometry with a running daemon, and prints its name."
     register = commands.add_parser("register", help=about, description=about, epilog=files)
     add_options(register, _GEOMETRY | DAEMON, DEFAULT_ADDRESS)
     add = register.add_argument
@@ -99,11 +105,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     flags, rest = parser.parse_known_args(arguments)
     for flag in (word.partition("=")[0] for word in rest if flags.command == "verify"):
-        if flag in _SPOT_FLAGS:
-            parser.error(
-                f"{flag}: verify compares only plain means and their errors; leave it out to check "
-                "the geometry and the corrections, which are the same"
-            )
+        if reason := _NOT_VERIFIED.get(_GROUPS.get(flag, "")):
+            parser.error(f"{flag}: {reason}")
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:

@@ -1,19 +1,21 @@
 """pyFAI's results for a job, and how far others are from them."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import pyFAI
 from numpy.typing import NDArray
 from pyFAI.containers import ErrorModel
 from pyFAI.ext.preproc import preproc
 
 from .. import _core
-from .._errors import Error
+from .._errors import Error, UnsupportedError
 from .._matrix import Matrix, as_built
+from .._pyfai import polarization_of, pyfai_unit, rows_unit, split_of
 from .._pyfai_matrix import as_sparse, build_matrix
 from .._result import Result
+from .._units import is_grazing, is_periodic
 
 
 def _without_markers(correction: NDArray[Any] | None, lowest: float) -> NDArray[Any] | None:
@@ -22,6 +24,49 @@ def _without_markers(correction: NDArray[Any] | None, lowest: float) -> NDArray[
         return None
     marked = np.isin(correction, [32767, -32768, 65535]) | (np.abs(correction) >= 2.0**31)
     return np.where(marked | (correction < lowest), np.nan, correction)
+
+
+def _units(inputs: _core.GeometryInputs) -> tuple[str, str]:
+    """Those of a pixel's radial and azimuthal coordinates."""
+    if is_periodic(inputs.unit):
+        return inputs.radial_unit or "q_nm^-1", inputs.unit
+    return inputs.unit, rows_unit(inputs)
+
+
+def _has_azimuth(inputs: _core.GeometryInputs) -> bool:
+    return bool(inputs.azimuth_bins or inputs.azimuth_range or is_periodic(inputs.unit))
+
+
+def _needs_matrix(inputs: _core.GeometryInputs, error_model: str) -> bool:
+    return bool(
+        inputs.radial_range
+        or inputs.azimuth_range
+        or is_periodic(inputs.unit)
+        or (split_of(inputs) == "full" and inputs.unit.startswith("d_"))
+        or error_model == "azimuthal"
+    )
+
+
+def check_comparable(inputs: _core.GeometryInputs, error_model: str | None) -> None:
+    """Refuses a geometry that pyFAI lacks, or builds in another way."""
+    radial, azimuthal = _units(inputs)
+    is_odd = _has_azimuth(inputs) and azimuthal not in ("chi_deg", "chi_rad")
+    splits = split_of(inputs) != "no"
+    refusals = {
+        "--spacing log or --edges": inputs.has_edges,
+        "--sectors": inputs.has_sectors,
+        "--efficiency, --sensor, --sensor-thickness or --attenuation": inputs.has_sensor,
+        f"a --split in {radial}": splits and is_grazing(radial),
+        f"a --split in {azimuthal}": splits and is_odd,
+        f"a range, azimuthal errors or a pattern round the ring with {azimuthal}": (
+            is_odd and _needs_matrix(inputs, error_model or "none")
+        ),
+    }
+    for what in filter(refusals.get, refusals):
+        raise UnsupportedError(
+            f"verify cannot check {what}, for which pyFAI has no equal; leave that out to check "
+            "the geometry and the corrections, which are the same"
+        )
 
 
 class Reference:
@@ -40,6 +85,8 @@ class Reference:
             ai.detector.shape = ai.detector.max_shape = shape
         if inputs.wavelength is not None:
             ai.wavelength = inputs.wavelength
+            if ai.parallax is not None:  # It would keep the attenuation at the old wavelength.
+                ai.enable_parallax()
         self._dark = _without_markers(inputs.dark(), -np.inf)
         self._mask = np.zeros(shape, bool)
         for mask in (inputs.mask(), None if inputs.mask_only else ai.detector.mask):
@@ -49,17 +96,28 @@ class Reference:
         both = (_without_markers(inputs.flat(), 0), inputs.absorption())
         factors = [factor for factor in both if factor is not None]
         self._flat = np.prod(factors, axis=0, dtype=np.float64) if factors else None
-        self._matrix: Matrix | None = None
-        unit, split = pyFAI.units.to_unit(inputs.unit), inputs.split.name
-        ranges = {"radial_range": inputs.radial_range, "azimuth_range": inputs.azimuth_range}
-        if (
-            any(ranges.values())
-            or (split, unit.space) == ("full", "d")
-            or error_model == "azimuthal"
-        ):
-            bins = {"bins": inputs.bins, "azimuth_bins": inputs.azimuth_bins}
-            binning = SimpleNamespace(split=split, **bins, **ranges)
-            self._matrix = build_matrix(ai, binning, unit, self._mask)
+        self._units = [pyfai_unit(each, inputs) for each in _units(inputs)]
+        self._split = split_of(inputs)
+        if _has_azimuth(inputs):  # Later, pyFAI would derive these from its rounded corners.
+            ai.center_array(shape, self._units[1])
+        self._matrix = self._build() if _needs_matrix(inputs, error_model) else None
+
+    def _build(self) -> Matrix:
+        """A pattern round the ring is a cake with one column."""
+        inputs, is_round = self._inputs, is_periodic(self._inputs.unit)
+        binning = SimpleNamespace(
+            split=self._split,
+            bins=1 if is_round else inputs.bins,
+            azimuth_bins=inputs.bins if is_round else inputs.azimuth_bins,
+            radial_range=inputs.radial_range,
+            azimuth_range=inputs.azimuth_range,
+        )
+        matrix = build_matrix(self._ai, binning, self._units[0], self._mask)
+        if not is_round:
+            return matrix
+        assert matrix.azimuth_axis is not None
+        axis = np.radians(matrix.azimuth_axis) * self._units[1].scale
+        return replace(matrix, bins=inputs.bins, azimuth_bins=None, axis=axis)
 
     def has_valid_pixel(self, values: NDArray[Any]) -> bool:
         return bool(self._integrate(values, 1, dark=self._dark).count.any())
@@ -90,7 +148,7 @@ class Reference:
         elif model != "none":
             sigma = np.where(filled, theirs.sigma, empty)
             found["sigma"] = _relative(ours.sigma[0], sigma, sigma)
-        if self._inputs.azimuth_bins and self._inputs.split.name == "full" and self._matrix is None:
+        if self._inputs.azimuth_bins and self._split == "full" and self._matrix is None:
             spoiled = self._spoiled_bins(theirs)
             for name in found.keys() - {"radial axis"}:
                 found[name].flat[spoiled] = 0
@@ -110,14 +168,14 @@ class Reference:
             if inputs.solid_angle:
                 extra["solidangle"] = ai.solidAngleArray(values.shape)
             if inputs.polarization is not None:
-                extra["polarization"] = ai.polarization(values.shape, inputs.polarization)
+                extra["polarization"] = ai.polarization(values.shape, polarization_of(inputs))
             return _multiply(self._matrix, preproc(values, split_result=4, **extra))
         extra |= {
-            "method": (inputs.split.name, "csc", "cython"),
-            "unit": inputs.unit,
+            "method": (self._split, "csc", "cython"),
+            "unit": tuple(self._units) if inputs.azimuth_bins else self._units[0],
             "mask": self._mask.view(np.int8),
             "correctSolidAngle": inputs.solid_angle,
-            "polarization_factor": inputs.polarization,
+            "polarization_factor": polarization_of(inputs),
         }
         try:
             if inputs.azimuth_bins:

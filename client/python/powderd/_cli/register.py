@@ -1,21 +1,33 @@
 """`powder register`."""
 
+import contextlib
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
 from pyFAI import detector_factory
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 
-from .._errors import InvalidInputError, UnsupportedError
+from .._errors import Error, InvalidInputError, UnsupportedError
+from .._integrator import Integrator
 from .flags import DAEMON, connect, keywords
 from .images import with_readable_images
 from .say import say
 
 
+def _located(path: str) -> Any:
+    """The path, or else the calibration with the files that it names as `powder` finds them."""
+    with contextlib.suppress(Error), warnings.catch_warnings(record=True):
+        config = Integrator(path).get_config()
+        if any("file" in key.lower() for key in config["detector_config"]):
+            return config
+    return path
+
+
 def load_integrator(path: str, orientation: int | None) -> Any:
     try:
-        ai = AzimuthalIntegrator.sload(path)
+        ai = AzimuthalIntegrator.sload(_located(path))
         if orientation is not None:
             config = ai.detector.get_config() | {"orientation": orientation}
             ai.detector = detector_factory(type(ai.detector).__name__, config)

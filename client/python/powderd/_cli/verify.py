@@ -17,7 +17,7 @@ from .._integrate import integrate
 from .._result import Result
 from .flags import DAEMON, connect, keywords
 from .images import with_readable_images
-from .reference import Reference
+from .reference import Reference, check_comparable
 from .register import load_integrator
 from .say import say
 
@@ -33,14 +33,11 @@ def _samples(scan: _core.Scan, numbers: range, count: int) -> Iterator[tuple[int
                 break
 
 
-def _ours(options: dict[str, Any], number: int, ai: Any) -> Result:
+def _ours(options: dict[str, Any], number: int) -> Result:
     options = options | {"frames": range(number, number + 1), "progress": False}
     # The scan's remarks have been said.
     with warnings.catch_warnings(record=True):
-        try:
-            result: Result = integrate(**options)
-        except UnsupportedError:
-            result = integrate(**options | {"poni": ai, "orientation": None})
+        result: Result = integrate(**options)
     return result
 
 
@@ -48,6 +45,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
     complete, said = _keywords.options(_keywords.words(options)).completed()
     scan = _core.Scan(complete)
     survey, inputs = scan.survey(), scan.geometry()
+    check_comparable(inputs, options.get("error_model"))
     for line in (*said, *survey.remarks):
         say(line)
     devices = options.pop("devices", "auto")
@@ -59,7 +57,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
     (start, step, count), monitors = survey.selection, survey.monitor()
     failure: Error = InvalidInputError("the scan has no stored frame")
     for number, values in _samples(scan, range(start, start + step * count, step), flags.samples):
-        ours = _ours(options, number, ai)
+        ours = _ours(options, number)
         if ours.average != "mean":  # A worker JSON can ask for another.
             raise UnsupportedError(
                 f"{flags.poni} asks for the {ours.average}, and verify compares only plain means; "

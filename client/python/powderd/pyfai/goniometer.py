@@ -1,0 +1,5 @@
+"""Stands in for pyFAI.goniometer."""
+
+from .._integrator_goniometer import Goniometer
+
+__all__ = ["Goniometer"]
