@@ -23,8 +23,9 @@ enum class Quantity : uint8_t {
   kStd,
   kSumNormalization2,
   kClipped,
+  kSumProduct,
 };
-inline constexpr size_t kQuantities = 9;
+inline constexpr size_t kQuantities = 10;
 
 enum class FloatType : uint8_t { kFloat32, kFloat64 };
 

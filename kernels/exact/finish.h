@@ -104,6 +104,7 @@ struct BinResult {
   double variance = 0;
   double squared_normalization = 0;
   double clipped = 0;
+  double product = 0;  // Only with the azimuthal model.
 };
 
 // The sum of (signal - mean * normalization)^2, from the sums of the three products.
@@ -149,6 +150,9 @@ POWDERD_HOST_DEVICE void StoreBin(const Plan& plan, uint32_t bin, double monitor
       case Quantity::kClipped:
         value = result.clipped;
         break;
+      case Quantity::kSumProduct:
+        value = result.product * monitor;
+        break;
     }
     StoreResult(std::isnan(monitor) ? monitor : value, plan.float_type,
                 rows.first + i * rows.stride, bin);
@@ -179,10 +183,10 @@ POWDERD_HOST_DEVICE void TakeMoments(const Plan& plan, uint32_t bin, bool any_in
     squares += statics.at[kSquaredDarkSum] -
                2 * TakeBin(plan, moments.matrices[1], bin, sums + moments.matrix_words[1]);
   }
-  const double product = TakeBin(plan, moments.matrices[0], bin, sums + moments.matrix_words[0]) -
-                         statics.at[kNormalizedDarkSum];
+  result.product = TakeBin(plan, moments.matrices[0], bin, sums + moments.matrix_words[0]) -
+                   statics.at[kNormalizedDarkSum];
   const double mean = result.normalization != 0 ? result.signal / result.normalization : 0;
-  result.variance = Scatter(mean, squares, product, result.squared_normalization);
+  result.variance = Scatter(mean, squares, result.product, result.squared_normalization);
 }
 
 // Writes one bin from a frame's sums, and zeroes the words that it read.

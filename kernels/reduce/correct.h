@@ -114,7 +114,8 @@ POWDERD_HOST_DEVICE BinResult ResultOf(ErrorModel model, const BinSums& sums) {
           .variance = model == ErrorModel::kAzimuthal       ? ScatterOf(sums)
                       : model == ErrorModel::kPoissonCounts ? sums.at[BinSums::kPoissonCounts]
                                                             : sums.at[BinSums::kPoisson],
-          .squared_normalization = sums.at[BinSums::kSquaredNormalization]};
+          .squared_normalization = sums.at[BinSums::kSquaredNormalization],
+          .product = model == ErrorModel::kAzimuthal ? sums.at[BinSums::kProduct] : 0};
 }
 
 }  // namespace powderd

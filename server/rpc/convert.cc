@@ -28,7 +28,7 @@ constexpr std::array kOutputs = {Quantity::kIntensity, Quantity::kSigma,
                                  Quantity::kSumSignal, Quantity::kSumNormalization,
                                  Quantity::kCount,     Quantity::kSumVariance,
                                  Quantity::kStd,       Quantity::kSumNormalization2,
-                                 Quantity::kClipped};
+                                 Quantity::kClipped,   Quantity::kSumProduct};
 // From 0 on.
 constexpr std::array kErrorModels = {ErrorModel::kNone, ErrorModel::kPoisson,
                                      ErrorModel::kPoissonCounts, ErrorModel::kAzimuthal,

@@ -49,7 +49,8 @@ static_assert(
                                    {Quantity::kSumVariance, v1::QUANTITY_SUM_VARIANCE},
                                    {Quantity::kStd, v1::QUANTITY_STD},
                                    {Quantity::kSumNormalization2, v1::QUANTITY_SUM_NORMALIZATION2},
-                                   {Quantity::kClipped, v1::QUANTITY_CLIPPED}}));
+                                   {Quantity::kClipped, v1::QUANTITY_CLIPPED},
+                                   {Quantity::kSumProduct, v1::QUANTITY_SUM_PRODUCT}}));
 static_assert(kOutputNames.size() == v1::Quantity_MAX);
 static_assert(Agree<FloatType, v1::FloatType>(1, v1::FloatType_MAX,
                                               {{FloatType::kFloat32, v1::FLOAT_TYPE_FLOAT32},

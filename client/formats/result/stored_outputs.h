@@ -30,6 +30,7 @@ inline constexpr StoredOutput kStoredOutputs[] = {
     {"std", "data", "std", "spread of one pixel"},
     {"sum_normalization2", "sums", "normalization2"},
     {"clipped", "data", "clipped", "clipped pixels", true},
+    {"sum_product", "sums", "product"},
 };
 static_assert(std::ranges::equal(kStoredOutputs, client::kOutputNames, {}, &StoredOutput::name));
 

@@ -35,13 +35,13 @@ enum class Quantity : uint8_t {
   kStd,                // sqrt(kSumVariance / kSumNormalization2): one pixel's spread. Likewise.
   kSumNormalization2,  // The sum of (w * normalization * monitor)^2.
   kClipped,            // How many pixels SigmaClip has dropped.
+  kSumProduct,         // Pools the azimuthal variance of several geometries: see integration.proto.
 };
 
 // In the order of Quantity. Results are keyed by these in every layer above the library.
-inline constexpr std::array<std::string_view, 9> kOutputNames = {
-    "intensity", "sigma",        "sum_signal", "sum_normalization",
-    "count",     "sum_variance", "std",        "sum_normalization2",
-    "clipped"};
+inline constexpr std::array<std::string_view, 10> kOutputNames = {
+    "intensity",    "sigma", "sum_signal",         "sum_normalization", "count",
+    "sum_variance", "std",   "sum_normalization2", "clipped",           "sum_product"};
 
 constexpr std::string_view NameOf(Quantity quantity) {
   return kOutputNames[static_cast<size_t>(quantity)];
