@@ -71,7 +71,9 @@ std::string Angstrom(double metres) { return absl::StrFormat("%.6g", metres * 1e
 
 absl::Status CheckSteady(const Spread& wavelengths, bool registered) {
   if (!wavelengths.varies()) return absl::OkStatus();
-  std::string ways = registered ? "a --geometry in 2th_deg" : "--unit 2th_deg";
+  std::string ways =
+      registered ? "a --geometry in 2th_deg"
+                 : "--wavelength VALUE or --energy VALUE for each frame's own, or --unit 2th_deg";
   if (wavelengths.by_frame && !registered)
     ways += ", or --wavelength file with the --frames of one wavelength";
   return absl::FailedPreconditionError(
@@ -138,10 +140,11 @@ absl::Status CheckStandsStill(const formats::ScanReader& scan) {
     return absl::OkStatus();
   const Spread& along = distance.varies() ? distance : shift;
   const Spread& moved = turns ? angle : along;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the detector moves along the scan, from ", moved.low, " to ", moved.high,
-      turns ? " degrees (" : " m (", moved.field,
-      "), so no one geometry fits; select the --frames of one position, or give --as-stored"));
+  return absl::FailedPreconditionError(
+      absl::StrCat("the detector moves along the scan, from ", moved.low, " to ", moved.high,
+                   turns ? " degrees (" : " m (", moved.field,
+                   "), so no one geometry fits; give a goniometer file as --poni, with --position, "
+                   "or select the --frames of one position, or give --as-stored"));
 }
 
 absl::Status CheckReadout(const std::string& source, const formats::Readout& readout,

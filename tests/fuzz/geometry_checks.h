@@ -48,7 +48,12 @@ inline std::optional<Geometry> BuildAndCheck(GeometryRequest request) {
   for (const auto* map : {&geometry.normalization, &geometry.dark}) {
     FUZZ_CHECK((map->empty() || map->size() == pixels) && std::ranges::all_of(*map, finite));
   }
-  FUZZ_CHECK(std::ranges::all_of(geometry.radial.centers, finite));
+  for (const Axis& axis : {geometry.radial, geometry.azimuthal.value_or(geometry.radial)}) {
+    FUZZ_CHECK(std::ranges::all_of(axis.centers, finite) &&
+               std::ranges::all_of(axis.edges, finite));
+    FUZZ_CHECK(axis.edges.empty() || axis.edges.size() == axis.centers.size() + 1);
+    FUZZ_CHECK(axis.sectors.empty() || axis.sectors.size() == axis.centers.size());
+  }
   return std::move(built->geometry);
 }
 

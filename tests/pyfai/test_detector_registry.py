@@ -60,11 +60,8 @@ def test_every_name_gives_pyfais_class_and_shape(cpu_client):
     for name, cls in REGISTRY.items():
         for spelling in (name, name.upper().replace("_", " ")):
             text = oracle.poni_text(spelling)
-            if cls in GRIDS:
-                assert name_and_shape(cpu_client, text) == (cls.__name__, cls().shape), spelling
-            else:
-                with pytest.raises(powderd.UnsupportedError, match=r"not a uniform grid.*register"):
-                    cpu_client.register(text)
+            shape = cls().shape if cls in GRIDS else cls.MAX_SHAPE
+            assert name_and_shape(cpu_client, text) == (cls.__name__, shape), spelling
 
 
 @each_grid

@@ -10,18 +10,17 @@ import pyfai_oracle as oracle
 import pytest
 
 import powderd
-from support.chunks import encode
+from support.scans import write_data
 
 FOLDER = os.environ.get("POWDERD_TEST_DATA")
 NAMES = sorted(path.name for path in Path(FOLDER, "poni").glob("*.poni")) if FOLDER else ["any"]
 
-SPLINES = {"v1_spline_relative_frelon.poni", "v1_spline_relative_halfccd.poni"}
 # What pyFAI cannot integrate either, and the cause that the refusal has to name.
 REFUSED = {
     "odd_config_without_version.poni": '"hello" is unknown',
     "v1_no_pixel_size.poni": "PixelSize1 is missing",
     "v2_detector_unknown.poni": '"detector unknown" is unknown',
-    "v2_frelon_spline_in_config.poni": "distortion spline",
+    "v2_frelon_spline_in_config.poni": "frelon36.spline.*beside the PONI",
     "v2_user_defined_detector_name.poni": '"Eiger_stitch" is unknown',
 }
 SHAPE_IF_NONE = (700, 900)
@@ -47,19 +46,16 @@ def pyfai_answer(name):
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in REFUSED])
-def test_gives_pyfais_result(data_dir, client, registered, monkeypatch, name):
+def test_gives_pyfais_result(data_dir, powder, daemon, tmp_path, monkeypatch, name):
     monkeypatch.chdir(data_dir / "poni")
     shape, unit, theirs = pyfai_answer(name)
-    source = name
-    if name in SPLINES:
-        with pytest.raises(powderd.UnsupportedError, match=r"spline.*client\.register\(ai\)"):
-            client.register(name, shape=shape, unit=unit)
-        source = pyFAI.load(name)
+    write_data(tmp_path / "scan.h5", make_frame(shape)[None])
+    flags = "--unit", unit, "--sums", "--empty", 0, "--server", daemon.address, "-o", "out.h5"
 
-    geometry = registered(client, source, shape=shape, unit=unit)
+    done = powder("integrate", "scan.h5", "--poni", data_dir / "poni" / name, *flags, cwd=tmp_path)
 
-    assert geometry.warnings == ()
-    ours = geometry.integrate(encode([make_frame(shape)]), dtype=np.uint16, empty=0)
+    assert "warning" not in done.stderr
+    ours = powderd.load(tmp_path / "out.h5")
     assert np.count_nonzero(theirs.count) > 500
     oracle.assert_matches(ours, theirs)
 

@@ -104,7 +104,7 @@ TEST(PoniGeometryTest, RefusesWrongOptions) {
     EXPECT_TRUE(Refuses(request, cause)) << cause;
   }
   GeometryRequest request = PoniRequest();
-  PoniOf(request).unit = "log10(q.m)_None";
+  PoniOf(request).unit = "q_furlong";
   EXPECT_TRUE(Refuses(request, "client.register(ai)", absl::StatusCode::kUnimplemented));
 }
 

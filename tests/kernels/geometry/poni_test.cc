@@ -130,32 +130,28 @@ TEST(PoniTest, NamesTheWrongKey) {
 }
 
 TEST(PoniTest, PointsToPyfaiForWhatItCannotBuild) {
-  const std::string sensor = R"({"sensor": {"material": "Si", "thickness": 0.00045}})";
   const std::pair<std::string, std::string> cases[] = {
       {Edited("2.1", "3.1"), "poni_version 3.1"},
-      {std::string("SplineFile: a.spline\nPixelSize1: None\n") + kPlacement, "\"a.spline\""},
-      {PoniText() + "SplineFile: b.spline\n", "\"b.spline\""},
-      {PoniText("FReLoN", R"({"splinefile": "c.spline"})"), "\"c.spline\""},
-      {PoniText("Pilatus1M", R"({"x_offset_file": "x.cbf"})"), "x_offset_file"},
-      {PoniText("Pilatus1M", R"({"y_offset_file": "y.cbf"})"), "y_offset_file"},
-      {PoniText("Eiger4M", sensor) + "parallax: TRUE\n", "parallax"},
-      {R"({"dist": 1, "poni1": 0, "poni2": 0, "parallax": 1, "detector": "Eiger4M", )"
-       R"("detector_config": )" +
-           sensor + "}",
-       "parallax"},
-      {PoniText("ImXPadS140", "{}"), "not a uniform grid"},
-      {PoniText("NexusDetector", R"({"filename": "d.h5"})"), "NeXus"},
-      {PoniText("detector.h5", "{}"), "NeXus"},
       {PoniText("Eiger3_4M", "{}"), "\"Eiger3_4M\" is unknown"},
   };
   for (const auto& [text, cause] : cases) {
     SCOPED_TRACE(text);
     EXPECT_TRUE(Refuses(PoniRequest(text), cause, kUnimplemented));
     EXPECT_TRUE(Refuses(PoniRequest(text), "`client.register(ai)`", kUnimplemented));
-    // That command loads the file with the pyFAI that is installed.
-    const bool loads = cause != "poni_version 3.1" && !cause.ends_with("is unknown");
-    EXPECT_EQ(static_cast<bool>(Refuses(PoniRequest(text), "`powder register`", kUnimplemented)),
-              loads);
+  }
+}
+
+TEST(PoniTest, OpensNoFileThatItNames) {
+  const std::pair<std::string, std::string> cases[] = {
+      {std::string("SplineFile: a.spline\nPixelSize1: None\n") + kPlacement, "a.spline"},
+      {PoniText("FReLoN", R"({"splinefile": "c.spline"})"), "c.spline"},
+      {PoniText("Pilatus1M", R"({"x_offset_file": "x.cbf", "y_offset_file": "y.cbf"})"), "x.cbf"},
+      {std::string("Detector: Pilatus1M\nSplineFile: x.edf,y.edf\n") + kPlacement, "x.edf"},
+      {PoniText("NexusDetector", R"({"filename": "d.h5"})"), "d.h5"},
+      {PoniText("detector.h5", "{}"), "detector.h5"},
+  };
+  for (const auto& [text, file] : cases) {
+    EXPECT_TRUE(Refuses(PoniRequest(text), file + "\", but the daemon opens no files")) << text;
   }
 }
 
@@ -174,6 +170,11 @@ TEST(PoniTest, RefusesWhatPyfaiWouldSilentlyGetWrong) {
   EXPECT_TRUE(Refuses(PoniRequest(Edited("Poni2:", "Poni2 =")), "Poni2 is missing"));
   EXPECT_TRUE(Refuses(PoniRequest(PoniText() + "Orientation: 2\n"), "inside Detector_config"));
   EXPECT_TRUE(Refuses(PoniRequest(PoniText() + "Parallax: yes\n"), "True or False"));
+  EXPECT_TRUE(Refuses(PoniRequest(PoniText() + "SplineFile: b\n"), "counts only in version 1"));
+  EXPECT_TRUE(Refuses(PoniRequest(PoniText("Eiger4M", R"({"splineFile": "b"})")),
+                      "cannot go with Eiger4M"));
+  EXPECT_TRUE(
+      Refuses(PoniRequest(PoniText("Pilatus1M", R"({"y_offset_file": "y"})")), "both or neither"));
 }
 
 TEST(PoniTest, DamagedTextGivesAPrintableErrorOrASoundGeometry) {
