@@ -4,11 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/formats/number_type.h"
 #include "client/job/flat_field.h"
 #include "client/job/scan_checks.h"
+#include "client/job/several_options.h"
 #include "client/job/terminal.h"
 #include "client/job/worker_settings.h"
 #include "kernels/base/status_macros.h"
@@ -66,6 +68,22 @@ std::optional<formats::Flat> StreamFlat(const dectris::Start& start, client::Sha
 }
 
 }  // namespace
+
+absl::Status PlaceArm(job::Options& options) {
+  POWDERD_ASSIGN_OR_RETURN(const auto arm, job::ReadGoniometer(options));
+  if (!arm) return absl::OkStatus();
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<std::string> words,
+                           job::PositionWords(options, arm->motors()));
+  std::vector<double> positions;
+  for (const std::string& word : words) {
+    if (absl::SimpleAtod(word.substr(word.find('=') + 1), &positions.emplace_back())) continue;
+    return job::UsageError("--position " + word + ": a stream has no motors; give a number");
+  }
+  POWDERD_ASSIGN_OR_RETURN(std::string poni, arm->PoniAt(positions));
+  job::ReplacePoni(std::move(poni), options);
+  options.positions.clear();
+  return absl::OkStatus();
+}
 
 absl::Status Calibration::Check() {
   if (options_.poni.empty()) return absl::OkStatus();

@@ -20,6 +20,10 @@ struct Calibrated {
   std::vector<std::string> doubts;  // What was left out, or stands in for what was meant.
 };
 
+// Makes the PONI of its --position, if --poni is a goniometer file. It comes before
+// job::Complete().
+absl::Status PlaceArm(job::Options& options);
+
 // For one thread. The arguments must outlive it.
 class Calibration {
  public:

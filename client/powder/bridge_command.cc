@@ -5,6 +5,7 @@
 
 #include "absl/strings/numbers.h"
 #include "client/bridge/bridge.h"
+#include "client/bridge/calibration.h"
 #include "client/bridge/saved_stream.h"
 #include "client/formats/dectris/sockets.h"
 #include "client/job/terminal.h"
@@ -89,9 +90,16 @@ void AddFlags(CLI::App& app, bridge::BridgeOptions& options) {
   integration.stream.name = "bridge";
   integration.connection.outage_timeout = std::chrono::milliseconds::max();
   using enum job::Group;
-  AddOptions(app, integration, {kGeometry, kPixels, kResults, kSpots, kDaemon, kAccess});
+  AddOptions(app, integration, {kGeometry, kPixels, kResults, kSpots, kDaemon, kAccess},
+             {"position"});
+  const CLI::Option* detector = app.add_option("--detector")->expected(2)->take_all()->group("");
 
-  app.callback([&options, overload] {
+  app.callback([&options, overload, detector] {
+    if (!detector->empty()) {
+      throw CLI::ValidationError(
+          "--detector",
+          "a bridge reads one detector's stream; run one for each, with its own --poni");
+    }
     if (options.from == options.forward) {
       throw CLI::ValidationError("--forward", "the bridge would read its own messages");
     }
@@ -114,6 +122,7 @@ Command AddBridgeCommand(CLI::App& app) {
   AddFlags(*parser, *options);
   parser->footer(kWarning);
   const auto run = [options]() -> absl::StatusOr<job::ExitCode> {
+    POWDERD_RETURN_IF_ERROR(bridge::PlaceArm(options->integration));
     POWDERD_RETURN_IF_ERROR(job::Complete(options->integration, SayOnStderr));
     return bridge::RunBridge(*options);
   };

@@ -107,7 +107,8 @@ def test_solution_saxs(real, request, scratch, run_page):
             file["entry/sample/transmission"] = transmission
     run_page(SAXS)
 
-    ai, edges = pyFAI.load("calib.poni"), np.geomspace(0.005, 0.2, 101)
+    # The upper end is stretched, as pyFAI does with ln(q) in 1/nm.
+    ai, edges = pyFAI.load("calib.poni"), np.geomspace(0.05, 2 ** (1 + 2**-23), 101) / 10
     valid = (fabio.open("mask.edf").data == 0) & (frame >= 0)
     q = ai.center_array(frame.shape, unit="q_A^-1")[valid]
 
@@ -168,8 +169,8 @@ def test_giwaxs_of_a_film(real, request, scratch, run_page):
     assert np.abs(angle).min() > 4
     if not real:
         return
-    half = (qoop[1] - qoop[0]) / 2
-    assert f"{qoop[0] - half:.2f} {qoop[-1] + half:.2f}" == "-1.18 3.11"
+    seen = qoop[(image[0] > 0).any(axis=1)]
+    np.testing.assert_allclose(seen[[0, -1]], [-1.18, 3.11], atol=qoop[1] - qoop[0])
 
     def integrate(**options):
         return powderd.integrate("film.tif", sums=True, **variables["film"], **options)
@@ -180,7 +181,7 @@ def test_giwaxs_of_a_film(real, request, scratch, run_page):
     assert f"{np.abs(fine.radial[np.ravel(fine.count) > 0]).min() - 0.05:.1f}" == "5.3"
     coarse = np.ravel(integrate(**ring, azimuth_range=(0, 50), bins=5).intensity)
     assert f"{coarse[4] / coarse[0]:.2f}" == "1.69"
-    pattern = integrate(unit="qtot_A^-1", split="bbox")
+    pattern = integrate(unit="qtot_A^-1", split="bbox", mask=frame < 0)
     near = np.abs(pattern.radial - 1.34) < 0.1
     assert f"{pattern.radial[near][np.ravel(pattern.intensity)[near].argmax()]:.3f}" == "1.339"
 

@@ -71,13 +71,15 @@ absl::StatusOr<std::vector<double>> Rising(std::vector<double> edges, std::span<
 
 // A first edge that is misspelt must not pass for one.
 bool IsHeading(absl::string_view line) {
-  const auto words = absl::StrSplit(line, absl::ByAnyChar(kBlanksAndComma), absl::SkipEmpty());
-  const absl::string_view first = *words.begin();
-  return !IsPlaceholder(first) && !absl::EndsWithIgnoreCase(first, "inf") &&
-         (std::ranges::none_of(line, absl::ascii_isdigit) ||
-          std::ranges::count_if(line, absl::ascii_isalpha) >
-              std::ranges::count_if(first, absl::ascii_isdigit)) &&
-         !IsBareNumber(first);
+  const std::vector<absl::string_view> words =
+      absl::StrSplit(line.substr(0, kLongestShown + line.find_first_not_of(kBlanksAndComma)),
+                     absl::ByAnyChar(kBlanksAndComma), absl::SkipEmpty());
+  if (IsPlaceholder(words[0]) || IsBareNumber(words[0])) return false;
+  if (words.size() == 2 && absl::StrContains(words[1], '.') && IsBareNumber(words[1])) return false;
+  if (absl::StartsWith(words[0], "\xEF\xBC")) return false;  // Digits of full width.
+  const auto digits = std::ranges::count_if(words[0], absl::ascii_isdigit);
+  return digits == 0 || std::ranges::count_if(line, absl::ascii_isalpha) > digits ||
+         absl::StartsWith(words[0], "2θ");
 }
 
 // Without comments, and the headings before the first number.
@@ -86,11 +88,9 @@ absl::StatusOr<std::vector<Word>> LinesOfNumbers(absl::string_view text) {
   uint32_t number = 0;
   for (absl::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    if (!absl::StartsWith(line, "#") || !IsPlaceholder(line) || lines.empty()) {
-      line = line.substr(0, line.find('#'));
-    }
+    if (!IsPlaceholder(line)) line = line.substr(0, line.find('#'));
     if (line.find_first_not_of(kBlanksAndComma) == absl::string_view::npos) continue;
-    if (lines.empty() && (IsHeading(line) || absl::StartsWith(line, "----"))) continue;
+    if (lines.empty() && IsHeading(line)) continue;
     if (lines.size() == kMostEdges) return TooMany();
     lines.push_back({line, number});
   }

@@ -5,6 +5,7 @@ import numpy as np
 import pyFAI
 import pytest
 from bridge_frames import SHAPE, random_frames, whole
+from pyFAI.goniometer import GeometryTransformation, Goniometer
 
 from support.dectris import Version2
 from support.scans import write_data
@@ -59,6 +60,19 @@ def test_a_detector_file_that_changes_applies_from_the_next_series(start_bridge,
         np.testing.assert_allclose(report.read("data/I")[0], theirs.intensity, 1e-6)
 
 
+def test_a_goniometer_stands_at_its_position(start_bridge, detector, poni):
+    move = GeometryTransformation(
+        dist_expr="d", poni1_expr="0.002", poni2_expr="0.001", rot1_expr="0", rot2_expr="tth / 50",
+        rot3_expr="0", param_names=["d"], pos_names=["tth"],
+    )  # fmt: skip
+    arm = Goniometer([0.01], move, pyFAI.detectors.Detector(1e-4, 1e-4, max_shape=SHAPE), 1e-10)
+    arm.save(str(poni))
+    bridge, frames = start_bridge("--series", 1, "--position", "tth=-12.5"), random_frames(1)
+    detector.send(*whole(Version2(1), frames))
+    theirs = arm.get_ai(-12.5).integrate1d(frames[0], 20, method=("no", "csc", "cython"))
+    np.testing.assert_allclose(bridge.reports(1)[0].read("data/I")[0], theirs.intensity, 1e-6)
+
+
 def test_several_detectors_are_refused(powder, detector, poni, tmp_path):
     flags = ["--from", detector.endpoint, "-o", tmp_path, "--detector", "a.h5", poni]
-    assert "--detector" in powder("bridge", *flags, check=2).stderr
+    assert "--detector: a bridge reads one" in powder("bridge", *flags, check=2).stderr

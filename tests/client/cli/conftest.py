@@ -11,6 +11,7 @@ SHARED_WITH_PYTHON = {
     *("map_shape", "markers", "masters", "missing", "nexus", "numbers", "real_files"),
     *("image_headers", "image_names", "selection", "virtual", "worker"),
     *("background", "image_values", "metadata", "monitors", "regions", "tables", "urls"),
+    *("axes", "sectors"),
 }
 
 

@@ -64,6 +64,8 @@ def test_edges_are_read_as_people_save_them(job, content):
         ("1\n2\n2\n", 'line 3 has "2", after 2'),
         ("1\n2.o\n3\n", 'line 2 has "2.o", which is not a number'),
         ("O.5\n2\n3\n", 'line 1 has "O.5", which is not a number'),
+        ("q\nabout 0.5\n2\n3\n", 'line 2 has "about"'),
+        ("q\n#REF!\n2\n3\n", 'line 2 has "#REF!"'),
         ("nan\n2\n3\n", 'line 1 has "nan"'),
         ("1\n2\n#N/A\n", 'line 3 has "#N/A"'),
         ("1 2 inf", "not finite"),
@@ -72,7 +74,7 @@ def test_edges_are_read_as_people_save_them(job, content):
         ("q\n1\n", "two edges"),
         (np.ones((2, 3)), "2 x 3"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_bad_edges_are_refused_with_their_line(job, content, cause):
     with job.edges.open("wb") as file:

@@ -222,7 +222,7 @@ def test_only_the_options_in_use_are_recorded(job):
         ("--pixels-above nan", "--pixels-above: nan is not a finite number"),
         ("--pixels-above 9 --merge 2", "--pixels-above makes a list for each frame"),
         ("--max-pixels 9", "--max-pixels requires --pixels-above"),
-        ("--with-pattern", "--with-pattern requires --azimuth-bins, --sigma-clip"),
+        ("--with-pattern", "--with-pattern requires --azimuth-bins, --sectors, --sigma-clip"),
         ("--std", "--std requires --error-model"),
         ("--peaks -o p.xye", "--peaks: a text file holds one 1-D pattern"),
         ("--pixels-above 9 -o p.xye", "--pixels-above: a text file holds one 1-D pattern"),
