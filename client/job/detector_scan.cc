@@ -60,6 +60,10 @@ absl::StatusOr<std::unique_ptr<DetectorScan>> DetectorScan::Open(Options options
 }
 
 absl::Status DetectorScan::OpenFiles() {
+  if (role_.first != nullptr && options_.wavelength == WavelengthOf::kFile) {
+    options_.wavelength = WavelengthOf::kPoni;
+    options_.source.wavelength = role_.first->inputs().geometry.source.wavelength;
+  }
   std::vector<std::string> files;
   POWDERD_ASSIGN_OR_RETURN(arm_, ReadGoniometer(options_));
   if (arm_) {

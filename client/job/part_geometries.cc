@@ -27,6 +27,7 @@ constexpr size_t kMostHeld = 256;
 // A small geometry does not keep all cores busy, and each takes several calls.
 constexpr size_t kMostAtOnce = 4;
 constexpr uint64_t kPixelsAtOnce = 4 << 20;
+constexpr size_t kLongSurvey = 16 * kMostAtOnce;
 constexpr int kMostTries = 5;
 constexpr std::chrono::milliseconds kPause(200);
 constexpr double kSameWavelength = 2e-3;
@@ -227,6 +228,10 @@ absl::StatusOr<std::vector<client::Geometry>> PartGeometries::Survey(const Job& 
   const auto has_gaps = [](const client::Geometry& each) { return !each.unreached.empty(); };
   for (size_t next = 0;
        next < order.size() && (next < panels_.size() || std::ranges::any_of(whole, has_gaps));) {
+    if (next == kLongSurvey) {
+      say(absl::StrCat("note: some bins may be out of reach, so each of the ", order.size(),
+                       " geometries is built once to find them, and again for its frames"));
+    }
     std::vector<Surveyed> wave(std::min(kMostAtOnce, order.size() - next));
     POWDERD_RETURN_IF_ERROR(ForEach(wave.size(), [&](size_t i) -> absl::Status {
       POWDERD_ASSIGN_OR_RETURN(wave[i], SurveyOne(job, order[next + i]));

@@ -28,10 +28,7 @@ class Batch {
  public:
   Batch(const Job& job, const std::vector<client::Quantity>& quantities,
         std::span<const uint64_t> places, const formats::FrameSelection& selection)
-      : geometries_(job.geometries),
-        quantities_(quantities),
-        pooled_(job.options.stream.error_model == client::ErrorModel::kAzimuthal),
-        problems_(places.size()) {
+      : geometries_(job.geometries), quantities_(quantities), problems_(places.size()) {
     for (const uint64_t place : places) rows_.push_back({.frame_id = selection[place]});
     for (const client::Geometry& geometry : geometries_) {
       Sums& sums = sums_.emplace_back(Sums{.invalid_pixels = std::vector<uint64_t>(rows_.size())});
@@ -93,15 +90,13 @@ class Batch {
       client::internal::AddSums({.patterns = frames.patterns[g],
                                  .row = row,
                                  .bins = geometries_[g].bins(),
-                                 .scale = scale,
-                                 .pooled = pooled_},
+                                 .scale = scale},
                                 sums_[g].values, point);
     }
   }
 
   const std::vector<client::Geometry>& geometries_;
   const std::vector<client::Quantity>& quantities_;
-  const bool pooled_;
   std::vector<client::Row> rows_;
   std::vector<std::string> problems_;
   std::vector<Sums> sums_;  // By geometry.

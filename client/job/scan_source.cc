@@ -22,6 +22,7 @@
 #include "client/job/row_values.h"
 #include "client/job/scan_checks.h"
 #include "client/job/scan_record.h"
+#include "client/job/several_options.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -100,6 +101,13 @@ bool NeedsWavelength(const std::string& unit) {
   return absl::StrContains(unit, "q") || unit.starts_with('d');
 }
 
+// Of a pattern round the ring, only a radial range can.
+bool NeedsWavelength(const client::PoniSource& source) {
+  const bool has_band = source.unit.starts_with("chi") && source.radial_range;
+  return NeedsWavelength(source.unit) || NeedsWavelength(source.azimuth_unit) ||
+         (has_band && (source.radial_unit.empty() || NeedsWavelength(source.radial_unit)));
+}
+
 absl::Status CheckGeometry(const Options& options, const formats::ScanReader& scan,
                            Geometries registered, client::PoniSource& source) {
   if (!options.as_stored && options.positions.empty()) {
@@ -111,8 +119,8 @@ absl::Status CheckGeometry(const Options& options, const formats::ScanReader& sc
     }
     POWDERD_ASSIGN_OR_RETURN(source.wavelength, ScanWavelength(scan));
   }
-  const auto check = [&](const std::string& unit, const std::optional<double>& wavelength) {
-    const bool wanted = options.wavelength == WavelengthOf::kBoth && NeedsWavelength(unit);
+  const auto check = [&](const auto& axes, const std::optional<double>& wavelength) {
+    const bool wanted = options.wavelength == WavelengthOf::kBoth && NeedsWavelength(axes);
     return wanted ? CheckWavelength(scan, wavelength, !registered.empty()) : absl::OkStatus();
   };
   for (const client::Geometry& geometry : registered) {
@@ -120,7 +128,7 @@ absl::Status CheckGeometry(const Options& options, const formats::ScanReader& sc
   }
   const auto read = ReadDetector(source.text, scan.shape());
   if (!read) return absl::OkStatus();
-  POWDERD_RETURN_IF_ERROR(check(source.unit, read->first.wavelength));
+  POWDERD_RETURN_IF_ERROR(check(source, read->first.wavelength));
   for (size_t i = 0; i < scan.metadata().files.size(); ++i) {
     POWDERD_RETURN_IF_ERROR(CheckReadout(scan.locations()[i].file, scan.metadata().files[i].readout,
                                          read->first, read->second));
@@ -215,6 +223,10 @@ absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries regis
 
 absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {
   POWDERD_ASSIGN_OR_RETURN(metadata_, ReadMetadata(options, *scan_, inputs.files));
+  if (options.wavelength == WavelengthOf::kBoth && !options.poni.empty() &&
+      NeedsWavelength(options.source)) {
+    POWDERD_RETURN_IF_ERROR(CheckSteadyBeam(metadata_.kept));
+  }
   std::vector<std::string>& remarks = inputs.remarks;
   remarks.insert(remarks.end(), metadata_.remarks.begin(), metadata_.remarks.end());
   if (!metadata_.group_by.empty() || one_row_) {

@@ -44,6 +44,10 @@ constexpr std::string_view kOfDetector[] = {"dataset",
                                             "no_dummy",
                                             "min_valid",
                                             "max_valid"};
+constexpr std::string_view kOfBeam[] = {"energy",          "nrj",         "mono_energy",
+                                        "monoenergy",      "beam_energy", "photon_energy",
+                                        "incident_energy", "wavelength"};
+constexpr double kDrift = 2e-3;  // As for the wavelength of a monochromator.
 // An energy between these may be of soft X-rays in eV, or of hard ones in keV.
 constexpr double kMostKev = 200;
 constexpr double kLeastEv = 1000;
@@ -246,6 +250,31 @@ absl::StatusOr<std::vector<std::string>> PositionWords(const Options& options,
   }
   for (const std::string& word : unnamed) *std::ranges::find(words, "") = word;
   return words;
+}
+
+absl::Status CheckSteadyBeam(std::span<const formats::FrameValues> kept) {
+  for (const auto& [field, values] : kept) {
+    const std::string name = absl::AsciiStrToLower(field.name);
+    const bool is_energy = name != "wavelength";
+    std::span<const formats::Unit> units = formats::kLengthUnits;
+    if (is_energy) units = formats::kEnergyUnits;
+    if (std::ranges::count(kOfBeam, name) == 0 || !field.texts.empty() ||
+        !(field.units.empty() || formats::FactorOf(field.units, units))) {
+      continue;
+    }
+    double low = INFINITY;
+    double high = 0;
+    for (const double value : values) {
+      if (value > 0) low = std::min(low, value);
+      high = std::fmax(high, value);
+    }
+    if (high <= low * (1 + kDrift)) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        field.name, " changes along the scan, from ", low, " to ", high,
+        ", so no one wavelength fits q or d; give ", is_energy ? "--energy " : "--wavelength ",
+        field.name, " for each frame's own, or --wavelength poni to use the PONI's for all"));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<formats::FrameValues> ToWavelengths(const Options& options,

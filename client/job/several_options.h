@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,5 +44,8 @@ absl::StatusOr<std::vector<std::string>> PositionWords(const Options& options,
 // In metres, from the `values` that --wavelength or --energy names. NaN where there is none.
 absl::StatusOr<formats::FrameValues> ToWavelengths(const Options& options,
                                                    formats::FrameValues values);
+
+// Refuses a motor or a column among the `kept` values that says that the wavelength changes.
+absl::Status CheckSteadyBeam(std::span<const formats::FrameValues> kept);
 
 }  // namespace powderd::job

@@ -30,6 +30,11 @@ std::optional<Ratio> RatioOf(Quantity quantity) {
   }
 }
 
+// What a change of the mean by `shift` adds to the scatter of some pixels.
+double Recentered(double mean, double shift, double product, double squares) {
+  return shift * (shift * squares - 2 * (product - mean * squares));
+}
+
 // Before the terms are added: moves both variances to the mean that they will have together.
 void PoolScatter(const SumTerms& terms, SumArrays& sums, size_t row) {
   const auto own = [&](Quantity quantity) { return &sums[Index(quantity)][row * terms.bins]; };
@@ -37,32 +42,36 @@ void PoolScatter(const SumTerms& terms, SumArrays& sums, size_t row) {
     return &terms.patterns.Find(quantity)->float64()[terms.row * terms.bins];
   };
   const auto of = [](const auto& side) {
-    return std::array<const double*, 3>{side(Quantity::kSumSignal),
-                                        side(Quantity::kSumNormalization),
-                                        side(Quantity::kSumNormalization2)};
+    return std::array<const double*, 4>{
+        side(Quantity::kSumSignal), side(Quantity::kSumNormalization), side(Quantity::kSumProduct),
+        side(Quantity::kSumNormalization2)};
   };
-  const auto [signal, norm, squares] = of(own);
-  const auto [more_signal, more_norm, more_squares] = of(other);
+  const auto [signal, norm, product, squares] = of(own);
+  const auto [more_signal, more_norm, more_product, more_squares] = of(other);
   double* const variance = own(Quantity::kSumVariance);
+  const double scale = terms.scale;
   for (size_t bin = 0; bin < terms.bins; ++bin) {
-    const double added = more_norm[bin] * terms.scale;
+    const double added = more_norm[bin] * scale;
     if (norm[bin] == 0 || added == 0) continue;
     const double mean = (signal[bin] + more_signal[bin]) / (norm[bin] + added);
-    const double a = signal[bin] / norm[bin] - mean;
-    const double b = (more_signal[bin] / added - mean) * terms.scale;
-    variance[bin] += a * a * squares[bin] + b * b * more_squares[bin];
+    const double a = signal[bin] / norm[bin];
+    const double b = more_signal[bin] / added;
+    variance[bin] +=
+        Recentered(a, mean - a, product[bin], squares[bin]) +
+        Recentered(b, mean - b, more_product[bin] * scale, more_squares[bin] * scale * scale);
   }
 }
 
 }  // namespace
 
 void AddSums(const SumTerms& terms, SumArrays& sums, size_t row) {
-  if (terms.pooled) PoolScatter(terms, sums, row);
+  const bool pools = !sums[Index(Quantity::kSumProduct)].empty();
+  if (pools) PoolScatter(terms, sums, row);
   for (const ResultArray& array : terms.patterns.arrays) {
     const Quantity quantity = array.quantity();
     if (sums[Index(quantity)].empty()) continue;
     double scale = 1;
-    if (quantity == Quantity::kSumNormalization) {
+    if (quantity == Quantity::kSumNormalization || quantity == Quantity::kSumProduct) {
       scale = terms.scale;
     } else if (quantity == Quantity::kSumNormalization2) {
       scale = terms.scale * terms.scale;
@@ -71,6 +80,8 @@ void AddSums(const SumTerms& terms, SumArrays& sums, size_t row) {
         std::span(sums[Index(quantity)]).subspan(row * terms.bins, terms.bins);
     const double* const values = &array.float64()[terms.row * terms.bins];
     for (size_t bin = 0; bin < sum.size(); ++bin) sum[bin] += values[bin] * scale;
+    if (!pools || quantity != Quantity::kSumVariance) continue;
+    std::ranges::replace_if(sum, [](double rounded) { return rounded < 0; }, 0.0);
   }
 }
 
@@ -84,8 +95,9 @@ StreamOptions Merger::SingleFrames(StreamOptions options, bool pooled) {
     }
   }
   if (pooled && options.error_model == ErrorModel::kAzimuthal) {
-    sums.insert(sums.end(), {Quantity::kSumSignal, Quantity::kSumNormalization,
-                             Quantity::kSumVariance, Quantity::kSumNormalization2});
+    sums.insert(sums.end(),
+                {Quantity::kSumSignal, Quantity::kSumNormalization, Quantity::kSumVariance,
+                 Quantity::kSumNormalization2, Quantity::kSumProduct});
   }
   std::ranges::sort(sums);
   sums.erase(std::ranges::unique(sums).begin(), sums.end());
@@ -96,7 +108,7 @@ StreamOptions Merger::SingleFrames(StreamOptions options, bool pooled) {
 }
 
 Merger::Merger(const StreamOptions& options, const std::vector<Geometry>& geometries, bool pooled)
-    : options_(options), pooled_(pooled && options.error_model == ErrorModel::kAzimuthal) {
+    : options_(options) {
   const std::vector<Quantity> summed = SingleFrames(options, pooled).outputs;
   for (const Geometry& geometry : geometries) {
     const size_t count = geometry.bins();
@@ -137,10 +149,7 @@ void Merger::AddGoodFrame(const Results& frames, size_t row) {
   for (size_t g = 0; g < accumulators_.size(); ++g) {
     Accumulator& accumulator = accumulators_[g];
     accumulator.invalid_pixels += frames.patterns[g].invalid_pixels[row];
-    AddSums({.patterns = frames.patterns[g],
-             .row = row,
-             .bins = accumulator.geometry->bins(),
-             .pooled = pooled_},
+    AddSums({.patterns = frames.patterns[g], .row = row, .bins = accumulator.geometry->bins()},
             accumulator.sums, 0);
   }
 }

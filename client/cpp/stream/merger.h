@@ -20,11 +20,10 @@ struct SumTerms {
   size_t row = 0;
   size_t bins = 0;
   double scale = 1;  // Multiplies its normalization.
-  // Its variance is azimuthal, and that of the sum is to be about the mean of all pixels.
-  bool pooled = false;
 };
 
-// Adds the terms to a row of `sums`.
+// Adds the terms to a row of `sums`. If those have kSumProduct, the azimuthal variance becomes the
+// scatter of all pixels about their common mean.
 void AddSums(const SumTerms& terms, SumArrays& sums, size_t row);
 
 // Adds sums in float64 and in frame order, so that the bits do not depend on how the frames were
@@ -62,7 +61,6 @@ class Merger {
   Results TakeClosed();
 
   const StreamOptions& options_;
-  const bool pooled_;
   std::vector<Accumulator> accumulators_;
   uint32_t group_frames_ = 0;
   Row group_;

@@ -19,7 +19,7 @@ def name_detectors(keywords: dict[str, Any]) -> dict[str, Any]:
         raise InvalidInputError("each of detectors has its scan, so leave the first argument out")
     if not isinstance(given, list | tuple) or not given:
         raise InvalidInputError(f"detectors must be a list of one or more, not {given!r}")
-    found = keywords | {"detectors": []}
+    found: dict[str, Any] = keywords | {"detectors": []}
     for each in given:
         own = name_scans(_keywords_of(each) | {"frames": None})
         if (frames := own.pop("frames")) is not None:  # From `powderd.chunks`.
