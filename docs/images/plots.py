@@ -1,4 +1,4 @@
-"""Makes plots.png and spots.png from simulated iron. Its argument is the path of `powder`."""
+"""Makes plots.png, spots.png and axes.png from simulations. Its argument is `powder`'s path."""
 
 import subprocess
 import sys
@@ -71,6 +71,33 @@ def draw_spots(folder):
     save(figure, "spots.png")
 
 
+def draw_axes(folder):
+    """Spheres, a strained powder, and a textured film."""
+    geometry = pyFAI.load(str(folder / "a.poni"))
+    q, chi = (geometry.center_array(unit=unit) for unit in ("q_A^-1", "chi_rad"))
+    normal = geometry.center_array(unit=pyFAI.units.get_unit_fiber("chigi_rad", np.radians(0.2)))
+    rng = np.random.default_rng(2)
+
+    def integrate(counts, **options):
+        frame = rng.poisson(counts * geometry.solidAngleArray()).astype(np.int32)
+        return powderd.integrate(frame, poni=folder / "a.poni", **{"unit": "q_A^-1"} | options)
+
+    spheres = 1e5 * (3 * (np.sin(4 * q) - 4 * q * np.cos(4 * q)) / (4 * q) ** 3) ** 2 + 0.3
+    strained = 5 + 100 * np.exp(-(((q - 3.1 - 0.04 * np.cos(2 * chi)) / 0.04) ** 2))
+    film = 20 * np.exp(-q / 2)
+    for order in range(1, 5):
+        texture = np.exp(4 * np.cos((order + 2) * normal) ** 2)
+        film += 4 / order * texture * np.exp(-(((q - 1.4 * order) / 0.08) ** 2))
+    figure = Figure(figsize=(13, 3.6), dpi=100, layout="constrained")
+    left, middle, right = figure.subplots(1, 3)
+    integrate(spheres, spacing="log", bins=120, radial_range=(0.1, 6)).plot(log=True, ax=left)
+    sectors = [(-10, 10), (20, 40), (50, 70), (80, 100)]
+    integrate(strained, sectors=sectors, bins=40, radial_range=(2.9, 3.3)).plot(ax=middle)
+    ranges = {"radial_range": (-6, 6), "azimuth_range": (0, 7.5), "incident_angle": 0.2}
+    integrate(film, unit="qip_A^-1", bins=200, azimuth_bins=125, **ranges).plot(log=True, ax=right)
+    save(figure, "axes.png")
+
+
 def save(figure, name):
     picture = Path(__file__).with_name(name)
     figure.savefig(picture)
@@ -84,6 +111,7 @@ def main(powder):
         folder = Path(name)
         (folder / "a.poni").write_text(PONI)
         draw_spots(folder)
+        draw_axes(folder)
         simulate(folder)
         words = "integrate scan.h5 --poni a.poni --unit q_A^-1 --radial-range 2 7.5 --bins 350"
         words += " --error-model poisson --azimuth-bins 72 --with-pattern --sums -o out.h5"

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "client/job/frame_source.h"
+#include "client/job/poni_files.h"
 #include "client/job/spans.h"
 #include "client/job/worker_settings.h"
 #include "client/python/native/bindings.h"
@@ -133,6 +134,13 @@ Spans WidenSpans(const job::Options& options, std::optional<client::Shape> shape
       });
 }
 
+// The dark and the flat that a PONI brings to a geometry, if it names a NeXus detector.
+auto DetectorCorrections(const nb::bytes& poni) {
+  job::PoniFiles files = Read(
+      [text = std::string(poni.c_str(), poni.size())] { return job::ReadPoniFiles(text, ""); });
+  return std::pair(ToArray(std::move(files.dark)), ToArray(std::move(files.flat)));
+}
+
 Registration Register(const Client& self, const job::Options& options,
                       std::optional<client::Shape> shape, const CornersIn& corners,
                       const std::optional<Spans>& part) {
@@ -211,6 +219,7 @@ void Client::Close() {
 
 void BindClient(nb::module_& module) {
   BindMatrix(module);
+  module.def("detector_corrections", DetectorCorrections);
   module.def("widen_spans", WidenSpans, nb::arg("options"), nb::arg("shape").none(),
              nb::arg("corners").none(), nb::arg("spans"));
   nb::class_<Registration>(module, "Registration")

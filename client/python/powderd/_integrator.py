@@ -171,8 +171,9 @@ class Integrator(Engine):
                 "leave `method` out"
             )
         error_model = error_model_of(error_model, variance) or "poisson-counts"
-        clip = {"sigma_clip": thres if max_iter else None, "clip_rounds": max_iter or None}
-        made = self._integrate(locals(), *_axes_of_pattern(locals()), None, **clip)
+        clip: dict[str, Any] = {"sigma_clip": thres, "clip_rounds": max_iter}
+        clip = clip if max_iter else dict.fromkeys(clip)
+        made = self._integrate(locals(), *_axes_of_pattern(locals()), **clip)
         vars(made).update(method_called="sigma_clip_ng", percentile=thres)
         return made
 

@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from . import _core
 from ._errors import GeometryWarning, InvalidInputError, UnsupportedError
-from ._integrator_detector import Detector, describe, detector_factory, import_pyfai, to_json
+from ._integrator_detector import (
+    Detector,
+    describe,
+    detector_factory,
+    from_pyfai,
+    import_pyfai,
+    to_json,
+)
 from ._poni import read_poni
 
 if TYPE_CHECKING:
@@ -49,7 +56,7 @@ class Calibration:
     mask = _of_detector("mask")
     darkcurrent = _of_detector("darkcurrent")
     flatfield = _of_detector("flatfield")
-    splinefile = _of_detector("splinefile")
+    splinefile = splineFile = _of_detector("splinefile")
 
     def __init__(
         self,
@@ -112,7 +119,7 @@ class Calibration:
             try:
                 poni = _core.read_poni(bytes(text), os.path.dirname(text.path))
             except UnsupportedError as error:
-                return self.load(import_pyfai(error).load(source))
+                return self.load(from_pyfai(error, lambda pyfai: pyfai.load(source)))
             for warning in poni["warnings"]:
                 warnings.warn(warning, GeometryWarning, stacklevel=2)
             self.detector = Detector(name=poni["detector"], **poni["detector_config"])
@@ -168,7 +175,9 @@ class Calibration:
         ai.detector, ai.empty = shallow_copy(ai.detector), self.empty
         if self.detector._mask is not False:
             ai.detector.mask = self.detector._mask
-        ai.detector.darkcurrent, ai.detector.flatfield = self.darkcurrent, self.flatfield
+        for name in ("darkcurrent", "flatfield"):
+            if (image := getattr(self, name)) is not None:  # Or else that of a NeXus file.
+                setattr(ai.detector, name, image)
         return ai
 
     def save(self, filename: str | os.PathLike[str]) -> None:

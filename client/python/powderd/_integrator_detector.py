@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -15,14 +17,21 @@ from ._errors import UnsupportedError
 
 
 def import_pyfai(cause: object) -> ModuleType:
-    """pyFAI, for a geometry that the daemon cannot build."""
+    """pyFAI, for what only it can do."""
     try:
         import pyFAI.integrator.azimuthal
     except ImportError:
-        what = str(cause).partition("; let pyFAI")[0]
-        raise UnsupportedError(f"{what}; that needs pyFAI: pip install pyFAI") from None
+        raise UnsupportedError(f"{cause}; that needs pyFAI: pip install pyFAI") from None
     module: ModuleType = pyFAI
     return module
+
+
+def from_pyfai(refusal: UnsupportedError, make: Callable[[ModuleType], Any]) -> Any:
+    """What pyFAI makes of a detector that the daemon does not know, if a script has defined it."""
+    if sys.modules.get("pyFAI.detectors") is not None:
+        with contextlib.suppress(Exception):
+            return make(import_pyfai(refusal))
+    raise refusal
 
 
 def to_json(value: object, indent: int | None = None) -> str:
@@ -133,8 +142,7 @@ def describe(detector: Any) -> dict[str, Any]:
 
 
 def detector_factory(name: Any, config: Mapping[str, Any] | None = None) -> Any:
-    """The detector that pyFAI knows by that name, or that of a NeXus file. If the daemon cannot
-    build it, pyFAI makes it."""
+    """The detector that pyFAI knows by that name, or that of a NeXus file."""
     if not isinstance(name, str | os.PathLike):
         return name
     if os.path.isfile(name := os.fspath(name)):
@@ -146,5 +154,5 @@ def detector_factory(name: Any, config: Mapping[str, Any] | None = None) -> Any:
         else:
             detector.name = _core.read_poni(detector._poni(), "")["detector"]
     except UnsupportedError as error:
-        return import_pyfai(error).detector_factory(name, config)
+        return from_pyfai(error, lambda pyfai: pyfai.detector_factory(name, config))
     return detector

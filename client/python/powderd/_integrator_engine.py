@@ -73,11 +73,13 @@ class Engine(Calibration):
             "solid_angle": bool(solid_angle),
             "mask_only": detector._mask is not False,
         }
+        outputs = outputs_for(error_model, reduction)
+        outputs += ["sum_product"] * (part is not None and error_model == "azimuthal")
         with self._geometry(frame.shape, options, arrays, part) as geometry:
             result = geometry.integrate(
                 frame if stack is None else stack,
                 error_model=error_model,
-                outputs=outputs_for(error_model, reduction),
+                outputs=outputs,
                 dummy=None if given.get("dummy") is None else float(given["dummy"]),
                 delta_dummy=given.get("delta_dummy") or None,
                 empty=float(self.empty or 0),
@@ -158,18 +160,18 @@ class Engine(Calibration):
     ) -> NDArray[np.float64]:
         """The frame that has this pattern, and no texture."""
         factor, offset = polarization_of(polarization).values()
-        radii: Any
-        normalization: Any
         if self._is_plain() and not (is_custom(unit) or is_grazing(unit)):
             radii, normalization = _core.place_pixels(
-                self._poni().encode(), (shape[0], shape[1]), str(unit), factor, offset or 0.0
+                self._poni().encode(), (shape[0], shape[1]), str(unit), factor, offset
             )
+            dark, flat = _core.detector_corrections(self._poni().encode())
         else:
             ai = self.to_pyfai()
             # With no shape, pyFAI would have nothing to mirror an orientation about.
             if ai.detector.shape is None:
                 ai.detector.shape = ai.detector.max_shape = shape
             radii, normalization = ai.center_array(shape, unit), ai.solidAngleArray(shape)
+            dark, flat = ai.darkcurrent, ai.flatfield
             if factor is not None:
                 normalization = normalization * ai.polarization(
                     shape, factor, np.radians(offset or 0)
@@ -177,10 +179,10 @@ class Engine(Calibration):
         if not (filled := pattern.sum_normalization > 0).any():
             raise InvalidInputError("the frame has no valid pixel")
         image = np.interp(radii, pattern.radial[filled], pattern.intensity[filled]) * normalization
-        if self.flatfield is not None:
-            image *= self.flatfield
-        if self.darkcurrent is not None:
-            image += self.darkcurrent
+        if (flat := flat if self.flatfield is None else self.flatfield) is not None:
+            image *= flat
+        if (dark := dark if self.darkcurrent is None else self.darkcurrent) is not None:
+            image += dark
         return np.asarray(image)
 
 

@@ -141,5 +141,8 @@ def _joined(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
         mean = _ratio(both["sum_signal"], both["sum_normalization"], 0)
         for each in (first, second):
             own = _ratio(each["sum_signal"], each["sum_normalization"], 0)
-            both["sum_variance"] += each["sum_normalization2"] * (own - mean) ** 2
+            slope = 2 * each["sum_product"] - (own + mean) * each["sum_normalization2"]
+            both["sum_variance"] += (own - mean) * slope
+        both["sum_variance"] = np.maximum(both["sum_variance"], 0)
+        both["sum_product"] = first["sum_product"] + second["sum_product"]
     return both

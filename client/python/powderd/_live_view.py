@@ -95,5 +95,6 @@ class LiveView:
         for axes in figure.axes:
             if axes.get_ylabel() == "Intensity":
                 is_mean = latest.azimuthal is not None and axes is figure.axes[-1]
-                over = "azimuth" if is_periodic(latest.azimuthal_unit) else "the rows above"
+                over = "azimuth" if is_periodic(latest.azimuthal_unit) else "the rows"
+                over = over if latest.sectors is None else "the sectors"
                 axes.set_ylabel(self._label + f", mean over {over}" * is_mean)

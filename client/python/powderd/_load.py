@@ -33,6 +33,7 @@ _OUTPUTS = {
     "std": "data/std",
     "sum_normalization2": "sums/normalization2",
     "clipped": "data/clipped",
+    "sum_product": "sums/product",
 }
 _NOTES = {
     "detector": "instrument/detector/description",

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 from ._drawing import are_even, edges, mark_lone, plain
@@ -85,9 +85,9 @@ def _even_edges(
     return edges(centres, np.radians(width) if is_periodic(unit) and "_rad" in unit else width)
 
 
-def _is_logarithmic(ends: NDArray[np.float64] | None) -> bool:
+def _is_logarithmic(ends: NDArray[np.float64]) -> bool:
     """Also edges that were rounded for a file, or that only in part have one ratio."""
-    if ends is None or ends[0] <= 0 or are_even(ends, 1e-3):
+    if ends[0] <= 0 or are_even(ends, 1e-3):
         return False
     steps, ratios = np.diff(ends), np.diff(np.log(ends))
     return bool((ratios.max() / ratios.min()) ** 2 < steps.max() / steps.min())
@@ -101,8 +101,12 @@ def _mark(axis: Axis, unit: str, centres: NDArray[np.float64]) -> None:
 
 
 def mark_columns(ax: Axes, result: Result) -> None:
-    if _is_logarithmic(result.edges):
+    if (ends := result.edges) is not None and _is_logarithmic(ends):
         ax.set_xscale("log")
+        if ends[-1] < 300 * ends[0]:  # matplotlib would label one decade, or crowd the rest in.
+            ax.xaxis.set_major_locator(LogLocator(subs=[1, 2, 5]))
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.xaxis.set_minor_formatter(NullFormatter())
     _mark(ax.xaxis, result.unit, result.radial)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from types import SimpleNamespace
 from typing import Any
 
@@ -28,14 +29,14 @@ def _twin(original: Any, **changes: object) -> Any:
 
 def _named_detector(detector: Any) -> Any:
     """The one that a PONI of `detector` describes. None if pyFAI has no such class."""
-    name = type(detector).__name__
-    if (
-        detectors.ALL_DETECTORS.get(name.lower()) is not type(detector)
-        or not type(detector).__module__.startswith("pyFAI.")
-        or isinstance(detector, detectors.NexusDetector)
-    ):
+    kind = type(detector)
+    if kind is detectors.NexusDetector:
+        is_saved = os.path.isfile(detector.filename or "")
+        return kind(detector.filename, detector.orientation, detector.sensor) if is_saved else None
+    is_listed = detectors.ALL_DETECTORS.get(kind.__name__.lower()) is kind
+    if not (is_listed and kind.__module__.startswith("pyFAI.")):
         return None
-    return detectors.detector_factory(name, detector.get_config())
+    return detectors.detector_factory(kind.__name__, detector.get_config())
 
 
 def _plain_detector(detector: Any) -> Any:
@@ -46,12 +47,14 @@ def _plain_detector(detector: Any) -> Any:
 
 
 def _is_alike(stock: Any, detector: Any) -> bool:
-    """Whether nothing has moved the pixels since the detector was made."""
+    """Whether the detector is still as it was made, but for what the maps of a geometry hold."""
     facts = ["pixel1", "pixel2", "shape", "orientation", "uniform_pixel", "IS_FLAT"]
     facts += ["IS_CONTIGUOUS", "offset1", "offset2"]
     pairs: list[Any] = [[getattr(each, fact, None) for each in (stock, detector)] for fact in facts]
     for fact in ("xSplineCoeff", "ySplineCoeff"):
         pairs.append([getattr(each.spline, fact, None) for each in (stock, detector)])
+    for fact in ("darkcurrent", "flatfield"):  # Those of a NeXus file would apply again.
+        pairs.append([getattr(stock, fact) is not None and getattr(detector, fact) is None, False])
     if not all(np.array_equal(*pair) for pair in pairs):
         return False
     corners = detector._pixel_corners
@@ -65,10 +68,13 @@ def _own_corners(detector: Any) -> NDArray[np.float32] | None:
         return None
     if corners.shape != (*detector.shape, 4, 3) or detector.get_pixel_corners() is not corners:
         return None
-    # A class may put the centres elsewhere.
+    # A class may put the centres elsewhere. Some of pyFAI's leave them behind, which is a fault.
+    was_given = "IS_CONTIGUOUS" in vars(detector) and type(detector).__module__.startswith("pyFAI.")
     sample = np.meshgrid(*(np.linspace(0, n - 1, 32).round() for n in detector.shape))
     usual = detectors.Detector.calc_cartesian_positions(detector, *sample)
-    if not all(map(np.array_equal, usual, detector.calc_cartesian_positions(*sample))):
+    if not (
+        was_given or all(map(np.array_equal, usual, detector.calc_cartesian_positions(*sample)))
+    ):
         return None
     return np.ascontiguousarray(corners, np.float32)
 
@@ -76,13 +82,11 @@ def _own_corners(detector: Any) -> NDArray[np.float32] | None:
 def _for_the_daemon(detector: Any) -> tuple[Any, NDArray[np.float32] | None]:
     """A detector that a PONI can name, and any corners that go with it; or else None."""
     stock = _named_detector(detector)
-    if isinstance(detector, detectors.NexusDetector):
-        stock = _plain_detector(detector)
     if stock is not None and _is_alike(stock, detector):
         return stock, None
     if (corners := _own_corners(detector)) is None:
         return None, None
-    if stock is not None and stock.shape == detector.shape:
+    if getattr(stock, "shape", None) == detector.shape and not hasattr(stock, "filename"):
         return stock, corners
     return (None if has_negative_markers(detector) else _plain_detector(detector)), corners
 
@@ -195,7 +199,7 @@ class Calibration:
             or is_custom(self._unit)
             or _has_own_parallax(ai)
             or (detector.spline is not None and not ai.correct_SA_spline)
-            or detector_dummy(detector) is not None
+            or detector_dummy(detector) != detector_dummy(stock)
         ):
             return None
         file = io.StringIO()

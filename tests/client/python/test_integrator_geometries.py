@@ -14,6 +14,7 @@ from test_integrator_scripts import run_without_pyfai
 
 import powderd
 from powderd._cli.main import main
+from powderd._poni import read_poni
 from support.pyfai_ranges import inside_ranges
 from support.splines import spline_text
 
@@ -184,6 +185,18 @@ def test_a_detector_comes_by_any_way(cpu_client, tmp_path, kind):
         assert_same(pattern, expected)
 
 
+def test_dask_finds_a_spline_beside_its_poni(cpu_daemon, tmp_path):
+    pytest.importorskip("distributed")
+    from powderd.dask import integrate
+
+    path, ai = calibrate("spline", tmp_path)
+    np.save(tmp_path / "a.npy", FRAME)
+    text = pickle.loads(pickle.dumps(read_poni(path)))  # As it travels to a worker.
+    patterns = integrate(tmp_path / "a.npy", text, bins=20, server=cpu_daemon.address)
+    expected = ai.integrate1d(FRAME, 20, method=BOXED).intensity
+    np.testing.assert_allclose(patterns.intensity.compute()[0], expected, 1e-6)
+
+
 @each_detector
 def test_verify_checks_any_detector(cpu_daemon, tmp_path, kind):
     path, ai = calibrate(kind, tmp_path)
@@ -230,6 +243,40 @@ def test_a_detector_object_goes_as_its_corners(cpu_client):
     sectors = powderd.integrate(FRAME, poni=ai, bins=9, sectors=4, server=cpu_client)
     assert_same(*(each.integrate2d(FRAME, 9, 4, method=BOXED) for each in (ours, ai)), CAKE)
     assert sectors.intensity.shape == (1, 4, 9)
+
+
+def test_the_centres_of_a_named_detector_follow_its_corners(cpu_client):
+    """In pyFAI those of a Pilatus stay behind, unlike those of a plain detector."""
+    named = pyFAI.detector_factory("Pilatus100k")
+    plain = pyFAI.detectors.Detector(named.pixel1, named.pixel2, max_shape=named.shape)
+    moved = named.get_pixel_corners() + np.float32([0, 2e-3, 1e-3])
+    for detector in (named, plain):
+        detector.set_pixel_corners(moved)
+    ours, ai = (AzimuthalIntegrator(*PLACEMENT, detector=each) for each in (named, plain))
+    geometry = cpu_client.register(ours, bins=20, unit="2th_deg")
+    expected = ai.integrate1d(frame_of(ai), 20, unit="2th_deg", method=BOXED)
+    np.testing.assert_allclose(geometry.integrate(frame_of(ai)).count[0], expected.count, 1e-6)
+    assert geometry.negative_markers
+
+
+def test_a_nexus_detector_brings_its_dark_and_flat(cpu_client, tmp_path):
+    detector = bent_detector()
+    detector.dummy = -2
+    detector.darkcurrent, detector.flatfield = np.random.default_rng(1).uniform(1, 2, (2, *SHAPE))
+    detector.save(path := str(tmp_path / "a.h5"))
+    ours = powderd.Integrator(*PLACEMENT, detector=path, wavelength=1e-10, server=cpu_client)
+    ai = AzimuthalIntegrator(*PLACEMENT, detector=path, wavelength=1e-10)
+    others = [powderd.Integrator(each, server=cpu_client) for each in (ai, ours.to_pyfai())]
+    even = 50 * ai.solidAngleArray() * detector.flatfield + detector.darkcurrent
+    for each in (ours, *others):
+        assert_same(each.integrate1d(FRAME, 20), ai.integrate1d(FRAME, 20, method=BOXED))
+        np.testing.assert_allclose(each.separate(even, 20).amorphous, even, 1e-6)
+
+
+def test_an_unknown_detector_is_refused_in_few_words():
+    with pytest.raises(powderd.UnsupportedError, match="Eiger3") as refusal:
+        powderd.Integrator(detector="Eiger3")
+    assert len(str(refusal.value)) < 400
 
 
 def test_parallax_is_turned_on_and_off(ours):

@@ -94,10 +94,16 @@ def test_a_part_may_lie_outside_the_range(ours):
 def test_azimuthal_errors_are_those_of_all_pixels_together(ours):
     frames = [frame + 20 * place for place, frame in enumerate(FRAMES)]
     options = {"method": ("no", "csr", "cython"), "correctSolidAngle": False}
-    found = ours(radial_range=(2, 12)).integrate1d(frames, 5, error_model="azimuthal", **options)
-    bins = np.concatenate([ai.center_array(unit="2th_deg").ravel() // 2 - 1 for ai in ais()])
-    values = np.concatenate([frame.ravel() for frame in frames])
-    np.testing.assert_allclose(found.std, [values[bins == k].std() for k in range(5)], 1e-6)
+    options |= {"error_model": "azimuthal", "lst_flat": LISTS["lst_flat"]}
+    found = ours(radial_range=(2, 12)).integrate1d(frames, 5, **options)
+    bins = [ai.center_array(unit="2th_deg") // 2 - 1 for ai in ais()]
+    bins, values, flat = (
+        np.concatenate(each, axis=None, dtype=float) for each in (bins, frames, LISTS["lst_flat"])
+    )
+    for k, sigma in enumerate(found.sigma):
+        signal, share = values[bins == k], flat[bins == k]
+        scatter = np.linalg.norm(signal - share * signal.sum() / share.sum())
+        assert sigma == pytest.approx(scatter / share.sum(), 1e-6)
 
 
 def test_stacks_give_a_row_for_each_point(ours):

@@ -1,5 +1,6 @@
 """Results along any axis: from a geometry, in files, in xarray and Dask, and in plots."""
 
+import h5py
 import numpy as np
 import pyFAI
 import pytest
@@ -187,3 +188,16 @@ def test_verify_is_right_or_refuses(cpu_daemon, tmp_path, monkeypatch, capsys, f
     code, printed = main(line.split()), capsys.readouterr()
     assert code == bool(refusal), printed
     assert ("cannot check" in printed.err) == bool(refusal) and refusal in printed.err
+
+
+def test_verify_refuses_a_geometry_that_moves(cpu_daemon, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.poni").write_text(PONI)
+    with h5py.File("a.h5", "w") as file:
+        file["data"], file["wavelength"] = FRAMES, [1e-10, 0.9e-10, 0.8e-10]
+    line = f"verify a.h5::data --bins 12 --server {cpu_daemon.address}".split()
+    assert main([*line, "--poni", "a.poni", "--wavelength", "a.h5::wavelength"]) == 1
+    assert "differs between the frames" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        main([*line, "--detector", "a.h5", "a.poni"])
+    assert "--detector: verify takes one PONI" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -20,7 +21,8 @@ _JOB |= {"monitor", "table", "error_model", "empty", "devices"}
 _NOT_VERIFIED = {
     "spots": "verify compares only plain means and their errors; leave it out to check the "
     "geometry and the corrections, which are the same",
-    "several": "verify takes one detector in one place; check each with its own scan and --poni",
+    "several": "verify takes one PONI at one wavelength; check each detector or position with its "
+    "own scan, --poni and --wavelength",
 }
 _GROUPS = {option.flag: option.group for option in _keywords.TABLE.values()}
 
@@ -103,12 +105,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    flags, rest = parser.parse_known_args(arguments)
-    for flag in (word.partition("=")[0] for word in rest if flags.command == "verify"):
+    words = sys.argv[1:] if arguments is None else arguments
+    for flag in (word.partition("=")[0] for word in words if words[0] == "verify"):
         if reason := _NOT_VERIFIED.get(_GROUPS.get(flag, "")):
             parser.error(f"{flag}: {reason}")
-    if rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    flags = parser.parse_args(words)
     try:
         _keywords.options(_keywords.words(given := keywords(flags)))
         split_addresses(given.get("server", DEFAULT_ADDRESS))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from .. import _core, _keywords, _private
 from .._errors import Error, InvalidInputError, UnsupportedError
 from .._integrate import integrate
+from .._poni import read_poni
 from .._result import Result
 from .flags import DAEMON, connect, keywords
 from .images import with_readable_images
@@ -41,7 +42,29 @@ def _ours(options: dict[str, Any], number: int) -> Result:
     return result
 
 
+def _refuse_goniometer(path: str) -> None:
+    with contextlib.suppress(InvalidInputError, OSError):  # It is something else.
+        _core.goniometer_motors(bytes(read_poni(path)))
+        raise UnsupportedError(
+            f"{path} is a goniometer file, and verify takes a PONI; "
+            "powderd.Goniometer(FILE).get_ai(POSITION).save(PONI) writes one"
+        )
+
+
+def _refuse_other_job(ours: Result, wavelength: float | None, flags: Namespace) -> None:
+    if ours.average != "mean":  # A worker JSON can ask for another.
+        raise UnsupportedError(
+            f"{flags.poni} asks for the {ours.average}, and verify compares only plain means; "
+            "give the PONI file, and the other settings as flags"
+        )
+    if flags.wavelength and ours.wavelength != wavelength:
+        raise UnsupportedError(
+            "--wavelength differs between the frames, and verify takes only one; give a number"
+        )
+
+
 def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitStack) -> float:
+    _refuse_goniometer(flags.poni)
     complete, said = _keywords.options(_keywords.words(options)).completed()
     scan = _core.Scan(complete)
     survey, inputs = scan.survey(), scan.geometry()
@@ -58,11 +81,7 @@ def _compare(flags: Namespace, options: dict[str, Any], stack: contextlib.ExitSt
     failure: Error = InvalidInputError("the scan has no stored frame")
     for number, values in _samples(scan, range(start, start + step * count, step), flags.samples):
         ours = _ours(options, number)
-        if ours.average != "mean":  # A worker JSON can ask for another.
-            raise UnsupportedError(
-                f"{flags.poni} asks for the {ours.average}, and verify compares only plain means; "
-                "give the PONI file, and the other settings as flags"
-            )
+        _refuse_other_job(ours, inputs.wavelength or ai.wavelength, flags)
         if reference is None:  # Only now that the daemon has accepted the job.
             reference = Reference(ai, inputs, survey.shape, ours.settings["error_model"])
             say(f"powderd {info.version} on {names} against pyFAI {pyFAI.version}", sys.stdout)
