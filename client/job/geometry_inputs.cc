@@ -170,9 +170,12 @@ absl::StatusOr<GeometryInputs> FitGeometry(const Options& options, GeometryFiles
     inputs.masks.push_back(options.AbsoluteName(name));
   }
   client::PixelMaps& maps = inputs.maps;
-  // The daemon refuses frames of another shape, with the better reason.
-  if (files.detector_mask && !inputs.source.mask_only &&
-      (!maps.mask || files.detector_mask->shape == frames)) {
+  if (files.detector_mask && !inputs.source.mask_only) {
+    // Without frames or images, the detector gives the shape.
+    if (frames.pixels() > 0) {
+      POWDERD_RETURN_IF_ERROR(
+          CheckShape("the NeXus detector of", "the PONI", files.detector_mask->shape, frames));
+    }
     AddMask(*files.detector_mask, maps.mask);
   }
   maps.dark = std::move(files.dark);

@@ -189,6 +189,11 @@ def test_a_bad_file_is_refused_with_its_cause(cpu_client, tmp_path, name, value,
         cpu_client.register(path)
 
 
+def test_frames_of_another_shape_are_refused(cpu_client, tmp_path):
+    with pytest.raises(powderd.InvalidInputError, match="is 48 x 60 but frames are 96 x 120"):
+        cpu_client.register(saved(tmp_path, plain()), shape=(96, 120))
+
+
 def test_a_real_file(cpu_client, data_dir, tmp_path):
     assert_agrees(cpu_client, write_poni(tmp_path, str(data_dir / "poni/pyfai_nexus_detector.h5")))
 

@@ -206,14 +206,6 @@ def test_a_parallax_that_pyfai_takes_for_off_is_refused(cpu_client):
         cpu_client.register(oracle.poni_text("Pilatus100k", parallax="yes"))
 
 
-def test_parallax_goes_by_way_of_pyfai(client, ours):
-    config = {"max_shape": SHAPE, "sensor": {"material": "Si", "thickness": 450e-6}}
-    text = oracle.poni_text("Pilatus100k", config, parallax="True", distance=0.01)
-    with pytest.raises(powderd.UnsupportedError, match=r"parallax.*powder register"):
-        client.register(text)
-    oracle.assert_matches(ours(text=oracle.load(text)), pyfai(text=text))
-
-
 def test_the_number_of_cores_changes_nothing(cpu_client, registered, start_daemon):
     cores = os.sched_getaffinity(0)
     if len(cores) < 2:

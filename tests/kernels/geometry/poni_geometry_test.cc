@@ -105,7 +105,7 @@ TEST(PoniGeometryTest, RefusesWrongOptions) {
   }
   GeometryRequest request = PoniRequest();
   PoniOf(request).unit = "q_furlong";
-  EXPECT_TRUE(Refuses(request, "client.register(ai)", absl::StatusCode::kUnimplemented));
+  EXPECT_TRUE(Refuses(request, "is unknown"));
 }
 
 TEST(PoniGeometryTest, ARangeWithNoFiniteEndIsAutomatic) {
