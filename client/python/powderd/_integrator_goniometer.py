@@ -34,7 +34,10 @@ class Goniometer:
         self, filename: str | os.PathLike[str], *, server: Any = None, devices: str = "auto"
     ) -> None:
         self._text, self._daemon = read_poni(filename), {"server": server, "devices": devices}
-        self.motors = tuple(_core.goniometer_motors(bytes(self._text)))
+        try:
+            self.motors = tuple(_core.goniometer_motors(bytes(self._text)))
+        except InvalidInputError as failure:
+            raise InvalidInputError(f"cannot read the goniometer {filename}: {failure}") from None
         self.detector = self._placed(_core.goniometer_detector(bytes(self._text))).detector
 
     @classmethod

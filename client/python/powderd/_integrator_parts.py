@@ -70,12 +70,14 @@ class Parts:
             [first_and_stack(call["data"])[0].shape for call in calls], along, across
         )
         total: dict[str, Any] = {}
-        for part, call in zip(self._parts, calls, strict=True):
-            monitor = 1.0 if call["normalization_factor"] is None else call["normalization_factor"]
-            if call["correctSolidAngle"]:  # Per steradian.
-                monitor = np.multiply(monitor, part.pixel1 * part.pixel2 / part.dist**2)
-            made = part._integrate(call | {"normalization_factor": monitor}, along, across, spans)
+        for place, (part, call) in enumerate(zip(self._parts, calls, strict=True)):
+            try:
+                made = part._integrate(call | _monitor(part, call), along, across, spans)
+            except InvalidInputError as failure:
+                raise InvalidInputError(f"geometry {place}: {failure}") from None
             total = _joined(total, vars(made)) if total else vars(made)
+        if not total["count"].any():
+            raise InvalidInputError("no valid pixel of any geometry lies within the ranges")
         facts = {"poni": [part.get_config() for part in self._parts], "dummy": self.empty}
         facts["normalization_factor"] = given["normalization_factor"]
         return packed(total | _means(total, float(self.empty or 0)) | facts)
@@ -116,6 +118,13 @@ class Parts:
                 spans = part._widened(spans, shape, options)
             self._known_spans = key, identities, spans  # No other object can then get those ids.
         return spans
+
+
+def _monitor(part: Integrator, call: dict[str, Any]) -> dict[str, Any]:
+    monitor = 1.0 if call["normalization_factor"] is None else call["normalization_factor"]
+    if call["correctSolidAngle"]:  # Per steradian.
+        monitor = np.multiply(monitor, part.pixel1 * part.pixel2 / part.dist**2)
+    return {"normalization_factor": monitor}
 
 
 def _ratio(above: Any, below: Any, empty: float) -> Any:

@@ -79,6 +79,11 @@ def test_a_cake(ours, split, unit):
     assert (found.intensity == -1).any() == (unit == "q_nm^-1")
 
 
+def test_the_defaults_are_pyfais(ours):
+    assert_same(*(make().integrate1d(FRAMES, 30) for make in (ours, theirs)))
+    assert_same(*(make().integrate2d(FRAMES, 12, 8) for make in (ours, theirs)))
+
+
 def test_a_part_may_lie_outside_the_range(ours):
     options = LISTS | {"method": ("bbox", "csc", "cython"), "error_model": "poisson"}
 
@@ -130,11 +135,13 @@ def test_mistakes_are_named(ours):
     for options, words in [
         ({"lst_data": FRAMES[:2]}, "lst_data has 2 items.* 3 geometries"),
         ({"normalization_factor": [1, 2]}, "normalization_factor has 2"),
-        ({"lst_mask": LISTS["lst_mask"][0]}, r"mask must be .*\(30, 36\)"),
+        ({"lst_mask": LISTS["lst_mask"][0]}, r"geometry 1: mask must be .*\(30, 36\)"),
         ({"lst_variance": FRAMES}, "no variance array"),
     ]:
         with pytest.raises(powderd.Error, match=words):
             ours().integrate1d(**{"lst_data": FRAMES, "npt": 9} | options)
+    with pytest.raises(powderd.InvalidInputError, match="within the ranges"):
+        ours(radial_range=(100, 120)).integrate1d(FRAMES, 9)
     with pytest.raises(powderd.UnsupportedError, match=r"\(0, 360\)"):
         ours(chi_disc=0).integrate2d(FRAMES, 9, 4)
 
