@@ -2,9 +2,9 @@
 
     python tests/bench/geometry_kinds.py ADDRESS [--frames 4000]
 
-A build is one `register` of a geometry that the daemon has not seen, with the upload to its devices:
-the median of three. The stream is one `integrate` of a list of chunks with 0.5 counts a pixel. The
-exit code is 1 unless every frame's bins hold all of its counts.
+A build is one `register` of a geometry that the daemon has not seen, with the upload to its
+devices: the median of three. The stream is one `integrate` of a list of chunks with 0.5 counts a
+pixel. The exit code is 1 unless every frame's bins hold all of its counts.
 """
 
 import argparse

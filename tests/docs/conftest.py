@@ -17,7 +17,7 @@ from support import ROOT
 from support.checkout import PACKAGE
 from support.scans import write_data, write_master
 
-SHAPE = (120, 80)  # That of the ImXPadS10, which only pyFAI can build.
+SHAPE = (120, 80)  # That of the ImXPadS10.
 PLACEMENT = "Distance: 0.02\nPoni1: 0.006\nPoni2: 0.004\nRot1: 0\nRot2: 0\nRot3: 0\n"
 
 

@@ -159,7 +159,7 @@ class Client {
   std::vector<NodeInfo> GetNodes() const;
 
   // Builds a geometry and makes it resident on every device. Doing so again is harmless. A PONI
-  // that only pyFAI can build is refused with Unimplemented. Fails with FailedPrecondition if
+  // with an unknown detector is refused with Unimplemented. Fails with FailedPrecondition if
   // nodes build it differently. The client keeps a copy of the input, with which it registers again
   // on a node that lacks the geometry when a stream needs it.
   absl::StatusOr<Registration> Register(const PoniSource& source, const PixelMaps& maps = {}) const;
