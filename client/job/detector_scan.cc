@@ -7,6 +7,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/formats/result/job_record.h"
 #include "client/formats/scan/scan_names.h"
 #include "client/job/reworded.h"
@@ -102,7 +103,16 @@ absl::Status DetectorScan::ReadMoves(const formats::ScanReader& scan,
   if (of_beam) words.push_back(is_energy ? options_.energy : options_.wavelength_value);
   if (role_.first != nullptr) wavelengths_ = role_.first->wavelengths_;
   if (words.empty()) return absl::OkStatus();
-  POWDERD_ASSIGN_OR_RETURN(positions_, ReadNumbers(options_, scan, words, files));
+  absl::StatusOr<std::vector<formats::FrameValues>> read =
+      ReadNumbers(options_, scan, words, files);
+  if (!read.ok()) {
+    std::vector<const char*> flags;
+    if (arm_) flags.push_back("--position");
+    if (of_beam) flags.push_back(is_energy ? "--energy" : "--wavelength");
+    return Reworded(read.status(),
+                    absl::StrCat(absl::StrJoin(flags, " or "), ": ", read.status().message()));
+  }
+  positions_ = *std::move(read);
   for (size_t i = 0; arm_ && i < arm_->motors().size(); ++i) {
     Keep(arm_->motors()[i], words[i], options_);
   }

@@ -124,7 +124,8 @@ class SeveralSource final : public FrameSource {
  private:
   const ScanSource& first() const { return scans_[0]->source(); }
 
-  // Adds what is not among the `common` settings, as detector_2_dark and so on.
+  // Adds its own settings, and any that differ from the `common` ones, as detector_2_dark and so
+  // on.
   void RecordDetector(size_t index, const decltype(formats::ResultDescription::settings)& common,
                       formats::ResultDescription& description) const {
     const DetectorScan& scan = *scans_[index];
@@ -134,8 +135,14 @@ class SeveralSource final : public FrameSource {
       scan.source().Describe(scan.options(), own);
       scan.Record(own);
     }
+    if (own.no_dummy) own.settings.emplace_back("no_dummy", true);
+    if (own.dummy) {
+      own.settings.emplace_back("dummy", own.dummy->value);
+      own.settings.emplace_back("delta_dummy", own.dummy->delta);
+    }
     for (auto& setting : own.settings) {
-      if (std::ranges::count(common, setting) > 0) continue;
+      const bool is_own = index > 0 && IsOfDetector(setting.first);
+      if (!is_own && std::ranges::count(common, setting) > 0) continue;
       description.settings.emplace_back(absl::StrCat("detector_", index + 1, "_", setting.first),
                                         std::move(setting.second));
     }

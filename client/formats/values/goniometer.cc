@@ -163,9 +163,8 @@ absl::StatusOr<std::optional<double>> ReadWavelength(const Json& all) {
 }  // namespace
 
 bool IsGoniometer(const std::string& text) {
-  return text[std::min(text.find_first_not_of(" \t\r\n\xEF\xBB\xBF"), text.size())] == '{' &&
-         (absl::StrContains(text, "\"Goniometer calibration") ||
-          absl::StrContains(text, "\"trans_function\""));
+  return absl::StrContains(text, "\"Goniometer calibration") ||
+         absl::StrContains(text, "\"trans_function\"");
 }
 
 std::string Goniometer::Pose::Lines() const {

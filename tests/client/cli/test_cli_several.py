@@ -171,6 +171,14 @@ def test_a_point_that_lacks_one_detector_is_not_good(job):
     assert "detector 2: frame 1" in done.stderr and "detector 1: frame 2" in done.stderr
 
 
+def test_a_detectors_own_pixel_rule(job):
+    pair = Pair(job, 1)
+    run(job, "--sums", "--split", "no", *pair.flags, "--dummy", 6)
+    kept = pair.frames[0].size + np.count_nonzero(pair.frames[1] != 6)
+    assert job["sums/count"].sum() == kept
+    assert job["reduction/input/detector_2_dummy"] == 6
+
+
 def test_a_map_with_regions_of_several_detectors(job):
     pair = Pair(job, 6)
     flags = ["--bins", 40, "--map", 2, 3, "--snake", "--roi", "all", 5, 25, "--keep", "i0"]
