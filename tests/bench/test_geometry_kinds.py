@@ -1,4 +1,4 @@
-"""The benchmark of the kinds of geometry runs, and notices lost counts."""
+"""The benchmarks of the kinds of geometry and of an arm run, and notice lost counts."""
 
 import runpy
 import sys
@@ -15,3 +15,10 @@ def test_it_checks_every_kind(cpu_daemon, monkeypatch, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == len(script["KINDS"])
     assert [line.split()[0] for line in lines if "WRONG" in line] == ["half"]
+
+
+def test_the_arm_is_measured(bin_dir, monkeypatch, capsys):
+    flags = ["--programs", str(bin_dir), "--positions", "3"]
+    monkeypatch.setattr(sys, "argv", ["moving_arm.py", *flags])
+    assert runpy.run_path(str(ROOT / "tests" / "bench" / "moving_arm.py"))["main"]() == 0
+    assert "3 positions" in capsys.readouterr().out
