@@ -91,7 +91,7 @@ std::string WithPlainDetector(const std::string& poni, const Json& config) {
   const std::string text = PlainText(poni).value_or("");
   Json all = Json::parse(absl::StripAsciiWhitespace(text), nullptr, /*allow_exceptions=*/false);
   if (!all.is_object()) {
-    const bool has_sizes = absl::StrContainsIgnoreCase(text, "PixelSize");
+    const bool has_sizes = absl::StrContains(absl::AsciiStrToLower(text), "pixelsize");
     return absl::StrCat(
         text, "\n# What the NeXus file above describes\nDetector: Detector\nDetector_config: ",
         dump(config), has_sizes ? "\nPixelSize1: None\nPixelSize2: None\n" : "\n");

@@ -171,8 +171,8 @@ absl::StatusOr<DetectorConfig> ReadVersion1Detector(const PoniFields& fields) {
   if (config.model->family->takes_offsets && absl::StrContains(files.spline, ',')) {
     const std::pair<std::string, std::string> both =
         absl::StrSplit(std::exchange(files.spline, ""), ',');
-    files.x_offsets = absl::StripAsciiWhitespace(both.first);
-    files.y_offsets = absl::StripAsciiWhitespace(both.second);
+    files.x_offsets = std::string(absl::StripAsciiWhitespace(both.first));
+    files.y_offsets = std::string(absl::StripAsciiWhitespace(both.second));
   }
   POWDERD_ASSIGN_OR_RETURN(config.pixel1, Length(fields, "PixelSize1"));
   POWDERD_ASSIGN_OR_RETURN(config.pixel2, Length(fields, "PixelSize2"));
@@ -313,6 +313,12 @@ absl::StatusOr<Poni> Parse(absl::string_view file, Warnings& warnings) {
   POWDERD_ASSIGN_OR_RETURN(const double version, Version(fields));
   POWDERD_ASSIGN_OR_RETURN(const std::optional<double> distance,
                            Length(fields, fields.contains("distance") ? "Distance" : "dist"));
+  if (!distance && absl::StrContains(file, "\"Goniometer calibration")) {
+    return Invalid(
+        "this is a goniometer file, which is a PONI only at a position; give it to "
+        "powderd.integrate() with --position, or take Goniometer.sload(FILE).get_ai(POSITION) "
+        "from powderd.pyfai.goniometer");
+  }
   if (!distance) return Invalid("Distance is missing; a PONI has a line like \"Distance: 0.2\"");
 
   Poni poni;

@@ -25,7 +25,7 @@ auto Read(Function read) {
 
 // For a geometry with no frames at hand. Without a `shape`, the daemon takes the detector's, or
 // else that of the images.
-absl::StatusOr<job::GeometryInputs> ReadGeometry(const job::Options& options,
+absl::StatusOr<job::GeometryInputs> ReadGeometry(const job::Options& given,
                                                  std::optional<client::Shape> shape);
 
 // Those of its remarks, such as that a stack of darks lacks frames, without their prefix.
