@@ -3,6 +3,7 @@ add_library(
   axes.cc
   background.cc
   background_inputs.cc
+  blank_rows.cc
   connection.cc
   credentials.cc
   dark.cc
@@ -35,6 +36,7 @@ add_library(
   regions.cc
   result_sink.cc
   row_values.cc
+  scan_beam.cc
   scan_checks.cc
   scan_pixels.cc
   scan_record.cc

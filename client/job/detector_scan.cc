@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/formats/result/job_record.h"
+#include "client/formats/scan/same_points.h"
 #include "client/formats/scan/scan_names.h"
 #include "client/job/reworded.h"
 #include "client/job/several_options.h"
@@ -21,6 +22,7 @@ namespace {
 using Pose = formats::Goniometer::Pose;
 
 absl::Status CheckSameFrames(const formats::ScanReader& first, const formats::ScanReader& scan) {
+  POWDERD_RETURN_IF_ERROR(formats::CheckSamePoints(first, scan));
   const formats::FrameSelection& a = first.selection();
   const formats::FrameSelection& b = scan.selection();
   if (a.start == b.start && a.count == b.count) return absl::OkStatus();
@@ -28,6 +30,15 @@ absl::Status CheckSameFrames(const formats::ScanReader& first, const formats::Sc
       absl::StrCat("its scan has ", scan.total_frames(), " frames, but that of detector 1 has ",
                    first.total_frames(), "; if they began together, give --frames :",
                    std::min(first.total_frames(), scan.total_frames())));
+}
+
+// Nothing says how many frames an absent file had, unless each has one.
+absl::Status CheckAbsent(const formats::ScanReader& scan, const std::vector<std::string>& absent) {
+  if (absent.empty() || scan.total_frames() == scan.files().size()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absent[0] +
+      " is absent, though another detector has that number, and the other files hold "
+      "several frames; take only the files of points that all have");
 }
 
 // The solid angle of a pixel at the PONI is its area over the square of the distance.
@@ -75,19 +86,21 @@ absl::Status DetectorScan::OpenFiles() {
   } else {
     options_.positions.clear();
   }
-  POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<formats::ScanReader> scan, OpenScan(options_, {}));
-  absl::Status status;
-  if (role_.first != nullptr) status = CheckSameFrames(role_.first->source_.scan(), *scan);
+  POWDERD_ASSIGN_OR_RETURN(std::unique_ptr<formats::ScanReader> scan,
+                           OpenScan(options_, {}, role_.absent));
+  absl::Status status = CheckAbsent(*scan, role_.absent);
+  if (status.ok() && role_.first != nullptr)
+    status = CheckSameFrames(role_.first->source_.scan(), *scan);
   if (status.ok()) status = ReadMoves(*scan, files);
   if (status.ok()) status = Place(scan->frames());
   if (!status.ok()) return formats::WithRemarks(status, scan->remarks());
 
   if (arm_) ReplacePoni(arm_->Poni(poses_[0]), options_);
-  const auto differs = [this](const Pose& pose) { return pose.wavelength != poses_[0].wavelength; };
-  if (options_.wavelength == WavelengthOf::kBoth && std::ranges::any_of(poses_, differs)) {
+  std::vector<double> own = OwnWavelengths();
+  if (options_.wavelength == WavelengthOf::kBoth && !own.empty()) {
     options_.wavelength = WavelengthOf::kPoni;
   }
-  source_ = ScanSource(std::move(scan), role_.one_row);
+  source_ = ScanSource(std::move(scan), role_.one_row, std::move(own));
   POWDERD_ASSIGN_OR_RETURN(inputs_, role_.first == nullptr ? source_.Open(options_, {})
                                                            : source_.OpenPixels(options_, {}));
   inputs_->files.insert(inputs_->files.end(), files.begin(), files.end());
@@ -155,6 +168,27 @@ absl::Status DetectorScan::Place(uint64_t frames) {
   if (!poses_.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("no frame has a geometry; for the first, ", PoseAt(0).status().message()));
+}
+
+std::vector<double> DetectorScan::OwnWavelengths() const {
+  const auto differs = [this](const Pose& pose) { return pose.wavelength != poses_[0].wavelength; };
+  std::vector<double> metres;
+  if (!wavelengths_ && std::ranges::none_of(poses_, differs)) return metres;
+  for (const uint32_t pose : placed_) {
+    metres.push_back(pose == Panel::kNowhere ? NAN : poses_[pose].wavelength.value_or(NAN));
+  }
+  return metres;
+}
+
+formats::FrameValues DetectorScan::Wavelengths() const {
+  formats::FrameValues all{{.name = "wavelength", .units = "angstrom"}, OwnWavelengths()};
+  for (double& wavelength : all.values) wavelength *= 1e10;
+  if (!all.values.empty()) return all;
+  const client::PoniSource& source = inputs_->geometry.source;
+  const auto read = ReadDetector(source.text, source.shape);
+  const double of_poni = read ? read->first.wavelength.value_or(NAN) : NAN;
+  all.field.constant = 1e10 * source.wavelength.value_or(of_poni);
+  return all;
 }
 
 absl::StatusOr<Panel> DetectorScan::MakePanel() const {

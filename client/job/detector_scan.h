@@ -21,6 +21,7 @@ class DetectorScan {
     bool one_row = false;
     // Null for the first, which has the metadata and the wavelengths.
     const DetectorScan* first = nullptr;
+    std::vector<std::string> absent{};  // Images whose numbers another detector has.
   };
 
   // `options` are its own, and complete.
@@ -32,6 +33,8 @@ class DetectorScan {
 
   // With no spans yet. It must not outlive this scan.
   absl::StatusOr<Panel> MakePanel() const;
+  // In angstrom, by place in the selection. NaN where there is none.
+  formats::FrameValues Wavelengths() const;
   // Adds what decides its placements.
   void Record(formats::ResultDescription& description) const;
 
@@ -40,6 +43,8 @@ class DetectorScan {
 
   absl::Status OpenFiles();
   absl::Status ReadMoves(const formats::ScanReader& scan, std::vector<std::string>& files);
+  // In metres, by place in the selection. Empty unless the poses have several, or frames their own.
+  std::vector<double> OwnWavelengths() const;
   absl::Status Place(uint64_t frames);
   absl::StatusOr<formats::Goniometer::Pose> PoseAt(uint64_t place) const;
 

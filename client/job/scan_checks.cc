@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -24,6 +26,7 @@ struct Spread {
   double high = -std::numeric_limits<double>::infinity();
   std::string field{};
   bool by_frame = true;  // So that fewer frames may have less of it.
+  std::vector<double> by_place{};
 
   bool empty() const { return low > high; }
   bool varies() const { return !empty() && high > low * (1 + kDrift); }
@@ -47,20 +50,24 @@ Spread SpreadOf(const formats::ScanReader& scan, formats::Readings formats::File
   };
   if (std::ranges::all_of(files, unknown)) return spread;
   std::vector<bool> seen(files.size());
+  spread.by_place.assign(scan.frames(), NAN);
   for (uint64_t place = 0; place < scan.frames(); ++place) {
     const std::optional<formats::FrameOrigin> origin = scan.Origin(scan.selection()[place]);
     if (!origin) continue;
     const formats::StackSize size = files[origin->location].size;
     const auto& [location, values, setting] = files[origin->location].*quantity;
-    if (values.size() > 1 && values.size() == size.images) {
-      spread.Add(values[origin->image]);
+    double& own = spread.by_place[place];
+    if (values.size() == 1 && (take == Take::kAll || !setting)) {
+      own = values[0];
+    } else if (values.size() > 1 && values.size() == size.images) {
+      own = values[origin->image];
     } else if (values.size() > 1 && values.size() == size.images * size.channels) {
-      spread.Add(values[origin->image * size.channels + origin->channel]);
-    } else if ((take == Take::kAll || (values.size() == 1 && !setting)) &&
-               !seen[origin->location]) {
+      own = values[origin->image * size.channels + origin->channel];
+    } else if (take == Take::kAll && !seen[origin->location]) {
       for (const double value : values) spread.Add(value);
       spread.by_frame = spread.by_frame && values.size() <= 1;
     }
+    spread.Add(own);
     seen[origin->location] = true;
     if (spread.field.empty() && !spread.empty()) spread.field = location.ToString();
   }
@@ -129,6 +136,14 @@ absl::StatusOr<double> ScanWavelength(const formats::ScanReader& scan) {
   return absl::NotFoundError(
       absl::StrCat("--wavelength file: ", scan.location().file,
                    " has none in an NXmonochromator or an NXbeam; leave the flag out"));
+}
+
+std::optional<formats::FrameValues> ChangingWavelengths(const formats::ScanReader& scan) {
+  Spread spread = SpreadOf(scan, &formats::FileFields::monochromator, Take::kAll);
+  if (!spread.varies()) spread = SpreadOf(scan, &formats::FileFields::beam, Take::kMeasured);
+  if (!spread.varies()) return std::nullopt;
+  for (double& wavelength : spread.by_place) wavelength *= 1e10;
+  return {{{.name = "wavelength", .units = "angstrom"}, std::move(spread.by_place)}};
 }
 
 absl::Status CheckStandsStill(const formats::ScanReader& scan) {

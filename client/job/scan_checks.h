@@ -21,6 +21,9 @@ absl::Status CheckWavelength(const formats::ScanReader& scan, std::optional<doub
 // The wavelength that the files give for the selected frames, in metres.
 absl::StatusOr<double> ScanWavelength(const formats::ScanReader& scan);
 
+// Those of the selected frames in angstrom, if the files say that they change. NaN where unknown.
+std::optional<formats::FrameValues> ChangingWavelengths(const formats::ScanReader& scan);
+
 // The detector must not move during the selected frames.
 absl::Status CheckStandsStill(const formats::ScanReader& scan);
 

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/formats/image/image_reader.h"
 #include "client/formats/result/job_record.h"
@@ -20,9 +19,9 @@
 #include "client/job/part_sums.h"
 #include "client/job/report.h"
 #include "client/job/row_values.h"
+#include "client/job/scan_beam.h"
 #include "client/job/scan_checks.h"
 #include "client/job/scan_record.h"
-#include "client/job/several_options.h"
 #include "kernels/base/status_macros.h"
 
 namespace powderd::job {
@@ -96,18 +95,6 @@ absl::Status AddScanMasks(const Options& options, const formats::ScanReader& sca
   return absl::OkStatus();
 }
 
-// By pyFAI's names: q, d and d*2, and whatever is made of q.
-bool NeedsWavelength(const std::string& unit) {
-  return absl::StrContains(unit, "q") || unit.starts_with('d');
-}
-
-// Of a pattern round the ring, only a radial range can.
-bool NeedsWavelength(const client::PoniSource& source) {
-  const bool has_band = source.unit.starts_with("chi") && source.radial_range;
-  return NeedsWavelength(source.unit) || NeedsWavelength(source.azimuth_unit) ||
-         (has_band && (source.radial_unit.empty() || NeedsWavelength(source.radial_unit)));
-}
-
 absl::Status CheckGeometry(const Options& options, const formats::ScanReader& scan,
                            Geometries registered, client::PoniSource& source) {
   if (!options.as_stored && options.positions.empty()) {
@@ -173,7 +160,8 @@ void AddCorrectionFiles(const Options& options, std::vector<formats::Location>& 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& options,
-                                                              Geometries registered) {
+                                                              Geometries registered,
+                                                              std::vector<std::string> absent) {
   formats::ScanRequest request = options.scan;
   for (formats::Location& location : request.locations) {
     if (options.dataset.empty()) break;
@@ -192,7 +180,14 @@ absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(const Options& opt
     request.shape = {read->second.rows.length, read->second.columns.length};
   }
   AddCorrectionFiles(options, request.others);
-  return formats::OpenScanFor(request, {.beside = options.background.locations});
+  return formats::OpenScanFor(
+      request, {.beside = options.background.locations, .absent = std::move(absent)});
+}
+
+std::vector<std::string> ListImages(const Options& options) {
+  formats::ScanRequest request = options.scan;
+  AddCorrectionFiles(options, request.others);
+  return formats::FindScanFiles(request, {}).value_or(formats::FoundFiles()).images;
 }
 
 absl::StatusOr<formats::ScanRequest> BackgroundRequest(const Options& options) {
@@ -216,17 +211,13 @@ absl::StatusOr<Inputs> ScanSource::OpenPixels(const Options& options, Geometries
 
 absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries registered) {
   POWDERD_ASSIGN_OR_RETURN(Inputs inputs, OpenPixels(options, registered));
-  const absl::Status status = Arrange(options, inputs);
+  const absl::Status status = Arrange(options, registered, inputs);
   if (status.ok()) return inputs;
   return formats::WithRemarks(status, scan_->remarks());
 }
 
-absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {
+absl::Status ScanSource::Arrange(const Options& options, Geometries registered, Inputs& inputs) {
   POWDERD_ASSIGN_OR_RETURN(metadata_, ReadMetadata(options, *scan_, inputs.files));
-  if (options.wavelength == WavelengthOf::kBoth && !options.poni.empty() &&
-      NeedsWavelength(options.source)) {
-    POWDERD_RETURN_IF_ERROR(CheckSteadyBeam(metadata_.kept));
-  }
   std::vector<std::string>& remarks = inputs.remarks;
   remarks.insert(remarks.end(), metadata_.remarks.begin(), metadata_.remarks.end());
   if (!metadata_.group_by.empty() || one_row_) {
@@ -235,6 +226,14 @@ absl::Status ScanSource::Arrange(const Options& options, Inputs& inputs) {
   }
   formats::ResultDescription rows{.merge = options.stream.merge};
   DescribeRows(rows);
+  POWDERD_ASSIGN_OR_RETURN(contradicts_wavelength_,
+                           CheckBeam(options, registered, *scan_, metadata_.kept, rows));
+  if (contradicts_wavelength_) {
+    remarks.emplace_back(
+        "note: the scan contradicts the PONI's wavelength, so the result has none; --wavelength or "
+        "--energy says which counts");
+  }
+  if (!wavelengths_.empty()) KeepWavelengths(std::move(wavelengths_), metadata_.kept);
   std::vector<formats::FrameValues> motors;
   for (const size_t field :
        metadata_.map_motors.empty() ? metadata_.motors : metadata_.map_motors) {
@@ -299,6 +298,9 @@ void ScanSource::DescribeRows(formats::ResultDescription& description) const {
 
 void ScanSource::Describe(const Options& options, formats::ResultDescription& description) const {
   DescribeRows(description);
+  for (client::Geometry& geometry : description.geometries) {
+    if (contradicts_wavelength_) geometry.provenance.wavelength.reset();
+  }
   for (const formats::FrameValues& kept : metadata_.kept) {
     const formats::MetadataField& field = description.metadata.emplace_back(kept.field);
     const std::vector<double> constant(1, field.constant.value_or(0));

@@ -29,9 +29,11 @@ struct Picks {
 class ScanSource final : public FrameSource {
  public:
   ScanSource() = default;
-  // Takes these frames instead, perhaps all for one row.
-  explicit ScanSource(std::unique_ptr<formats::ScanReader> scan, bool one_row = false)
-      : scan_(std::move(scan)), one_row_(one_row) {}
+  // Takes these frames instead, perhaps all for one row. It keeps the `wavelengths`, which are in
+  // metres by place in the selection.
+  explicit ScanSource(std::unique_ptr<formats::ScanReader> scan, bool one_row = false,
+                      std::vector<double> wavelengths = {})
+      : scan_(std::move(scan)), one_row_(one_row), wavelengths_(std::move(wavelengths)) {}
 
   absl::StatusOr<Inputs> Open(const Options& options,
                               std::span<const client::Geometry> registered) override;
@@ -54,6 +56,8 @@ class ScanSource final : public FrameSource {
   const ScanPixels& pixels() const { return *pixels_; }
   // For each frame of the whole scan. Empty without one.
   const std::vector<double>& monitor() const { return monitor_; }
+  // Says which frames make each row, but for `merge`.
+  void DescribeRows(formats::ResultDescription& description) const;
 
   client::StreamOptions StreamOptions(const Job& job, const PixelRule& rule) const;
   // Reads on several threads. Without `picks`, it sends the selection from `first` on.
@@ -65,11 +69,13 @@ class ScanSource final : public FrameSource {
 
  private:
   // Reads the metadata, and decides by it which frames make each row and how the rows lie.
-  absl::Status Arrange(const Options& options, Inputs& inputs);
-  void DescribeRows(formats::ResultDescription& description) const;
+  absl::Status Arrange(const Options& options, std::span<const client::Geometry> registered,
+                       Inputs& inputs);
 
   std::unique_ptr<formats::ScanReader> scan_;
   bool one_row_ = false;
+  std::vector<double> wavelengths_;
+  bool contradicts_wavelength_ = false;  // The geometry's, which the axes do not need.
   std::unique_ptr<ScanPixels> pixels_;
   std::optional<formats::Flat> own_flat_;  // The detector's, where that matters.
   std::vector<double> monitor_;
@@ -78,9 +84,13 @@ class ScanSource final : public FrameSource {
   std::optional<formats::MapShape> map_;
 };
 
-// The scan that the options name. Their geometry picks among its datasets.
+// The scan that the options name. Their geometry picks among its datasets. The `absent` images are
+// missing frames of it.
 absl::StatusOr<std::unique_ptr<formats::ScanReader>> OpenScan(
-    const Options& options, std::span<const client::Geometry> registered);
+    const Options& options, std::span<const client::Geometry> registered,
+    std::vector<std::string> absent = {});
+// Its files, if they are images.
+std::vector<std::string> ListImages(const Options& options);
 
 // The options' background, without the corrections and the sample's series that lie in its folder.
 absl::StatusOr<formats::ScanRequest> BackgroundRequest(const Options& options);

@@ -43,11 +43,9 @@ constexpr std::string_view kOfDetector[] = {"dataset",
                                             "delta_dummy",
                                             "no_dummy",
                                             "min_valid",
-                                            "max_valid"};
-constexpr std::string_view kOfBeam[] = {"energy",          "nrj",         "mono_energy",
-                                        "monoenergy",      "beam_energy", "photon_energy",
-                                        "incident_energy", "wavelength"};
-constexpr double kDrift = 2e-3;  // As for the wavelength of a monochromator.
+                                            "max_valid",
+                                            "polarization",
+                                            "polarization_offset"};
 // An energy between these may be of soft X-rays in eV, or of hard ones in keV.
 constexpr double kMostKev = 200;
 constexpr double kLeastEv = 1000;
@@ -126,8 +124,16 @@ absl::StatusOr<bool> CheckCalibration(const Options& options, bool has_own_posit
   return true;
 }
 
+// A flag after the last --detector may well be meant for all.
+absl::Status CheckAllOrNone(const char* flag, size_t count, size_t detectors, const char* neutral) {
+  if (count == 0 || count == detectors) return absl::OkStatus();
+  return Refuse("only ", count, " of the ", detectors, " detectors have a ", flag,
+                "; give one for all before the first --detector, or give each its own", neutral);
+}
+
 absl::Status CheckDetectors(const Options& options) {
   size_t monitored = 0;
+  size_t polarized = 0;
   bool any_arm = false;
   for (size_t i = 0; i < options.detectors.size(); ++i) {
     POWDERD_ASSIGN_OR_RETURN(const Options own, DetectorOptions(options, i));
@@ -135,6 +141,10 @@ absl::Status CheckDetectors(const Options& options) {
                              CheckCalibration(own, options.detectors[i].contains("position")));
     any_arm |= is_arm;
     monitored += own.monitors.empty() ? 0 : 1;
+    polarized += own.source.polarization_factor ? 1 : 0;
+    if (own.source.polarization_offset && !own.source.polarization_factor) {
+      return Refuse("detector ", i + 1, ": --polarization-offset requires --polarization");
+    }
     if (!is_arm && !RefuseWorkerSettings(own).ok()) {
       return Refuse("--detector: ", own.poni, " is pyFAI's worker JSON, whose settings are for a ",
                     "job of one detector; give a PONI, and the settings as flags");
@@ -143,10 +153,9 @@ absl::Status CheckDetectors(const Options& options) {
   if (!any_arm && !options.positions.empty()) {
     return Refuse("--position needs a --detector with pyFAI's goniometer file as its PONI");
   }
-  if (monitored == 0 || monitored == options.detectors.size()) return absl::OkStatus();
-  return Refuse("only ", monitored, " of the ", options.detectors.size(),
-                " detectors have a --monitor; give one for all before the first --detector, or "
-                "give each its own, if only 1");
+  const size_t all = options.detectors.size();
+  POWDERD_RETURN_IF_ERROR(CheckAllOrNone("--monitor", monitored, all, ", if only 1"));
+  return CheckAllOrNone("--polarization", polarized, all, "");
 }
 
 }  // namespace
@@ -187,7 +196,8 @@ absl::Status CheckSeveral(const Options& options) {
   }
   if (options.background.locations.empty()) return absl::OkStatus();
   return Refuse("--background has one geometry, so it excludes ", several,
-                "; integrate the background in the same way, with the same ranges, and subtract");
+                "; run the same command on the background's frames, with one --radial-range for "
+                "both, and subtract its intensities");
 }
 
 absl::StatusOr<Options> DetectorOptions(const Options& options, size_t index) {
@@ -250,31 +260,6 @@ absl::StatusOr<std::vector<std::string>> PositionWords(const Options& options,
   }
   for (const std::string& word : unnamed) *std::ranges::find(words, "") = word;
   return words;
-}
-
-absl::Status CheckSteadyBeam(std::span<const formats::FrameValues> kept) {
-  for (const auto& [field, values] : kept) {
-    const std::string name = absl::AsciiStrToLower(field.name);
-    const bool is_energy = name != "wavelength";
-    std::span<const formats::Unit> units = formats::kLengthUnits;
-    if (is_energy) units = formats::kEnergyUnits;
-    if (std::ranges::count(kOfBeam, name) == 0 || !field.texts.empty() ||
-        !(field.units.empty() || formats::FactorOf(field.units, units))) {
-      continue;
-    }
-    double low = INFINITY;
-    double high = 0;
-    for (const double value : values) {
-      if (value > 0) low = std::min(low, value);
-      high = std::fmax(high, value);
-    }
-    if (high <= low * (1 + kDrift)) continue;
-    return absl::FailedPreconditionError(absl::StrCat(
-        field.name, " changes along the scan, from ", low, " to ", high,
-        ", so no one wavelength fits q or d; give ", is_energy ? "--energy " : "--wavelength ",
-        field.name, " for each frame's own, or --wavelength poni to use the PONI's for all"));
-  }
-  return absl::OkStatus();
 }
 
 absl::StatusOr<formats::FrameValues> ToWavelengths(const Options& options,

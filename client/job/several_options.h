@@ -45,7 +45,4 @@ absl::StatusOr<std::vector<std::string>> PositionWords(const Options& options,
 absl::StatusOr<formats::FrameValues> ToWavelengths(const Options& options,
                                                    formats::FrameValues values);
 
-// Refuses a motor or a column among the `kept` values that says that the wavelength changes.
-absl::Status CheckSteadyBeam(std::span<const formats::FrameValues> kept);
-
 }  // namespace powderd::job

@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/scan/same_points.h"
 #include "client/job/detector_scan.h"
 #include "client/job/part_sums.h"
 #include "client/job/reworded.h"
+#include "client/job/scan_beam.h"
 #include "client/job/several_options.h"
 #include "client/job/spans.h"
 #include "kernels/base/status_macros.h"
@@ -54,17 +56,12 @@ class SeveralSource final : public FrameSource {
     const auto has_positions = [](const DetectorWords& own) { return own.contains("position"); };
     moves_ = !options.positions.empty() || std::ranges::any_of(options.detectors, has_positions);
     like_multigeometry_ = moves_ || !options.detectors.empty();
-    DetectorScan::Role role{.per_steradian = like_multigeometry_ && options.source.solid_angle,
-                            .one_row = moves_ && !options.given.contains("--merge") &&
-                                       options.group_by.empty() && !options.map};
-    for (size_t i = 0; i < std::max<size_t>(options.detectors.size(), 1); ++i) {
-      POWDERD_ASSIGN_OR_RETURN(Options own,
-                               options.detectors.empty() ? options : DetectorOptions(options, i));
-      if (!options.detectors.empty()) role.label = absl::StrCat("detector ", i + 1, ": ");
-      POWDERD_ASSIGN_OR_RETURN(auto scan, DetectorScan::Open(std::move(own), role));
-      scans_.push_back(std::move(scan));
-      role.first = scans_[0].get();
-    }
+    const DetectorScan::Role role{
+        .per_steradian = like_multigeometry_ && options.source.solid_angle,
+        .one_row = moves_ && !options.given.contains("--merge") && options.group_by.empty() &&
+                   !options.map};
+    POWDERD_RETURN_IF_ERROR(OpenScans(options, role));
+    POWDERD_RETURN_IF_ERROR(CheckBeams(options));
     Inputs inputs = scans_[0]->inputs();
     for (size_t i = 1; i < scans_.size(); ++i) {
       const Inputs& own = scans_[i]->inputs();
@@ -123,6 +120,39 @@ class SeveralSource final : public FrameSource {
 
  private:
   const ScanSource& first() const { return scans_[0]->source(); }
+
+  absl::Status OpenScans(const Options& options, DetectorScan::Role role) {
+    std::vector<Options> all;
+    std::vector<std::vector<std::string>> images;
+    for (size_t i = 0; i < options.detectors.size(); ++i) {
+      POWDERD_ASSIGN_OR_RETURN(all.emplace_back(), DetectorOptions(options, i));
+      images.push_back(ListImages(all.back()));
+    }
+    if (all.empty()) all.push_back(options);
+    images.resize(all.size());
+    std::vector<std::vector<std::string>> absent = formats::AbsentImages(images);
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!options.detectors.empty()) role.label = absl::StrCat("detector ", i + 1, ": ");
+      role.absent = std::move(absent[i]);
+      POWDERD_ASSIGN_OR_RETURN(auto scan, DetectorScan::Open(std::move(all[i]), role));
+      scans_.push_back(std::move(scan));
+      role.first = scans_[0].get();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckBeams(const Options& options) const {
+    std::vector<formats::FrameValues> beams;
+    beams.reserve(scans_.size());
+    for (const auto& scan : scans_) beams.push_back(scan->Wavelengths());
+    formats::ResultDescription rows{.merge = options.stream.merge};
+    first().DescribeRows(rows);
+    const bool is_constant =
+        std::ranges::all_of(beams, [](const auto& beam) { return beam.values.empty(); });
+    return CheckOneBeamInRows(options.source, rows, beams,
+                              is_constant ? ", or the one --wavelength that all detectors saw"
+                                          : ", or make a row of each wavelength");
+  }
 
   // Adds its own settings, and any that differ from the `common` ones, as detector_2_dark and so
   // on.

@@ -38,6 +38,15 @@ std::vector<CLI::results_t> ByDetector(const CLI::App& app, const job::Option& o
   return words;
 }
 
+void RefuseRepeat(const CLI::App& app, const job::Option& option) {
+  const char* hint = "";
+  if (option.name == "sectors") hint = "; list the sectors with commas, as in -10:10,80:100";
+  if (option.name == "poni" && app.get_option_no_throw("--detector") != nullptr) {
+    hint = "; for several detectors, give --detector SCAN PONI for each";
+  }
+  throw CLI::ValidationError(absl::StrCat(option.Flag(), " may be given only once", hint));
+}
+
 // With `by_detector`, the words after a --detector are its own.
 CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& option,
                      bool by_detector) {
@@ -50,8 +59,10 @@ CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& op
       for (size_t i = 1; i < all.size(); ++i) {
         if (!all[i].empty()) options.detectors.at(i - 1)[option.name] = all[i];
       }
-      if ((words = all[0]).empty()) return true;
+      words = all[0];
+      if (words.empty()) return true;
     }
+    if (!option.field.repeats && words.size() > option.field.words) RefuseRepeat(app, option);
     const absl::Status status = option.Set(words, options);
     if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
     return true;
@@ -64,8 +75,7 @@ CLI::Option* AddFlag(CLI::App& app, job::Options& options, const job::Option& op
   const bool positional = !flag.starts_with('-');
   const std::string help =
       absl::StrCat(option.help, field.repeats && !positional ? ". May be repeated" : "");
-  CLI::Option* added = app.add_option(flag, CLI::callback_t(set), help);
-  if (field.repeats || by_detector) added->take_all();
+  CLI::Option* added = app.add_option(flag, CLI::callback_t(set), help)->take_all();
   if (positional) return added->expected(-1)->allow_extra_args()->type_name(field.placeholder);
   // A wildcard after it must not add to the scan.
   if (field.repeats && field.type == "path") {

@@ -91,11 +91,12 @@ std::vector<DroppedFrames> FindDroppedFrames(const std::vector<int64_t>& ids) {
   return dropped;
 }
 
-std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files) {
+std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files,
+                                         bool one_acquisition) {
   std::vector<uint64_t> dropped(files.size());
   std::vector<int64_t> all;
   std::vector<uint64_t> starts;
-  bool runs_on = false;
+  bool runs_on = one_acquisition;
   for (const std::vector<int64_t>& ids : files) {
     if (ids.empty()) return dropped;
     runs_on = runs_on || (!all.empty() && ids.front() == all.back() + 1);

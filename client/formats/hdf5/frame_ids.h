@@ -25,7 +25,8 @@ std::vector<DroppedFrames> FindDroppedFrames(const std::vector<int64_t>& ids);
 
 // The frames that were lost before each of several files, given the ids of each. There are none
 // unless the count runs on without a gap from some file to the next, since files may be separate
-// acquisitions.
-std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files);
+// acquisitions, or unless they are known to be `one_acquisition`.
+std::vector<uint64_t> FindDroppedBetween(const std::vector<std::vector<int64_t>>& files,
+                                         bool one_acquisition);
 
 }  // namespace powderd::formats

@@ -13,6 +13,7 @@ target_sources(
           module_scan.cc
           nexus_context.cc
           readings.cc
+          same_points.cc
           scan_choice.cc
           scan_images.cc
           scan_layout.cc

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -46,6 +48,11 @@ class OpenFile {
 
  private:
   absl::Status Open(bool whole) {
+    // Only a file that the survey could not open has no stamp.
+    if (std::error_code error;
+        stamp_ == 0 && !std::filesystem::exists(std::filesystem::symlink_status(path_, error))) {
+      return absl::NotFoundError("there is no such file");
+    }
     POWDERD_ASSIGN_OR_RETURN(stored_, FileBytes::Open(path_, pool_));
     POWDERD_RETURN_IF_ERROR(CheckUnchanged());
     file_ = std::make_unique<ImageFile>(*stored_, ImageLimit(), max_bytes_, pool_);

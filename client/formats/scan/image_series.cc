@@ -26,6 +26,7 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 
 constexpr size_t kMostNamed = 5;
+constexpr char kGapWarning[] = "warning: the numbering has a gap, which gets no row, before";
 constexpr char kDigits[] = "0123456789";
 
 // By how much one number rises from name to name, if all else in them is the same.
@@ -141,8 +142,15 @@ void WarnOfOrder(const Names& files, Names& remarks) {
     if (Unpacked(files[i - 1]) == Unpacked(files[i])) again.push_back(files[i]);
   }
   RemarkOn(again, "warning: named again, and so counted again", remarks);
-  RemarkOn(AfterGaps(files), "warning: the numbering has a gap, which gets no row, before",
-           remarks);
+  RemarkOn(AfterGaps(files), kGapWarning, remarks);
+}
+
+void AddAbsent(const Names& absent, Names& files, Names& remarks) {
+  files.insert(files.end(), absent.begin(), absent.end());
+  std::ranges::stable_sort(files, NaturallyBefore);
+  std::erase_if(remarks, [](const std::string& line) { return line.starts_with(kGapWarning); });
+  RemarkOn(AfterGaps(files), kGapWarning, remarks);
+  RemarkOn(absent, "warning: absent, though another detector has that number", remarks);
 }
 
 }  // namespace powderd::formats

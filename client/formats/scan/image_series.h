@@ -28,4 +28,8 @@ std::vector<std::string> ListSeries(const std::vector<std::string>& files);
 // Of gaps in the numbering, and of an image that is there twice.
 void WarnOfOrder(const std::vector<std::string>& files, std::vector<std::string>& remarks);
 
+// Puts the `absent` names among the `files`, and takes back the warning of their gaps.
+void AddAbsent(const std::vector<std::string>& absent, std::vector<std::string>& files,
+               std::vector<std::string>& remarks);
+
 }  // namespace powderd::formats

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/formats/scan/same_points.h"
 #include "kernels/base/buffer_pool.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/chunk/transcoder.h"
@@ -29,7 +30,7 @@ bool Overlap(const ScanModule& a, const ScanModule& b) {
   return starts_before_end(a, b) && starts_before_end(b, a);
 }
 
-absl::Status CheckPair(const ScanModule& a, const ScanModule& b) {
+absl::Status CheckPair(const ScanModule& a, const ScanModule& b, uint64_t fewest) {
   const std::string both = a.scan->location().file + " and " + b.scan->location().file;
   if (Overlap(a, b)) {
     return absl::InvalidArgumentError(
@@ -37,16 +38,23 @@ absl::Status CheckPair(const ScanModule& a, const ScanModule& b) {
         " overlap by their translation, so they are not modules of one detector, but one that was "
         "moved; give each as a --detector, with a PONI of its own");
   }
-  std::string difference;
-  if (a.scan->pixel_type() != b.scan->pixel_type()) difference = "differ in their pixel type";
-  if (a.scan->total_frames() != b.scan->total_frames()) {
-    difference =
-        absl::StrCat("have ", a.scan->total_frames(), " and ", b.scan->total_frames(), " frames");
+  const std::string start = "the modules of " + both + " are of one detector, but ";
+  if (a.scan->pixel_type() != b.scan->pixel_type()) {
+    return absl::InvalidArgumentError(
+        start + "differ in their pixel type; give each as a --detector, with a PONI of its own");
   }
-  if (difference.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the modules of ", both, " are of one detector, but ", difference,
-      "; name only the files that are whole for all modules, or each module as a --detector"));
+  if (a.scan->selection().ToString() == b.scan->selection().ToString()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(start, "have ", a.scan->total_frames(), " and ", b.scan->total_frames(),
+                   " frames; if they began together, give --frames :", fewest));
+}
+
+uint64_t FramesOf(const ScanModule& module) { return module.scan->total_frames(); }
+
+uint64_t StoredFramesOf(const ScanModule& module) {
+  uint64_t frames = 0;
+  for (const FileFields& file : module.scan->metadata().files) frames += file.size.images;
+  return frames;
 }
 
 class ModuleScan final : public ScanReader {
@@ -55,6 +63,8 @@ class ModuleScan final : public ScanReader {
       : modules_(std::move(modules)),
         first_(*modules_[0].scan),
         shape_(ShapeOf(modules_)),
+        frames_(FramesBeforeOverrun(modules_).value_or(
+            FramesOf(std::ranges::max(modules_, {}, FramesOf)))),
         metadata_(first_.metadata()),
         gaps_(shape_.pixels(), 1),
         remarks_(std::move(remarks)) {
@@ -73,12 +83,16 @@ class ModuleScan final : public ScanReader {
   std::span<const ScanModule> modules() const override { return modules_; }
   client::Shape shape() const override { return shape_; }
   client::PixelType pixel_type() const override { return first_.pixel_type(); }
-  uint64_t total_frames() const override { return first_.total_frames(); }
+  uint64_t total_frames() const override { return frames_; }
   const FrameSelection& selection() const override { return first_.selection(); }
   uint64_t tail_frames() const override { return first_.tail_frames(); }
   const ScanStructure& structure() const override { return first_.structure(); }
-  std::optional<FrameOrigin> Origin(uint64_t frame) const override { return first_.Origin(frame); }
-  uint8_t ImageKey(uint64_t frame) const override { return first_.ImageKey(frame); }
+  std::optional<FrameOrigin> Origin(uint64_t frame) const override {
+    return frame < first_.total_frames() ? first_.Origin(frame) : std::nullopt;
+  }
+  uint8_t ImageKey(uint64_t frame) const override {
+    return Origin(frame) ? first_.ImageKey(frame) : 0;
+  }
   const std::vector<uint8_t>& gaps() const override { return gaps_; }
   bool decodes() const override { return true; }
   const std::vector<std::string>& remarks() const override { return remarks_; }
@@ -132,6 +146,11 @@ class ModuleScan final : public ScanReader {
       const bool is_news = &scan == &first_ || remark.starts_with("warning: ");
       if (is_news && std::ranges::count(remarks_, remark) == 0) remarks_.push_back(remark);
     }
+    if (scan.total_frames() > frames_) {
+      remarks_.push_back(absl::StrCat("warning: ", scan.locations().back().file, " runs on for ",
+                                      scan.total_frames() - frames_, " more than the ", frames_,
+                                      " frames of the other modules, and those get no rows"));
+    }
     std::vector<uint8_t> own = scan.gaps();
     own.resize(scan.shape().pixels());
     Paste(own, module, 1, shape_.columns, gaps_);
@@ -167,6 +186,7 @@ class ModuleScan final : public ScanReader {
   const std::vector<ScanModule> modules_;
   const ScanReader& first_;
   const client::Shape shape_;
+  const uint64_t frames_;
   ScanMetadata metadata_;
   std::vector<Location> locations_;
   std::vector<std::string> files_;
@@ -187,10 +207,21 @@ void Paste(std::span<const uint8_t> part, const ScanModule& module, size_t size,
   }
 }
 
+std::optional<uint64_t> FramesBeforeOverrun(std::span<const ScanModule> modules) {
+  const auto [shortest, longest] = std::ranges::minmax(modules, {}, FramesOf);
+  const auto alike = std::ranges::count(modules, StoredFramesOf(shortest), StoredFramesOf);
+  if (FramesOf(shortest) == FramesOf(longest) || alike < std::ssize(modules)) return std::nullopt;
+  return FramesOf(shortest);
+}
+
 absl::StatusOr<std::unique_ptr<ScanReader>> JoinModules(std::vector<ScanModule> modules,
                                                         std::vector<std::string> remarks) {
-  for (size_t i = 0; i < modules.size(); ++i) {
-    for (size_t k = 0; k < i; ++k) POWDERD_RETURN_IF_ERROR(CheckPair(modules[k], modules[i]));
+  const uint64_t fewest = FramesOf(std::ranges::min(modules, {}, FramesOf));
+  for (size_t i = 1; i < modules.size(); ++i) {
+    for (size_t k = 0; k < i; ++k) {
+      POWDERD_RETURN_IF_ERROR(CheckPair(modules[k], modules[i], fewest));
+    }
+    POWDERD_RETURN_IF_ERROR(CheckSamePoints(*modules[0].scan, *modules[i].scan));
   }
   if (const client::Shape shape = ShapeOf(modules); shape.pixels() > kMostPixels) {
     return absl::InvalidArgumentError(absl::StrCat(

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,8 +13,12 @@
 
 namespace powderd::formats {
 
-// Refuses modules that overlap, or that differ in their pixel type or their number of frames. The
-// `remarks` go before their own.
+// A module that skips a sequence number, and yet stores as many frames as the others, runs on after
+// their end. If some do, this is the number of frames that all have.
+std::optional<uint64_t> FramesBeforeOverrun(std::span<const ScanModule> modules);
+
+// Refuses modules that overlap, that are out of step, or that differ in their pixel type or their
+// selection. The `remarks` go before their own.
 absl::StatusOr<std::unique_ptr<ScanReader>> JoinModules(std::vector<ScanModule> modules,
                                                         std::vector<std::string> remarks);
 

@@ -64,7 +64,8 @@ absl::StatusOr<Channels> ChooseChannel(const Array& array, const std::string& wa
 
 class Builder {
  public:
-  Builder(const ScanRequest& request, Catalog& catalog) : request_(request), catalog_(catalog) {}
+  Builder(const ScanRequest& request, bool one_acquisition, Catalog& catalog)
+      : request_(request), one_acquisition_(one_acquisition), catalog_(catalog) {}
 
   absl::Status Add(const Location& location) {
     POWDERD_ASSIGN_OR_RETURN(const Found found,
@@ -84,8 +85,9 @@ class Builder {
     uint64_t images = 0;  // That have a place in the file.
     for (const Stretch& stretch : stretches) images += stretch.placed ? stretch.images : 0;
     POWDERD_RETURN_IF_ERROR(AddParts(std::move(stretches), channels));
-    if (request_.locations.size() > 2 && ids_.size() + 1 == layout_.locations.size() &&
-        found.object.is_dataset() && channels.count == 1) {
+    if (request_.locations.size() > (one_acquisition_ ? 1 : 2) &&
+        ids_.size() + 1 == layout_.locations.size() && found.object.is_dataset() &&
+        channels.count == 1) {
       std::vector<int64_t> ids =
           ReadFrameIds(found.object, found.location, images, catalog_.files());
       if (ids.size() == images) ids_.push_back(std::move(ids));
@@ -193,7 +195,7 @@ class Builder {
   void AddDroppedBetweenFiles() {
     std::vector<uint64_t>& files = layout_.structure.files;
     if (ids_.size() != layout_.locations.size() || ids_.size() != files.size()) return;
-    std::vector<uint64_t> dropped = FindDroppedBetween(ids_);
+    std::vector<uint64_t> dropped = FindDroppedBetween(ids_, one_acquisition_);
     std::vector<ScanLayout::Part> parts;
     uint64_t added = 0;
     for (ScanLayout::Part part : layout_.parts) {
@@ -286,6 +288,7 @@ class Builder {
   }
 
   const ScanRequest& request_;
+  const bool one_acquisition_;
   Catalog& catalog_;
   ScanLayout layout_;
   std::vector<const Array*> named_;  // By the user, and not through a master.
@@ -299,7 +302,8 @@ class Builder {
 
 }  // namespace
 
-absl::StatusOr<ScanLayout> ScanLayout::Open(const ScanRequest& request, Catalog& catalog) {
+absl::StatusOr<ScanLayout> ScanLayout::Open(const ScanRequest& request, bool one_acquisition,
+                                            Catalog& catalog) {
   if (request.locations.empty()) return absl::InvalidArgumentError("no file is named as the scan");
   std::vector<Location> locations = request.locations;
   std::ranges::sort(locations, [](const Location& a, const Location& b) {
@@ -307,7 +311,7 @@ absl::StatusOr<ScanLayout> ScanLayout::Open(const ScanRequest& request, Catalog&
                             : NaturallyBefore(a.dataset, b.dataset);
   });
   const Hdf5Lock lock;
-  Builder builder(request, catalog);
+  Builder builder(request, one_acquisition, catalog);
   for (const Location& location : locations) POWDERD_RETURN_IF_ERROR(builder.Add(location));
   return std::move(builder).Finish();
 }

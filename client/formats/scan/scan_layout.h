@@ -42,8 +42,10 @@ struct ScanLayout {
   std::vector<std::vector<uint8_t>> image_keys;  // ReadImageKeys() of each location.
   std::vector<std::string> remarks;
 
-  // Adds the scan's datasets to `catalog`, which must outlive the layout.
-  static absl::StatusOr<ScanLayout> Open(const ScanRequest& request, Catalog& catalog);
+  // Adds the scan's datasets to `catalog`, which must outlive the layout. The files of a module are
+  // `one_acquisition`.
+  static absl::StatusOr<ScanLayout> Open(const ScanRequest& request, bool one_acquisition,
+                                         Catalog& catalog);
 
   FramePlace Locate(uint64_t frame) const;
   std::optional<FrameOrigin> Origin(uint64_t frame) const;

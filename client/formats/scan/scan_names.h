@@ -17,6 +17,8 @@ struct ScanPurpose {
   std::optional<Correction> correction{};
   bool background = false;
   std::vector<Location> beside{};  // A sample's background, or a background's sample.
+  // Images that are not there, and that each get a missing frame.
+  std::vector<std::string> absent{};
 };
 
 // One of the first two lists is empty.

@@ -7,6 +7,7 @@
 #include "client/formats/hdf5/catalog.h"
 #include "client/formats/scan/frame_blocks.h"
 #include "client/formats/scan/image_scan.h"
+#include "client/formats/scan/image_series.h"
 #include "client/formats/scan/module_files.h"
 #include "client/formats/scan/module_scan.h"
 #include "client/formats/scan/scan_layout.h"
@@ -248,11 +249,11 @@ class Hdf5ScanReader final : public ScanReader {
 };
 
 absl::StatusOr<std::unique_ptr<ScanReader>> OpenInSequence(const ScanRequest& request,
-                                                           FoundFiles files) {
+                                                           FoundFiles files, bool is_module) {
   ScanRequest found = request;
   found.locations = std::move(files.hdf5);
   auto catalog = std::make_unique<Catalog>(Catalog::kFrames);
-  POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(found, *catalog));
+  POWDERD_ASSIGN_OR_RETURN(ScanLayout layout, ScanLayout::Open(found, is_module, *catalog));
   layout.remarks.insert(layout.remarks.begin(), files.remarks.begin(), files.remarks.end());
   POWDERD_ASSIGN_OR_RETURN(const FrameSelection selection, request.frames.Select(layout.frames));
   if (!request.any_image_key) POWDERD_RETURN_IF_ERROR(CheckImageKeys(layout, selection));
@@ -270,16 +271,30 @@ absl::StatusOr<std::unique_ptr<ScanReader>> OpenInSequence(const ScanRequest& re
                                           tail_frames);
 }
 
+absl::StatusOr<std::vector<ScanModule>> OpenModules(const ScanRequest& request,
+                                                    std::span<const ModuleFiles> found) {
+  std::vector<ScanModule> modules;
+  for (const auto& [locations, row, column] : found) {
+    POWDERD_ASSIGN_OR_RETURN(auto scan,
+                             OpenInSequence(request, {.hdf5 = locations}, /*is_module=*/true));
+    modules.push_back({std::move(scan), row, column});
+  }
+  return modules;
+}
+
 absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& request,
                                                          FoundFiles files) {
-  POWDERD_ASSIGN_OR_RETURN(std::vector<ModuleFiles> found, FindModules(files.hdf5));
-  if (found.empty()) return OpenInSequence(request, std::move(files));
+  POWDERD_ASSIGN_OR_RETURN(const std::vector<ModuleFiles> found, FindModules(files.hdf5));
+  if (found.empty()) return OpenInSequence(request, std::move(files), /*is_module=*/false);
   ScanRequest of_module = request;
   of_module.shape.reset();
-  std::vector<ScanModule> modules;
-  for (auto& [locations, row, column] : found) {
-    POWDERD_ASSIGN_OR_RETURN(auto scan, OpenInSequence(of_module, {.hdf5 = std::move(locations)}));
-    modules.push_back({std::move(scan), row, column});
+  POWDERD_ASSIGN_OR_RETURN(std::vector<ScanModule> modules, OpenModules(of_module, found));
+  if (const std::optional<uint64_t> frames = FramesBeforeOverrun(modules)) {
+    POWDERD_ASSIGN_OR_RETURN(const FrameSelection common, request.frames.Select(*frames));
+    of_module.frames.start = static_cast<int64_t>(common.start);
+    of_module.frames.stop = common[common.count - 1] + 1;
+    modules.clear();
+    POWDERD_ASSIGN_OR_RETURN(modules, OpenModules(of_module, found));
   }
   return JoinModules(std::move(modules), std::move(files.remarks));
 }
@@ -289,6 +304,7 @@ absl::StatusOr<std::unique_ptr<ScanReader>> OpenHdf5Scan(const ScanRequest& requ
 absl::StatusOr<std::unique_ptr<ScanReader>> OpenScanFor(const ScanRequest& request,
                                                         const ScanPurpose& purpose) {
   POWDERD_ASSIGN_OR_RETURN(FoundFiles files, FindScanFiles(request, purpose));
+  if (!purpose.absent.empty()) AddAbsent(purpose.absent, files.images, files.remarks);
   const std::vector<std::string> remarks = files.remarks;
   const auto open = files.images.empty() ? OpenHdf5Scan : OpenImageScan;
   absl::StatusOr<std::unique_ptr<ScanReader>> scan = open(request, std::move(files));
