@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/formats/values/bin_edges.h"
 #include "client/job/frame_source.h"
 #include "kernels/base/status_macros.h"
@@ -107,9 +108,9 @@ absl::Status ReadEdges(Options& options) {
     return Refuse("--edges excludes ", flag, ", since the edges decide that; leave one out");
   }
   const Content* const content = options.ContentOf(options.edges);
-  absl::StatusOr<std::vector<double>> edges = content != nullptr
-                                                  ? formats::RisingEdges(content->values.values)
-                                                  : formats::ReadBinEdges(options.edges);
+  absl::StatusOr<std::vector<double>> edges =
+      content != nullptr ? formats::RisingEdges(content->values.values)
+                         : formats::ReadBinEdges(options.edges, source.unit);
   POWDERD_RETURN_IF_ERROR(AsInputError(Annotate(edges.status(), "--edges")));
   source.edges = *std::move(edges);
   source.bins = static_cast<uint32_t>(source.edges.size() - 1);
@@ -208,6 +209,29 @@ void SayAxisDefaults(const Options& options, bool unit_in_file, const Say& say) 
   if (!source.incident_angle && (turns(units->radial) || (both && turns(units->azimuth)))) {
     say("note: the incident angle is taken as 0; --incident-angle gives it in degrees");
   }
+}
+
+std::string DescribeRanges(const Options& options) {
+  const client::PoniSource& source = options.source;
+  const absl::StatusOr<AxisUnit> unit = FindUnit(source.unit);
+  const absl::StatusOr<Units> units = unit.ok() ? UnitsOf(source, *unit) : unit.status();
+  if (!units.ok()) return "";
+  std::vector<std::string> parts;
+  const auto add = [&](const char* flag, const client::Range& range, const AxisUnit& its) {
+    parts.push_back(absl::StrCat(flag, " ", range.low, " to ", range.high, " ",
+                                 its.periodic() ? "degrees" : its.name));
+  };
+  if (source.radial_range) add("--radial-range", *source.radial_range, units->radial);
+  if (source.radial_range && units->round_ring && source.radial_unit.empty()) {
+    parts.back() += " (--radial-unit names another unit)";
+  }
+  if (!source.edges.empty()) add("--edges", {source.edges[0], source.edges.back()}, units->radial);
+  if (source.azimuth_range) add("--azimuth-range", *source.azimuth_range, units->azimuth);
+  if (!source.sectors.empty()) {
+    const AxisUnit& its = units->azimuth;
+    parts.push_back(absl::StrCat("the --sectors, in ", its.periodic() ? "degrees" : its.name));
+  }
+  return absl::StrJoin(parts, " and ");
 }
 
 bool HasRows(const client::PoniSource& source) {

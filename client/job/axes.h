@@ -2,6 +2,7 @@
 // explains them.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,6 +16,9 @@ absl::Status SettleAxes(Options& options);
 
 // Notes the defaults that are easily overlooked. `unit_in_file` is whether a worker JSON chose it.
 void SayAxisDefaults(const Options& options, bool unit_in_file, const Say& say);
+
+// The ranges that select pixels, with their flags and units. Empty if there are none.
+std::string DescribeRanges(const Options& options);
 
 // Whether its result has a second axis: that of a cake, a map or sectors.
 bool HasRows(const client::PoniSource& source);

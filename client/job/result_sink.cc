@@ -13,7 +13,8 @@ absl::Status AsOutputRefusal(const absl::Status& status) {
 
 FileSink::FileSink(const Options& options, Say say)
     : output_{.path = options.output, .overwrite = options.force, .resume = options.resume},
-      say_(std::move(say)) {}
+      say_(std::move(say)),
+      blank_rows_(options, say_) {}
 
 FileSink::~FileSink() { Suspend(); }
 
@@ -28,6 +29,7 @@ absl::StatusOr<formats::FrameCounts> FileSink::Open(formats::ResultDescription d
     const absl::Status status = formats::CheckUnit(output_.path, all[0].radial.unit);
     if (!status.ok()) return UsageError(status.message());
   }
+  blank_rows_.Open(description);
   on_interrupt_.emplace([this] { Suspend(); });
   const Lock lock(mutex_);
   if (suspended_) return absl::CancelledError("interrupted");
@@ -37,7 +39,10 @@ absl::StatusOr<formats::FrameCounts> FileSink::Open(formats::ResultDescription d
   return writer_->resumed();
 }
 
-absl::Status FileSink::Append(formats::RowBatch batch) { return writer_->Append(std::move(batch)); }
+absl::Status FileSink::Append(formats::RowBatch batch) {
+  blank_rows_.Check(batch.results);
+  return writer_->Append(std::move(batch));
+}
 
 absl::Status FileSink::Commit() {
   POWDERD_RETURN_IF_ERROR(writer_->Commit());

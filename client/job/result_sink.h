@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/formats/result/result_writer.h"
+#include "client/job/blank_rows.h"
 #include "client/job/interrupt.h"
 #include "client/job/options.h"
 #include "kernels/base/mutex.h"
@@ -52,6 +53,7 @@ class FileSink final : public ResultSink {
 
   formats::Output output_;
   const Say say_;
+  BlankRows blank_rows_;
   Mutex mutex_;  // An interrupt waits for the writer to open.
   bool suspended_ ABSL_GUARDED_BY(mutex_) = false;
   std::unique_ptr<formats::ResultWriter> writer_;

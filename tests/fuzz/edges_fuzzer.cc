@@ -7,7 +7,8 @@
 #include "tests/fuzz/fuzz.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto edges = powderd::formats::ParseBinEdges({reinterpret_cast<const char*>(data), size});
+  const auto edges =
+      powderd::formats::ParseBinEdges({reinterpret_cast<const char*>(data), size}, "q_nm^-1");
   if (!edges.ok()) {
     FUZZ_CHECK(!edges.status().message().empty());
     return 0;

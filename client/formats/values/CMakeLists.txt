@@ -4,6 +4,7 @@ target_sources(
           bin_edges.cc
           arm_formula.cc
           dataset_source.cc
+          edge_heading.cc
           entry_survey.cc
           formula.cc
           goniometer.cc

@@ -16,6 +16,7 @@
 #include "client/formats/image/image_formats.h"
 #include "client/formats/location.h"
 #include "client/formats/printable.h"
+#include "client/formats/values/edge_heading.h"
 #include "client/formats/values/table_heading.h"
 #include "client/formats/values/text_table.h"
 #include "client/formats/values/text_values.h"
@@ -27,6 +28,7 @@ namespace {
 
 constexpr size_t kMostEdges = (size_t{1} << 22) + 1;  // For as many bins as a daemon takes.
 constexpr size_t kLongestShown = 40;
+constexpr size_t kMostHeadings = 100;
 constexpr char kBlanks[] = " \t;\"[]";
 constexpr char kBlanksAndComma[] = " \t;\"[],";
 
@@ -127,9 +129,23 @@ absl::StatusOr<bool> HasDecimalCommas(std::span<const Word> words) {
   return Refuse(words[0], "which may be one number or two; write one, such as 1.5");
 }
 
-absl::StatusOr<std::vector<double>> ParseText(absl::string_view bytes) {
+// Of the lines above the numbers, the nearest that states anything decides.
+absl::Status CheckHeadings(absl::string_view text, const Word& first, absl::string_view unit) {
+  text = text.substr(0, first.text.data() - text.data());
+  for (uint32_t line = first.line - 1; line > 0 && first.line - line <= kMostHeadings; --line) {
+    text.remove_suffix(1);
+    const absl::string_view heading = text.substr(text.rfind('\n') + 1);
+    text.remove_suffix(heading.size());
+    const std::optional<absl::Status> verdict = CheckEdgeHeading(heading, unit);
+    if (verdict) return verdict->ok() ? *verdict : Invalid("line ", line, " ", verdict->message());
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<double>> ParseText(absl::string_view bytes, absl::string_view unit) {
   POWDERD_ASSIGN_OR_RETURN(const std::string text, PlainText(bytes));
   POWDERD_ASSIGN_OR_RETURN(const std::vector<Word> lines, LinesOfNumbers(text));
+  if (!lines.empty()) POWDERD_RETURN_IF_ERROR(CheckHeadings(text, lines[0], unit));
   POWDERD_ASSIGN_OR_RETURN(std::vector<Word> words, Cut(lines, kBlanks));
   POWDERD_ASSIGN_OR_RETURN(const bool commas, HasDecimalCommas(words));
   if (!commas) {
@@ -167,17 +183,17 @@ absl::StatusOr<std::vector<double>> RisingEdges(std::vector<double> edges) {
   return Rising(std::move(edges), {});
 }
 
-absl::StatusOr<std::vector<double>> ParseBinEdges(absl::string_view bytes) {
+absl::StatusOr<std::vector<double>> ParseBinEdges(absl::string_view bytes, absl::string_view unit) {
   if (bytes.size() > kMaxTableBytes) return Invalid("a list of edges may have 64 MiB");
   if (absl::StartsWith(bytes, "PK\3\4") || absl::StartsWith(bytes, "\x89HDF")) {
     return Invalid("this is a workbook, an archive or HDF5; save the edges as text or .npy");
   }
-  return absl::StartsWith(bytes, "\x93NUMPY") ? ParseNpy(bytes) : ParseText(bytes);
+  return absl::StartsWith(bytes, "\x93NUMPY") ? ParseNpy(bytes) : ParseText(bytes, unit);
 }
 
-absl::StatusOr<std::vector<double>> ReadBinEdges(const std::string& path) {
+absl::StatusOr<std::vector<double>> ReadBinEdges(const std::string& path, absl::string_view unit) {
   POWDERD_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path, kMaxTableBytes + 1));
-  absl::StatusOr<std::vector<double>> edges = ParseBinEdges(bytes);
+  absl::StatusOr<std::vector<double>> edges = ParseBinEdges(bytes, unit);
   POWDERD_RETURN_IF_ERROR(Annotate(edges.status(), path));
   return edges;
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "client/job/blank_rows.h"
 #include "client/job/integrate.h"
 #include "client/job/several_source.h"
 #include "client/python/native/bindings.h"
@@ -109,6 +110,27 @@ Job Stream(const Client& client, job::Options options, std::vector<client::Geome
           }};
 }
 
+// Rows for the caller, with the warning that a file's get.
+class MemorySink final : public job::ResultSink {
+ public:
+  MemorySink(const job::Options& options, const job::Say& say, job::ResultSink& inbox)
+      : blank_rows_(options, say), inbox_(inbox) {}
+
+  absl::StatusOr<formats::FrameCounts> Open(formats::ResultDescription description) override {
+    blank_rows_.Open(description);
+    return inbox_.Open(std::move(description));
+  }
+  absl::Status Append(formats::RowBatch batch) override {
+    blank_rows_.Check(batch.results);
+    return inbox_.Append(std::move(batch));
+  }
+  absl::Status Commit() override { return inbox_.Commit(); }
+
+ private:
+  job::BlankRows blank_rows_;
+  job::ResultSink& inbox_;
+};
+
 Job Integrate(const Client& client, job::Options options) {
   AdoptLink(client, options);
   return {client,
@@ -117,12 +139,12 @@ Job Integrate(const Client& client, job::Options options) {
             const std::unique_ptr<job::FrameSource> scan = job::SourceOfFiles(options);
             const job::Observer observer = ObserverOf(state);
             job::FileSink file(options, observer.say);
-            job::ResultSink& memory = state.inbox;
+            MemorySink memory(options, observer.say, state.inbox);
+            job::ResultSink& sink =
+                options.output.empty() ? static_cast<job::ResultSink&>(memory) : file;
             const auto connect = [&] { return absl::StatusOr<client::Client>(link.Reach(stop)); };
-            POWDERD_ASSIGN_OR_RETURN(
-                const job::Outcome outcome,
-                job::Integrate(options, connect, *scan, options.output.empty() ? memory : file,
-                               observer));
+            POWDERD_ASSIGN_OR_RETURN(const job::Outcome outcome,
+                                     job::Integrate(options, connect, *scan, sink, observer));
             if (const formats::FrameCounts& all = outcome.frames.done; all.good < all.total()) {
               observer.say(absl::StrCat("warning: of ", all.total(), " frames, ", all.failed,
                                         " failed and ", all.missing, " are missing"));
