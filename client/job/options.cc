@@ -32,6 +32,18 @@ absl::Status ChooseTextUnit(bool unit_chosen, Options& options, const Say& say) 
 }
 
 absl::Status AdaptToText(bool unit_chosen, Options& options, const Say& say) {
+  if (options.with_pattern && options.given.contains("--sectors")) {
+    return UsageError(
+        "--with-pattern: a text file has columns only for the sectors; name a .h5 output, or list "
+        "the whole ring among them, as in --sectors -10:10,-180:180");
+  }
+  if (formats::FormatOf(options.output) == formats::OutputFormat::kFxye &&
+      (options.source.spacing == client::Spacing::kLog || !options.edges.empty())) {
+    return UsageError(
+        absl::StrCat(options.edges.empty() ? "--spacing log" : "--edges",
+                     ": a .fxye file states one step for all bins; name a .xye file, "
+                     "which GSAS-II reads too, or give --bins and --radial-range alone"));
+  }
   for (const char* flag : {"--azimuth-bins", "--with-pattern", "--sums", "--std", "--map",
                            "--pixels-above", "--peaks"}) {
     if (!options.given.contains(flag)) continue;

@@ -50,13 +50,13 @@ void AddData(Entry& entry, const Points& points, const std::string& units) {
   entry.Field("/sasdata/Idev", points.sigma, units);
 }
 
-void AddSource(Entry& entry, const client::Provenance& provenance) {
+void AddSource(Entry& entry, std::optional<double> wavelength) {
   entry.Group("/sasinstrument", "NXinstrument", "SASinstrument");
   entry.Group("/sasinstrument/sassource", "NXsource", "SASsource");
   entry.Field("/sasinstrument/sassource/probe", "x-ray");
-  if (!provenance.wavelength) return;
+  if (!wavelength) return;
   // Rounded, so that it is the same once it has been through a NeXus result.
-  const double angstrom = std::round(*provenance.wavelength * 1e22) / 1e12;
+  const double angstrom = std::round(*wavelength * 1e22) / 1e12;
   entry.Field("/sasinstrument/sassource/incident_wavelength", angstrom, "angstrom");
 }
 
@@ -78,7 +78,8 @@ void AddValues(Entry& entry, const std::vector<KeptValue>& values) {
 
 absl::StatusOr<std::string> CanSasFile(const ResultDescription& description, const client::Row& row,
                                        const Points& points, const std::vector<KeptValue>& values,
-                                       const std::vector<std::string>& notes) {
+                                       const std::vector<std::string>& notes,
+                                       std::optional<double> wavelength) {
   constexpr size_t kGrowthBytes = 64 << 10;
   const Hdf5Lock lock;
   const Handle access = OutputFileAccess();
@@ -104,7 +105,7 @@ absl::StatusOr<std::string> CanSasFile(const ResultDescription& description, con
   entry.Field("/run", absl::StrCat(row.frame_id));
   const std::string units = TextSetting(description, "intensity_unit");
   AddData(entry, points, units.empty() ? "arbitrary" : units);
-  AddSource(entry, description.geometries[0].provenance);
+  AddSource(entry, wavelength);
   entry.Group("/sassample", "NXsample", "SASsample");
   entry.Field("/sassample/name", title);
   if (const auto kelvin = TemperatureOf(values)) {

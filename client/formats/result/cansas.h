@@ -1,6 +1,7 @@
 // One pattern as an NXcanSAS 1.1 file, for SasView.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,9 +17,11 @@ struct Points {
   std::vector<double> sigma{};  // Empty without errors.
 };
 
-// The bytes of the file. The axis is in q_A^-1. `notes` say how the pattern was made.
+// The bytes of the file. The axis is in q_A^-1. `notes` say how the pattern was made, and
+// `wavelength` is in metres.
 absl::StatusOr<std::string> CanSasFile(const ResultDescription& description, const client::Row& row,
                                        const Points& points, const std::vector<KeptValue>& values,
-                                       const std::vector<std::string>& notes);
+                                       const std::vector<std::string>& notes,
+                                       std::optional<double> wavelength);
 
 }  // namespace powderd::formats

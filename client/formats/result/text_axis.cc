@@ -49,8 +49,8 @@ bool IsReached(const client::Geometry& geometry, size_t bin) {
   return false;
 }
 
-absl::StatusOr<Conversion> FindConversion(const client::Geometry& geometry,
-                                          const std::string& unit) {
+absl::StatusOr<Conversion> FindConversion(const client::Geometry& geometry, const std::string& unit,
+                                          double wavelength) {
   const std::string& own = geometry.radial.unit;
   if (own == unit) return Conversion(std::identity());
   POWDERD_ASSIGN_OR_RETURN(const AxisUnit wanted, FindUnit(unit));
@@ -69,7 +69,6 @@ absl::StatusOr<Conversion> FindConversion(const client::Geometry& geometry,
   const auto has = [&](AxisSpace space) { return from.space == space || to.space == space; };
   if (!IsOfScattering(from.space) || !IsOfScattering(to.space))
     return refuse("cannot be converted to");
-  const double wavelength = geometry.provenance.wavelength.value_or(0);
   if (has(AxisSpace::kTwoTheta) && wavelength <= 0) {
     return refuse("needs a wavelength that the result lacks to become");
   }
@@ -79,12 +78,29 @@ absl::StatusOr<Conversion> FindConversion(const client::Geometry& geometry,
   });
 }
 
+double Apart(size_t a, size_t b) { return static_cast<double>(std::max(a, b) - std::min(a, b)); }
+
 }  // namespace
 
-absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description,
-                                      const std::string& unit) {
+double TextAxis::Step() const {
+  return bins.size() < 2 ? 0 : (centers.back() - centers[0]) / Apart(bins.back(), bins[0]);
+}
+
+bool TextAxis::HasEqualSteps() const {
+  constexpr double kRounding = 0.01;  // Of a step.
+  const double step = Step();
+  for (size_t i = 1; i < bins.size(); ++i) {
+    const double expected = centers[0] + step * Apart(bins[i], bins[0]);
+    if (std::abs(centers[i] - expected) > kRounding * std::abs(step)) return false;
+  }
+  return true;
+}
+
+absl::StatusOr<TextAxis> MakeTextAxis(const ResultDescription& description, const std::string& unit,
+                                      std::optional<double> wavelength) {
   const client::Geometry& geometry = description.geometries[0];
-  POWDERD_ASSIGN_OR_RETURN(const Conversion convert, FindConversion(geometry, unit));
+  POWDERD_ASSIGN_OR_RETURN(const Conversion convert,
+                           FindConversion(geometry, unit, wavelength.value_or(0)));
   TextAxis axis{
       .unit = unit,
       .filled = geometry.unreached.empty() || FindSetting(description, "empty") != nullptr};

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "client/formats/printable.h"
 #include "client/formats/result/text_names.h"
+#include "client/formats/units.h"
 #include "kernels/base/status_macros.h"
 #include "kernels/base/version.h"
 
@@ -44,6 +45,34 @@ std::string Comment(const KeptValue& value) {
   return absl::StrReplaceAll(Printable(text), {{"=", "\\x3d"}});
 }
 
+// The kept value that the rows of an energy scan have.
+std::optional<size_t> WavelengthField(const ResultDescription& description) {
+  if (description.geometries[0].provenance.wavelength) return std::nullopt;
+  for (size_t place = 0; place < description.metadata.size(); ++place) {
+    const MetadataField& field = description.metadata[place];
+    if (field.name == "wavelength" && field.units == "m" && field.texts.empty()) return place;
+  }
+  return std::nullopt;
+}
+
+// Before any row is known. Where each has its own wavelength, a short one stands in.
+absl::StatusOr<TextAxis> FirstAxis(const ResultDescription& description, const std::string& unit) {
+  constexpr double kShort = 1e-11;
+  return MakeTextAxis(
+      description, unit,
+      WavelengthField(description) ? kShort : description.geometries[0].provenance.wavelength);
+}
+
+// GSAS's other kinds of bank, such as SLOG, are for time of flight.
+absl::Status CheckOneStep(const std::string& path, const ResultDescription& description) {
+  POWDERD_ASSIGN_OR_RETURN(const TextAxis own,
+                           FirstAxis(description, description.geometries[0].radial.unit));
+  if (own.HasEqualSteps()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      path +
+      " would state one step, but the bins are unequal; name a .xye file, which GSAS-II reads too");
+}
+
 }  // namespace
 
 absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
@@ -60,16 +89,19 @@ absl::StatusOr<TextPattern> TextPattern::Create(const Output& output,
   }
   if (description.geometries[0].azimuthal) POWDERD_RETURN_IF_ERROR(CheckTakesSectors(output.path));
   const TextFormat& format = *FindTextFormat(output.path);
-  if (format.errors == Errors::kRequired && !HasSigma(description)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        output.path, " needs an error model; integrate with --error-model poisson-counts, or name ",
-        "a .xy, .chi or .csv file"));
-  }
   std::string unit = UnitOf(format.format);
   if (unit.empty())
     unit = output.unit.empty() ? description.geometries[0].radial.unit : output.unit;
-  absl::StatusOr<TextAxis> axis = MakeTextAxis(description, unit);
+  absl::StatusOr<TextAxis> axis = FirstAxis(description, unit);
   POWDERD_RETURN_IF_ERROR(Annotate(axis.status(), "cannot write " + output.path));
+  if (format.errors == Errors::kRequired && !HasSigma(description)) {
+    const bool has_angles = FirstAxis(description, UnitOf(OutputFormat::kXy)).ok();
+    return absl::InvalidArgumentError(absl::StrCat(
+        output.path, " needs an error model; integrate with --error-model poisson-counts, or name ",
+        has_angles ? "a .xy, .chi or .csv file" : "a .dat or .csv file, with --unit " + unit));
+  }
+  if (format.header == Header::kGsas)
+    POWDERD_RETURN_IF_ERROR(CheckOneStep(output.path, description));
   return TextPattern(format, description, *std::move(axis));
 }
 
@@ -78,13 +110,31 @@ TextPattern::TextPattern(const TextFormat& format, const ResultDescription& desc
     : format_(format),
       description_(description),
       kept_(description),
-      axis_(std::move(axis)),
+      wavelength_field_(WavelengthField(description)),
+      wavelength_(description.geometries[0].provenance.wavelength),
       sectors_(SectorLabels(description)),
       with_sigma_(format.errors != Errors::kNone && HasSigma(description)) {
+  SetAxis(std::move(axis));
+}
+
+void TextPattern::SetAxis(TextAxis axis) {
+  axis_ = std::move(axis);
+  axis_digits_.clear();
   for (double& center : axis_.centers) {
-    if (format.header == Header::kGsas) center *= kCentidegrees;
+    if (format_.header == Header::kGsas) center *= kCentidegrees;
     axis_digits_.push_back(Digits(center));
   }
+}
+
+absl::Status TextPattern::FollowWavelength(const RowView& row) {
+  if (!wavelength_field_) return absl::OkStatus();
+  const double metres = row.kept(description_, *wavelength_field_);
+  if (wavelength_ == metres) return absl::OkStatus();
+  wavelength_ = IsXRayWavelength(metres) ? std::optional(metres) : std::nullopt;
+  if (axis_.unit == description_.geometries[0].radial.unit) return absl::OkStatus();
+  POWDERD_ASSIGN_OR_RETURN(TextAxis axis, MakeTextAxis(description_, axis_.unit, wavelength_));
+  SetAxis(std::move(axis));
+  return absl::OkStatus();
 }
 
 uint64_t TextPattern::bytes() const {
@@ -100,6 +150,11 @@ std::vector<std::string> TextPattern::warnings() const {
         absl::StrCat(refused_bins_,
                      " bins are left out because they are not positive, which GSAS-II cannot "
                      "read; a .fxye, .xy, .dat, .csv or .h5 file keeps them"));
+  }
+  if (format_.header == Header::kGsas && !axis_.HasEqualSteps()) {
+    warnings.emplace_back(
+        "the angles are converted, so their steps vary and the BANK line has only the mean one; "
+        "GSAS-II reads each angle, and for other programs integrate with --unit 2th_deg");
   }
   const bool has_temperature = format_.format != OutputFormat::kXy &&
                                format_.format != OutputFormat::kChi &&
@@ -207,7 +262,7 @@ std::string TextPattern::Headings() const {
 std::string TextPattern::CommentHeader(const RowView& row) const {
   const std::string unit = Printable(axis_.unit);
   std::string header;
-  if (const auto& metres = description_.geometries[0].provenance.wavelength) {
+  if (const auto& metres = wavelength_) {
     const bool nanometres = unit == "q_nm^-1";
     const double length = *metres * (nanometres ? 1e9 : 1e10);
     if (format_.format == OutputFormat::kQye) {
@@ -235,18 +290,22 @@ std::string TextPattern::Fit2dHeader(const RowView& row, const Points& points) c
                          points.axis.size());
 }
 
-// Each record of FXYE has its own angle, so the step is only the mean one.
+// Each record of FXYE has its own angle, and GSAS-II reads no number of the BANK line but its
+// first.
 std::string TextPattern::GsasHeader(const RowView& row, const Points& points) const {
   std::string header = GsasRecords(absl::StrCat("Powder pattern of frame ", row.row().frame_id));
-  if (const auto& metres = description_.geometries[0].provenance.wavelength) {
+  if (const auto& metres = wavelength_) {
     header += GsasRecords(absl::StrFormat("# Wavelength: %.12g angstrom", *metres * 1e10));
   }
   for (const std::string& comment : Comments(row)) header += GsasRecords("# " + comment);
   const size_t count = points.axis.size();
   const double first = count > 0 ? points.axis.front() : 0;
-  const double step = count > 1 ? (points.axis.back() - first) / static_cast<double>(count - 1) : 0;
+  if (!axis_.HasEqualSteps()) {
+    header +=
+        GsasRecords("# The angles are converted, so their steps vary; BANK has the mean step");
+  }
   return header + GsasRecords(absl::StrFormat("BANK 1 %d %d CONS %.9g %.9g 0 0 FXYE", count, count,
-                                              first, step));
+                                              first, axis_.Step()));
 }
 
 std::string TextPattern::HeaderOf(const RowView& row, const Points& points) const {
@@ -300,11 +359,13 @@ absl::StatusOr<std::string> TextPattern::FormatSectors(const RowView& row) {
 }
 
 absl::StatusOr<std::string> TextPattern::Format(const RowView& row) {
+  POWDERD_RETURN_IF_ERROR(FollowWavelength(row));
   if (!sectors_.empty()) return FormatSectors(row);
   std::vector<size_t> places;
   POWDERD_ASSIGN_OR_RETURN(const Points points, PointsOf(row, 0, places));
   if (format_.format == OutputFormat::kCanSas) {
-    return CanSasFile(description_, row.row(), points, kept_.Of(row), Notes(row.row()));
+    return CanSasFile(description_, row.row(), points, kept_.Of(row), Notes(row.row()),
+                      wavelength_);
   }
   std::string text = HeaderOf(row, points);
   std::string line;

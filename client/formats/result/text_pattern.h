@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,9 @@ class TextPattern {
  private:
   TextPattern(const TextFormat& format, const ResultDescription& description, TextAxis axis);
 
+  void SetAxis(TextAxis axis);
+  // Takes the row's own wavelength, if rows have one, and the axis that follows from it.
+  absl::Status FollowWavelength(const RowView& row);
   // `places` gets each point's place on the axis.
   absl::StatusOr<Points> PointsOf(const RowView& row, size_t sector, std::vector<size_t>& places);
   std::vector<std::string> Notes(const client::Row& row) const;
@@ -48,6 +52,8 @@ class TextPattern {
   const TextFormat& format_;
   const ResultDescription& description_;
   KeptValues kept_;
+  std::optional<size_t> wavelength_field_;  // Among the metadata, if each row has its own.
+  std::optional<double> wavelength_;        // In metres.
   TextAxis axis_;
   std::vector<std::string> sectors_;  // Their labels.
   std::vector<std::string> axis_digits_;

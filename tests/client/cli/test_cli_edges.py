@@ -8,6 +8,8 @@ from cli_job import SHAPE, random_frames, remarks
 from test_cli_nexus import findings
 from text_job import write
 
+import powderd
+
 EDGES = [0.5, 1.0, 2.25, 7.0, 12.5]
 FLAGS = ("--edges", "edges.txt", "--unit", "q_nm^-1", "--split", "no")
 
@@ -40,7 +42,7 @@ def test_unequal_bins_are_a_histogram_and_keep_their_edges(job, is_log):
     "content",
     [
         "\ufeffq (1/nm)\r\n0.5\r\n1\r\n\r\n2.25 # ring\r\n7\r\n1.25D+01",
-        '# From run 12\nBins of 2026\n"2th_deg",\n"12.5",\n7,\n2.25,\n1,\n.5,\n',
+        '# From run 12\nBins of 2026\n"q_nm^-1",\n"12.5",\n7,\n2.25,\n1,\n.5,\n',
         "0.5,1,2.25,7,12.5",
         "0,5;1;2,25;7;12,5\n",
         "q\n0,5\n1\n2,25\n7\n12,5\n",
@@ -84,6 +86,44 @@ def test_bad_edges_are_refused_with_their_line(job, content, cause):
     assert cause in message
 
 
+@pytest.mark.parametrize(
+    ("heading", "used", "meant"),
+    [
+        ("q (1/A)", "2th_deg", "q_A^-1"),
+        ("\ufeff# Q [Å⁻¹]\r\n\r\nedges", "q_nm^-1", "q_A^-1"),
+        ("# edges in inverse Angstroms", "qip_nm^-1", "qip_A^-1"),
+        ("q\uff08nm^-1\uff09", "q_A^-1", "q_nm^-1"),
+        ("q", "2th_deg", "q_A^-1 or --unit q_nm^-1"),
+        ('"2th_deg",', "q_nm^-1", "2th_deg"),
+        ("# q (1/nm) before\n2θ (°)", "q_nm^-1", "2th_deg"),
+        ("# 2-Theta [rad]", "2th_deg", "2th_rad"),
+        ("d-spacing (Å)", "q_A^-1", "d_A"),
+        ("qoop_A^-1", "qip_A^-1", "qoop_A^-1"),
+        ("# made from 2theta\nq (nm-1)", "q_nm^-1", None),
+        ("# 2theta = 20 deg, d = 200 mm, wavelength (A) 0.7, for sample A", "q_nm^-1", None),
+        ("# q in a few steps", "q_nm^-1", None),
+        ("q / Å", "q_A^-1", None),
+        ("q (1/nm)", "qip_nm^-1", None),
+        ("ln q", "log(q.nm)_None", None),
+    ],
+    ids=range(16),
+)
+def test_a_heading_must_not_contradict_the_unit(job, heading, used, meant):
+    job.edges.write_text(heading + "\n0.5\n1\n2\n", encoding="utf-8")
+    flags = ("--edges", "edges.txt", "--unit", used)
+    if meant is None:
+        job.run(*flags)
+    else:
+        assert f"in use is {used}; give --unit {meant}, or" in job.refusal(*flags)
+
+
+def test_a_heading_counts_against_a_default_unit_and_in_python(job):
+    job.edges.write_text("q (1/A)\n0.5\n1\n")
+    assert 'line 1 says "q (1/A)"' in write(job, "p.csv", "--edges", job.edges, check=1).stderr
+    with pytest.raises(powderd.InvalidInputError, match=r"q_A\^-1"):
+        powderd.integrate(job.scan, poni=job.poni, edges=job.edges, server=job.address)
+
+
 def test_the_file_is_recorded_and_never_replaced(job, powder):
     job.edges = job.edges.rename(job.folder / "edges.csv")
     flags = ("--edges", job.edges, "--unit", "q_nm^-1", "--frames", ":1")
@@ -105,10 +145,17 @@ def test_other_edges_cannot_be_resumed(job):
     assert not partial.exists()
 
 
-def test_formats_for_refinement_have_each_bins_own_angle(job):
-    write(job, "p.fxye", "--edges", job.edges, "--frames", ":1")
-    lines = (job.folder / "p.fxye").read_text().splitlines()
-    assert [float(line.split()[0]) for line in lines[-4:]] == [75, 162.5, 462.5, 975]
+def test_unequal_bins_go_into_xye_but_not_under_the_one_step_of_fxye(job, powder):
+    write(job, "p.xye", "--edges", job.edges, "--frames", ":1")
+    assert list(np.loadtxt(job.folder / "p.xye")[:, 0]) == [0.75, 1.625, 4.625, 9.75]
+    for flags in ("--edges", job.edges), ("--spacing", "log"):
+        assert "name a .xye file" in write(job, "p.fxye", *flags, check=2).stderr
+    job.run("--spacing", "log", "--unit", "2th_deg", "--error-model", "poisson")
+    export = ("export", job.out, "--frames", ":1", "-o", job.folder / "p.fxye")
+    assert "the bins are unequal" in powder(*export, check=1).stderr
+    job.run("--error-model", "poisson")
+    assert "their steps vary" in powder(*export).stderr
+    assert "their steps vary" in (job.folder / "p.fxye").read_text()
 
 
 def test_a_region_of_unequal_bins_has_its_area_and_its_true_error(job):

@@ -129,6 +129,7 @@ def test_every_way_to_a_file_has_all_that_the_commands_has(integrate, command, f
         assert content(name) == content("command.h5"), name
 
 
+@pytest.mark.filterwarnings("ignore:the angles are converted")
 @pytest.mark.parametrize("ending", ["fxye", "csv", "dat"])
 def test_saved_text_is_that_of_export(integrate, powder, images, ending):
     options = {"keep": "T", "monitor": "Monitor", "frames": slice(8, None)}
