@@ -160,6 +160,12 @@ absl::StatusOr<std::string> ReadFile(const std::string& path, size_t limit) {
 absl::StatusOr<std::string> ReadPoni(const std::string& path) {
   constexpr size_t kMaxBytes = size_t{1} << 20;
   POWDERD_ASSIGN_OR_RETURN(std::string text, ReadFile(path, kMaxBytes + 1));
+  if (text.starts_with("\x89HDF")) {
+    return absl::InvalidArgumentError(
+        path +
+        " is an HDF5 file, and no PONI; give a PONI that names this detector file, in a line "
+        "such as \"Detector: FILE.h5\"");
+  }
   if (text.size() > kMaxBytes) {
     return absl::InvalidArgumentError(path + " is larger than 1 MiB, so it is no PONI file");
   }

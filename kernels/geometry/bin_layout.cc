@@ -68,6 +68,49 @@ Range Covered(const Coverage& coverage, const Direction& direction) {
   return {positive ? std::max(covered.low, 0.0) : covered.low, covered.high};
 }
 
+// For each degree, what the unmasked pixels with their middle in it cover.
+std::vector<Range> CoveredByDegree(const Coverage& coverage, const Direction& direction) {
+  constexpr size_t kDegrees = 360;
+  std::vector<Range> all(kDegrees, {kInfinity, -kInfinity});
+  const auto parts = MapPieces(coverage.mask.size(), [&](const Piece& piece) {
+    std::vector<Range> part = all;
+    ForEachCell(piece, coverage.positions.shape.columns, [&](const Cell& pixel) {
+      if (coverage.mask[pixel.index] != 0) return;
+      Range extent = Extent(coverage.positions, direction.grid, pixel);
+      if (!std::isfinite(extent.high - extent.low)) return;
+      // Its corners lie on both sides of the cut.
+      if (extent.high - extent.low > kTurn / 2) extent = {extent.high, extent.low + kTurn};
+      const double turns = (extent.low + extent.high) / 2 / kTurn + 0.5;
+      const double whole = std::floor(turns);
+      Range& its = part[std::min(static_cast<size_t>((turns - whole) * kDegrees), kDegrees - 1)];
+      its = Union(its, {extent.low - whole * kTurn, extent.high - whole * kTurn});
+    });
+    return part;
+  });
+  for (const std::vector<Range>& part : parts)
+    std::ranges::transform(all, part, all.begin(), Union);
+  return all;
+}
+
+// As Covered(), but round the ring it is all except the widest gap, and so may end past pi.
+Range Fan(const Coverage& coverage, const Direction& direction) {
+  Range fan = Covered(coverage, direction);
+  if (!direction.grid.periodic) return fan;
+  std::vector<Range> parts = CoveredByDegree(coverage, direction);
+  std::erase_if(parts, [](const Range& part) { return part.low > part.high; });
+  std::ranges::sort(parts, {}, &Range::low);
+  double widest = std::max(kTurn - (fan.high - fan.low), 0.0);
+  double end = parts.empty() ? 0 : parts[0].high;
+  for (const Range& part : parts) {
+    if (part.low - end > widest) {
+      widest = part.low - end;
+      fan = {part.low, end + kTurn};
+    }
+    end = std::max(end, part.high);
+  }
+  return fan;
+}
+
 Range Automatic(const Coverage& coverage, const Direction& direction) {
   if (!direction.span) return Covered(coverage, direction);
   return {direction.ranged.From(direction.span->low), direction.ranged.From(direction.span->high)};
@@ -134,7 +177,7 @@ Part Coverage::Spans() const {
 
 absl::Status Coverage::NoPixelInRanges() const {
   const auto covered = [&](const Direction& direction) {
-    const Range range = direction.InUnit(Covered(*this, direction));
+    const Range range = direction.InUnit(Fan(*this, direction));
     return absl::StrCat(range.low, " to ", range.high, " ", direction.ranged.unit.name);
   };
   std::string asked = binning.radial_range ? DescribeRange("radial", *binning.radial_range) : "";

@@ -120,10 +120,9 @@ absl::StatusOr<std::vector<float>> Polarization(const PoniSource& source,
 absl::StatusOr<std::vector<float>> Efficiency(const Experiment& experiment) {
   const Sensor& sensor = experiment.poni.detector.sensor;
   if (!sensor.thickness) {
-    return Invalid(
-        "the efficiency needs a sensor and its thickness, and the PONI has none; give ",
-        sensor.material.empty() && !sensor.attenuation ? "the sensor's material and " : "",
-        "the sensor's thickness");
+    return Invalid("the efficiency needs a sensor and its thickness, and the PONI has none; give ",
+                   sensor.material.empty() && !sensor.attenuation ? "--sensor and " : "",
+                   "--sensor-thickness");
   }
   const absl::StatusOr<Absorber> absorber =
       FindAbsorber(sensor, experiment.poni.wavelength, Interpolation::kPower);

@@ -123,7 +123,7 @@ def test_the_polarizations_offset(cpu_client, tmp_path, degrees):
     ("arguments", "options", "cause"),
     [
         ({"sensor": None, "more": ""}, {"efficiency": True}, "needs a sensor"),
-        ({"sensor": {"material": "Si"}}, {"efficiency": True}, "the sensor's thickness"),
+        ({"sensor": {"material": "Si"}}, {"efficiency": True}, "give sensor_thickness"),
         ({"sensor": {"material": "Diamond"}}, {}, '"Diamond"; give its attenuation, or one of Si'),
         ({"sensor": SILICON | {"thickness": 450}}, {}, "must be in metres"),
         ({"sensor": "Si,450um"}, {}, "sensor: broken JSON"),

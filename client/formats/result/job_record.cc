@@ -189,7 +189,8 @@ absl::Status CheckSameJob(const std::string& path, const std::string& earlier,
   // Most settings change the geometry, so it is news only if they are the same.
   if (differences.empty() && other_geometry) {
     differences.emplace_back(
-        "the geometry differs, as it does once a mask, dark, flat or absorption file has changed");
+        "the geometry differs, as it does once a mask, dark, flat or absorption file has changed, "
+        "or a spline or detector file that the PONI names");
   }
   if (differences.empty()) return absl::OkStatus();
   if (const size_t count = differences.size(); count > kMaxShownDifferences) {

@@ -65,6 +65,11 @@ def is_text(poni: object) -> bool:
     return isinstance(poni, str) and ("\n" in poni or (poni.startswith("{") and poni.endswith("}")))
 
 
+def _is_hdf5(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x89HDF"
+
+
 def read_poni(poni: str | bytes | os.PathLike[str]) -> PoniText:
     """Given its text or its path."""
     if isinstance(poni, PoniText):
@@ -72,6 +77,11 @@ def read_poni(poni: str | bytes | os.PathLike[str]) -> PoniText:
     if isinstance(poni, bytes) or is_text(poni):
         return PoniText(os.fsencode(poni))
     path = Path(poni)
+    if path.is_file() and _is_hdf5(path):
+        raise InvalidInputError(
+            f"{path} is an HDF5 file, and no PONI; give a PONI that names this detector file, in a "
+            'line such as "Detector: FILE.h5"'
+        )
     if path.exists() and not (path.is_file() and path.stat().st_size <= _LARGEST_PONI):
         raise InvalidInputError(f"{path} is no PONI file: not a regular file, or far too large")
     text = PoniText(path.read_bytes())

@@ -234,8 +234,21 @@ class _Builder:
         low, high = math.degrees(engine.pos1_min), math.degrees(engine.pos1_maxin)
         return (engine.pos0_min, engine.pos0_maxin), (max(low, -180), min(high, 180))
 
+    def _fan(self) -> Interval:
+        """All of chi but its widest gap, in degrees. It may end past 180."""
+        chi = np.unique(np.degrees(self._corners()[..., 1][self._mask == 0]))
+        if chi.size < 2:
+            return -180, 180
+        gaps = np.diff(chi, append=chi[0] + 360)
+        last = int(gaps.argmax())
+        if last == chi.size - 1:
+            return float(chi[0]), float(chi[last])
+        # Corners lie apart even where the pixels close the ring.
+        is_gap = gaps[last] > 5
+        return (float(chi[last + 1]), float(chi[last]) + 360) if is_gap else (-180, 180)
+
     def _no_pixel(self) -> InvalidInputError:
-        (low, high), chi = self._covered()
+        (low, high), chi = self._covered()[0], self._fan()
         ranges = {"radial": self._radial_range, "azimuth": self._degrees}
         asked = [f"the {name} range {r[0]:g} to {r[1]:g}" for name, r in ranges.items() if r]
         scale = self._unit.scale

@@ -102,6 +102,15 @@ def test_integrate_radial(ours, unit, method):
     assert found.unit == str(unit)
 
 
+def test_integrate1d_along_chi_wraps_at_the_cut_as_integrate_radial_does(ours):
+    options = {"unit": "chi_deg", "method": BOXED}
+    assert_same(
+        ours.integrate1d(FRAME, 24, **options), theirs().integrate_radial(FRAME, 24, **options)
+    )
+    straight = theirs().integrate1d(FRAME, 24, **options).radial
+    assert 24 * (straight[1] - straight[0]) > 360.1
+
+
 def test_integrate_radial_takes_only_what_is_inside_its_ranges(ours):
     ranges = {"radial_range": (4, 9), "azimuth_range": (-100, 60)}
     found = ours.integrate_radial(
