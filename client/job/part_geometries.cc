@@ -272,7 +272,8 @@ absl::Status PartGeometries::ForEach(size_t count,
   std::atomic<size_t> next = 0;
   ParallelFor(statuses.size(), [&](size_t thread) {
     for (size_t i = next++; i < count; i = next++) {
-      if (!(statuses[thread] = task(i)).ok()) next = count;
+      statuses[thread] = task(i);
+      if (!statuses[thread].ok()) next = count;
     }
   });
   absl::Status all;
