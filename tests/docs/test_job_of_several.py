@@ -15,6 +15,7 @@ from pyFAI.goniometer import Goniometer
 from pyFAI.multi_geometry import MultiGeometry
 
 from support import several
+from support.pyfai_threads import without_threads
 from support.scans import write_data
 
 METHOD = ("bbox", "csc", "cython")
@@ -57,7 +58,9 @@ def test_several_positions_or_modules(real, request, scratch, run_page):
     images = [fabio.open(f"lab6_{row:04}.tif.gz").data for row in ROWS]
     arm = Goniometer.sload("goniometer.json")
     gaps = False if arm.detector.mask is None else arm.detector.mask != 0
-    theirs = arm.get_mg(table["tth"], radial_range=(19, 37)).integrate1d(
+    with without_threads():
+        positions = arm.get_mg(table["tth"], radial_range=(19, 37))
+    theirs = positions.integrate1d(
         images,
         1800,
         normalization_factor=table["Monitor"],
@@ -70,7 +73,9 @@ def test_several_positions_or_modules(real, request, scratch, run_page):
     # pyFAI's end bins also take pixels that lie outside the range.
     np.testing.assert_allclose(intensity[1:-1], theirs.intensity[filled][1:-1], rtol=1e-6)
 
-    both = MultiGeometry([pyFAI.load(f"{name}.poni") for name in ("left", "right")])
+    both = MultiGeometry(
+        [pyFAI.load(f"{name}.poni") for name in ("left", "right")], threadpoolsize=0
+    )
     both.azimuth_range = (-180, 180)
     theirs = both.integrate1d(
         [frames[2]] * 2,

@@ -14,6 +14,7 @@ from test_integrator_scripts import run_without_pyfai
 
 import powderd
 from support.pyfai_ranges import inside_ranges
+from support.pyfai_threads import without_threads
 
 SHAPES = [(40, 50), (30, 36), (40, 50)]
 RNG = np.random.default_rng(0)
@@ -214,7 +215,8 @@ def test_a_script_changes_only_its_imports_and_needs_no_pyfai(tmp_path):
     arm = pyFAI.goniometer.Goniometer([0.02, 0.017], moves, ais()[0].detector, 1e-10)
     arm.save(str(tmp_path / "arm.json"))
     expected = {"folder": tmp_path}
-    exec(SCRIPT.replace("PACKAGE", "pyFAI"), expected)
+    with without_threads():
+        exec(SCRIPT.replace("PACKAGE", "pyFAI"), expected)
     code = f"folder = sys.argv[1]\n{SCRIPT.replace('PACKAGE', 'powderd.pyfai')}print(found)"
     (line,) = run_without_pyfai(code, tmp_path)
     np.testing.assert_allclose(json.loads(line), expected["found"], 1e-6)
