@@ -6,7 +6,6 @@
 #include <numeric>
 #include <optional>
 #include <set>
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -194,7 +193,7 @@ std::optional<uint64_t> FirstApart(const Count& a, const Count& b, bool of_files
 }
 
 absl::Status Compare(const ScanReader& a, const ScanReader& b, std::optional<uint64_t> apart,
-                     std::string_view witness, std::string_view cure) {
+                     absl::string_view witness, absl::string_view cure) {
   if (!apart || *apart > a.selection()[a.frames() - 1]) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("frame ", *apart, " is in ", FileOf(a, *apart), " and in ", FileOf(b, *apart),
