@@ -101,8 +101,9 @@ absl::Status DetectorScan::OpenFiles() {
     options_.wavelength = WavelengthOf::kPoni;
   }
   source_ = ScanSource(std::move(scan), role_.one_row, std::move(own));
-  POWDERD_ASSIGN_OR_RETURN(inputs_, role_.first == nullptr ? source_.Open(options_, {})
-                                                           : source_.OpenPixels(options_, {}));
+  POWDERD_ASSIGN_OR_RETURN(inputs_, role_.first == nullptr
+                                        ? source_.Open(options_, {})
+                                        : source_.OpenBeside(options_, role_.first->source_));
   inputs_->files.insert(inputs_->files.end(), files.begin(), files.end());
   for (std::string& remark : inputs_->remarks) remark.insert(remark.find(' ') + 1, role_.label);
   return absl::OkStatus();

@@ -216,6 +216,15 @@ absl::StatusOr<Inputs> ScanSource::Open(const Options& options, Geometries regis
   return formats::WithRemarks(status, scan_->remarks());
 }
 
+absl::StatusOr<Inputs> ScanSource::OpenBeside(const Options& options, const ScanSource& first) {
+  POWDERD_ASSIGN_OR_RETURN(Inputs inputs, OpenPixels(options, {}));
+  POWDERD_ASSIGN_OR_RETURN(const Metadata own, ReadMetadata(Options(), *scan_, inputs.files));
+  formats::ResultDescription rows{.merge = options.stream.merge};
+  first.DescribeRows(rows);
+  POWDERD_ASSIGN_OR_RETURN(contradicts_wavelength_, CheckBeam(options, {}, *scan_, own.kept, rows));
+  return inputs;
+}
+
 absl::Status ScanSource::Arrange(const Options& options, Geometries registered, Inputs& inputs) {
   POWDERD_ASSIGN_OR_RETURN(metadata_, ReadMetadata(options, *scan_, inputs.files));
   std::vector<std::string>& remarks = inputs.remarks;

@@ -43,6 +43,8 @@ class ScanSource final : public FrameSource {
   absl::Status Send(const Job& job, const PixelRule& rule, uint64_t first, Feeder& feeder) override;
   absl::Status Send(const Job& job, const PixelRule& rule, const Picks& picks, Feeder& feeder);
 
+  // For a detector beside the `first`, whose metadata count. Its own only tell of its beam.
+  absl::StatusOr<Inputs> OpenBeside(const Options& options, const ScanSource& first);
   // Open() without the metadata.
   absl::StatusOr<Inputs> OpenPixels(const Options& options,
                                     std::span<const client::Geometry> registered);
@@ -56,6 +58,7 @@ class ScanSource final : public FrameSource {
   const ScanPixels& pixels() const { return *pixels_; }
   // For each frame of the whole scan. Empty without one.
   const std::vector<double>& monitor() const { return monitor_; }
+  bool contradicts_wavelength() const { return contradicts_wavelength_; }
   // Says which frames make each row, but for `merge`.
   void DescribeRows(formats::ResultDescription& description) const;
 

@@ -95,6 +95,12 @@ class SeveralSource final : public FrameSource {
   void Describe(const Options& options, formats::ResultDescription& description) const override {
     first().Describe(scans_[0]->options(), description);
     scans_[0]->Record(description);
+    const auto contradicts = [](const auto& scan) {
+      return scan->source().contradicts_wavelength();
+    };
+    if (std::ranges::any_of(scans_, contradicts)) {
+      for (client::Geometry& each : description.geometries) each.provenance.wavelength.reset();
+    }
     if (like_multigeometry_ && options.source.solid_angle) {
       description.settings.emplace_back("per_steradian", true);
     }

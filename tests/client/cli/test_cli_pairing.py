@@ -219,3 +219,18 @@ def test_a_detectors_own_polarization(job):
 )
 def test_a_repeated_flag_is_refused_in_words(job, flags, message):
     assert message in job.refusal(*flags, check=2)
+
+
+@pytest.mark.parametrize("name", ["a", "b"])
+def test_any_detectors_file_tells_of_a_changing_energy(job, name):
+    flags = detectors(job, "ids", [1, 2], [1, 2])
+    path = job.folder / name / f"{name}.h5"
+    with h5py.File(path, "a") as file:
+        file["entry/instrument/positioners/energy"] = [9.0, 12.0]
+    assert "energy changes" in run(job, *flags, check=1).stderr
+    angles = ["--unit", "2th_deg", *flags]
+    assert "smears the peaks" in run(job, "--merge", 2, *angles, check=1).stderr
+    run(job, *angles)
+    assert powderd.load(job.out).wavelength is None
+    run(job, "--force", "--energy", f"{path}::/entry/instrument/positioners/energy", *flags)
+    np.testing.assert_allclose(job["metadata/wavelength"], HC / np.array([9, 12]), 1e-6)
